@@ -1,0 +1,1 @@
+"""Measured figures, each beside its baseline. Run with `python -m benchmarks [NAME]`."""

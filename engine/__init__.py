@@ -1,0 +1,1 @@
+"""The science: files and arrays in, files and arrays out."""

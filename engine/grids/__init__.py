@@ -1,0 +1,1 @@
+"""Grid topology and linear dynamic models."""

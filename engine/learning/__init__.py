@@ -1,0 +1,1 @@
+"""What the networks share: device, training loop, weight files, splits and metrics."""

@@ -1,0 +1,1 @@
+"""Where the source is: energy flow, response matching and LCGS-Net."""

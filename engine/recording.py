@@ -1,0 +1,80 @@
+"""The one signal container."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+import numpy as np
+
+
+class Quantity(StrEnum):
+    VOLTAGE = "voltage"
+    VOLTAGE_ANGLE = "voltage_angle"
+    CURRENT = "current"
+    CURRENT_ANGLE = "current_angle"
+    ACTIVE_POWER = "active_power"
+    REACTIVE_POWER = "reactive_power"
+    FREQUENCY = "frequency"
+    ROCOF = "rocof"
+    ROTOR_ANGLE = "rotor_angle"
+    SPEED = "speed"
+    # Flags, counters and identifiers: shown, never analysed.
+    STATUS = "status"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Channel:
+    # Unique within its recording.
+    name: str
+    quantity: Quantity = Quantity.OTHER
+    unit: str = ""
+    # Where the meter stands: a bus number ("1431") or a substation ("Sub:2").
+    bus: str | None = None
+    # The line that is metered ("Ln:2", "1431-1401-1"). Current and power count as leaving `bus` into it.
+    branch: str | None = None
+    # The other end of `branch`, where the file says.
+    far_bus: str | None = None
+    # Computed from other channels, as P and Q are from phasors.
+    derived: bool = False
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something wrong with the data, and what was done about it."""
+
+    kind: str
+    message: str
+    channel: str | None = None
+    start_s: float | None = None
+    end_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Channels on one time axis.
+
+    A reader returns the file's own rows, with NaN where a value is missing. After preparation the time axis is
+    uniform, every value is finite, angles are unwrapped, and `filled` marks the samples that were not measured.
+    """
+
+    time_s: np.ndarray
+    # Channels by samples; may be memory-mapped.
+    values: np.ndarray
+    rate_hz: float
+    channels: tuple[Channel, ...]
+    # The clock time at `time_s == 0`, where the file gives one.
+    start_time: datetime | None = None
+    filled: np.ndarray | None = None
+    findings: tuple[Finding, ...] = ()
+    base_mva: float = 100.0
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.time_s[-1] - self.time_s[0])
+
+    def span(self, start_s: float | None = None, end_s: float | None = None) -> slice:
+        """The samples from `start_s` to `end_s`, both included."""
+        first = 0 if start_s is None else int(np.searchsorted(self.time_s, start_s))
+        last = len(self.time_s) if end_s is None else int(np.searchsorted(self.time_s, end_s, side="right"))
+        return slice(first, last)

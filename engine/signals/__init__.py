@@ -1,0 +1,1 @@
+"""Cleaning, resampling, spectra, modes and event finding."""

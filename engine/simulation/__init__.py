@@ -1,0 +1,1 @@
+"""Labelled data: electromechanical, wind-farm and wideband."""

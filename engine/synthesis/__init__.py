@@ -1,0 +1,1 @@
+"""Synthetic oscillations: BiLSTM-WGAN, transfer and quality indices."""

@@ -1,0 +1,1 @@
+"""The web application: stores, authorizes and shows."""

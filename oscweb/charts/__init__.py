@@ -1,0 +1,1 @@
+"""Plotly figures, built from stored results when a page asks."""

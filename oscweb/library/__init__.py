@@ -1,0 +1,1 @@
+"""Datasets, recordings, labels and grids."""

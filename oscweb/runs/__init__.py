@@ -1,0 +1,1 @@
+"""Runs, metrics, trained models and the worker."""
