@@ -1,0 +1,83 @@
+"""Where a network runs. The CPU and the GPU run the same code; their differences are kept in this module."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import torch
+
+from engine.context import Device
+from engine.errors import InputError
+
+T = TypeVar("T")
+
+# Libraries choose kernels and optimizers create their state on the first calls, and neither may be captured.
+_CALLS_BEFORE_CAPTURE = 3
+
+
+def choose_device(wanted: Device) -> torch.device:
+    if wanted == "cpu":
+        return torch.device("cpu")
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    if wanted == "cuda":
+        raise InputError("a GPU was asked for, but PyTorch finds none on this machine; choose the device auto or cpu")
+    return torch.device("cpu")
+
+
+def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
+    """bfloat16 on a GPU that has it; otherwise no change."""
+    enabled = wanted and device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    # Cached casts would outlive a captured graph's weights.
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+
+
+def fused_adamw(
+    network: torch.nn.Module, learning_rate: float, weight_decay: float = 0.0, betas: tuple[float, float] = (0.9, 0.999)
+) -> torch.optim.AdamW:
+    """AdamW that a graph can capture. Change its rate in place: `optimizer.param_groups[0]["lr"].fill_(rate)`."""
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    device = parameters[0].device
+    return torch.optim.AdamW(
+        parameters,
+        torch.tensor(learning_rate, device=device),
+        betas,
+        weight_decay=weight_decay,
+        fused=True,
+        capturable=device.type == "cuda",
+    )
+
+
+class GraphedStep(Generic[T]):
+    """Calls `step` on the CPU, and replays it as a CUDA graph on a GPU. Every call does exactly one step.
+
+    `step` must read its inputs from tensors that are overwritten in place, keep its shapes fixed, and never wait for
+    the device. The tensors it returns are overwritten by the next call.
+    """
+
+    def __init__(self, step: Callable[[], T], device: torch.device, enabled: bool = True) -> None:
+        self._step = step
+        self._enabled = enabled and device.type == "cuda"
+        self._calls = 0
+        self._captured: tuple[torch.cuda.CUDAGraph, T] | None = None
+
+    def __call__(self) -> T:
+        if not self._enabled:
+            return self._step()
+        self._calls += 1
+        if self._calls <= _CALLS_BEFORE_CAPTURE:
+            return self._on_side_stream()
+        if self._captured is None:
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                self._captured = graph, self._step()
+        graph, result = self._captured
+        graph.replay()
+        return result
+
+    def _on_side_stream(self) -> T:
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            result = self._step()
+        torch.cuda.current_stream().wait_stream(side)
+        return result

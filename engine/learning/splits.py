@@ -1,0 +1,62 @@
+"""Splits by event. Windows of one event are near copies, so an event is never on both sides."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.errors import InputError
+
+
+@dataclass(frozen=True)
+class Split:
+    # Row numbers.
+    train: np.ndarray
+    test: np.ndarray
+
+
+def split_by_event(
+    y: np.ndarray,
+    event: np.ndarray,
+    test_share: float,
+    seed: int,
+    synthetic: np.ndarray | None = None,
+    seen_by_generator: Collection[str] = (),
+) -> Split:
+    """Hold out about `test_share` of each class's events: at least one, and never all.
+
+    Synthetic rows, and the events that their generator learned from, are never held out.
+    """
+    names, event_of_row, label = _events(y, event)
+    may_test = ~np.isin(names, list(seen_by_generator))
+    if synthetic is not None:
+        may_test[event_of_row[synthetic]] = False
+    random = np.random.default_rng(seed)
+    held_out = np.zeros(len(names), bool)
+    for value in np.unique(label):
+        candidates = np.flatnonzero((label == value) & may_test)
+        count = min(max(1, round(test_share * len(candidates))), len(candidates), np.sum(label == value) - 1)
+        held_out[random.permutation(candidates)[:count]] = True
+    if not held_out.any():
+        raise InputError(
+            "too few events to split: a class needs at least two, one of them neither synthetic nor seen by a generator"
+        )
+    return Split(np.flatnonzero(~held_out[event_of_row]), np.flatnonzero(held_out[event_of_row]))
+
+
+def folds_by_event(y: np.ndarray, event: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Each row's fold. A class's events are dealt round the folds, of which there are no more than events."""
+    _, event_of_row, label = _events(y, event)
+    shuffled = np.random.default_rng(seed).permutation(len(label))
+    fold = np.empty(len(label), int)
+    fold[shuffled[np.argsort(label[shuffled], kind="stable")]] = np.arange(len(label)) % folds
+    return fold[event_of_row]
+
+
+def _events(y: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The events' names, each row's event, and each event's commonest class."""
+    names, event_of_row = np.unique(event, return_inverse=True)
+    classes, class_of_row = np.unique(y, return_inverse=True)
+    counts = np.zeros((len(names), len(classes)), int)
+    np.add.at(counts, (event_of_row, class_of_row), 1)
+    return names, event_of_row, counts.argmax(axis=1)
