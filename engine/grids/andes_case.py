@@ -1,0 +1,97 @@
+"""Opens a case in ANDES: quietly, with its generated code in our cache, and with constant-power loads."""
+
+import io
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import andes
+import yaml
+from andes.io import matpower, psse, xlsx
+from filelock import FileLock
+
+from engine.errors import InputError
+from engine.grids.case import Case, cache_folder
+from engine.grids.grid import check_size
+from engine.grids.psse import circuit_identifiers, tidy_raw, usable_dyr
+
+log = logging.getLogger(__name__)
+logging.getLogger("andes").addHandler(logging.NullHandler())
+logging.getLogger("andes").propagate = False
+
+BUILT_IN_FILES = {
+    "kundur": ("kundur/kundur.raw", "kundur/kundur_full.dyr"),
+    "ieee14": ("ieee14/ieee14.raw", "ieee14/ieee14.dyr"),
+    "ieee39": ("ieee39/ieee39_full.xlsx",),
+    "npcc": ("npcc/npcc.raw", "npcc/npcc_full.dyr"),
+    "wecc179": ("wecc/wecc.raw", "wecc/wecc_gencls.dyr"),
+}
+
+
+@dataclass
+class OpenCase:
+    # An `andes.System` that is not set up yet, so that devices can still be added.
+    system: Any
+    circuits: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def open_case(case: Case) -> OpenCase:
+    opened = OpenCase(_empty_system())
+    if case.format == "built-in":
+        paths = [Path(andes.get_case(name)) for name in BUILT_IN_FILES[case.network]]
+        if paths[0].suffix == ".xlsx":
+            xlsx.read(opened.system, paths[0])
+            opened.system.Toggle.u.v = [0] * opened.system.Toggle.n
+            return opened
+        case = Case(case.name, "psse", *(path.read_text(encoding="utf-8") for path in paths))
+
+    text, reader = (tidy_raw(case.name, case.network), psse) if case.format == "psse" else (case.network, matpower)
+    try:
+        reader.read(opened.system, io.StringIO(text))
+    except Exception as error:  # ANDES's readers fail with whatever a malformed line happens to raise.
+        kind = "PSS/E RAW" if case.format == "psse" else "MATPOWER"
+        raise InputError(f"{case.name}: not a readable {kind} case ({explain(error)})") from error
+    check_size(case.name, opened.system.Bus.n, int(sum(opened.system.Line.u.v)))
+    opened.circuits = circuit_identifiers(text)
+    if case.machines:
+        _add_machines(opened, case)
+    return opened
+
+
+def explain(error: Exception) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:160]
+
+
+def _empty_system() -> Any:
+    code = cache_folder() / f"andes-{andes.__version__}"
+    with FileLock(f"{code}.lock"):
+        system = andes.System(no_undill=True, default_config=True, no_output=True, pycode_path=str(code))
+        if (code / "__init__.py").is_file():
+            system.undill(autogen_stale=False)
+        else:
+            log.info("Preparing the machine models; this happens once")
+            system.prepare(quick=True, nomp=True)
+    system.PQ.config.update(pq2z=0, p2p=1.0, q2q=1.0, p2z=0.0, q2z=0.0)
+    system.TDS.config.no_tqdm = 1
+    return system
+
+
+def _add_machines(opened: OpenCase, case: Case) -> None:
+    system = opened.system
+    formats = yaml.safe_load(Path(psse.__file__).with_name("psse-dyr.yaml").read_bytes())
+    groups = {model: system.models[entry["destination"]].group for model, entry in formats.items()}
+    generators = {
+        (str(bus), str(identifier))
+        for model in (system.PV, system.Slack)
+        for bus, identifier, in_service in zip(model.bus.v, model.subidx.v, model.u.v, strict=True)
+        if in_service
+    }
+    records, opened.warnings = usable_dyr(case.machines, groups, generators)
+    try:
+        if records and not psse.read_add(system, io.StringIO(records)):
+            raise ValueError("a record refers to a device that is not there")
+    except Exception as error:  # As above. The network is still of use.
+        opened.system = open_case(Case(case.name, case.format, case.network)).system
+        opened.warnings = [f"the DYR file could not be read ({explain(error)})"]
