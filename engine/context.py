@@ -5,7 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
+from engine.settings import Settings, setting
+
 Device = Literal["auto", "cpu", "cuda"]
+
+
+class RunOptions(Settings):
+    """What a user may choose for a run of any kind."""
+
+    seed: int = setting(0, "The same seed gives the same result on the CPU", ge=0, lt=2**31)
+    device: Device = setting("auto", "Where networks run; auto takes a GPU when there is one")
 
 
 def _ignore(*_: object) -> None:

@@ -1,0 +1,142 @@
+"""The science commands: one for each job kind, with flags made from its settings."""
+
+import argparse
+import logging
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, NoReturn, Union, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+from tqdm import tqdm
+
+from engine.context import Context, RunOptions
+from engine.errors import InputError
+from engine.jobs import Job, all_jobs, result_json
+from engine.settings import Settings, hint
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _without_none(annotation: Any) -> Any:
+    if get_origin(annotation) in (Union, UnionType):
+        return next(member for member in get_args(annotation) if member is not NoneType)
+    return annotation
+
+
+def _help(field: FieldInfo) -> str:
+    notes = [hint(field, "unit")]
+    if not field.is_required() and field.default not in (None, (), ""):
+        values = field.default if isinstance(field.default, tuple) else [field.default]
+        notes.append("default: " + " ".join(map(str, values)))
+    notes_text = "; ".join(filter(None, notes))
+    return ((field.description or "") + (f" ({notes_text})" if notes_text else "")).replace("%", "%%")
+
+
+def add_settings(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
+    """Flags pass their text on as it is: pydantic is the one validator."""
+    advanced = parser.add_argument_group("advanced")
+    for name, field in settings.model_fields.items():
+        flag = hint(field, "flag") or "--" + name.replace("_", "-")
+        kind = _without_none(field.annotation)
+        options: dict[str, Any] = {"help": _help(field), "default": argparse.SUPPRESS}
+        many = get_origin(kind) is tuple
+        item = get_args(kind)[0] if many else kind
+        if get_origin(item) is Literal:
+            options["metavar"] = "{" + ",".join(map(str, get_args(item))) + "}"
+            options["type"] = type(get_args(item)[0])
+        if not flag.startswith("-"):
+            counts = ("+", None) if field.is_required() else ("*", "?")
+            options |= {"nargs": counts[0] if many else counts[1], "metavar": flag.upper()}
+            parser.add_argument(name, **options)
+            continue
+        if kind is bool:
+            options["action"] = argparse.BooleanOptionalAction
+        elif many:
+            options |= {"action": "extend", "nargs": "+"}
+        group = advanced if hint(field, "advanced") else parser
+        group.add_argument(flag, dest=name, required=field.is_required(), **options)
+
+
+def given(arguments: argparse.Namespace, settings: type[Settings]) -> dict[str, Any]:
+    return {name: value for name, value in vars(arguments).items() if name in settings.model_fields}
+
+
+@contextmanager
+def _results_folder(job: Job, out: Path | None) -> Iterator[Path]:
+    """A scratch folder that becomes `out` only when the job succeeds, so that nothing half-made appears."""
+    if out is None:
+        with tempfile.TemporaryDirectory() as scratch:
+            yield Path(scratch)
+        return
+    product = job.product if job.product and Path(job.product).suffix == out.suffix else None
+    if not product and out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} already exists and is not empty; name a new folder")
+    out.absolute().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.absolute().parent, prefix=".oscweb-") as scratch:
+        yield Path(scratch)
+        if product:
+            (Path(scratch) / product).replace(out)
+        else:
+            out.mkdir(exist_ok=True)
+            for made in Path(scratch).iterdir():
+                shutil.move(made, out)
+
+
+def _run(job: Job, arguments: argparse.Namespace) -> None:
+    settings = job.settings.parse(given(arguments, job.settings))
+    options = RunOptions.parse(given(arguments, RunOptions))
+    layout = "{desc} {percentage:3.0f}% |{bar:24}| {remaining} left"
+    with (
+        _results_folder(job, arguments.out) as folder,
+        tqdm(total=1.0, bar_format=layout, leave=False, delay=2, mininterval=0.5, miniters=0) as bar,
+    ):
+
+        def show(done: float, words: str) -> None:
+            bar.set_description_str(words, refresh=False)
+            bar.update(min(done, 1.0) - bar.n)
+
+        result = job.execute(settings, Context(folder, seed=options.seed, device=options.device, progress=show))
+    print(result_json(result).decode() if arguments.json else job.describe(result))
+
+
+def build_parser(program: str) -> tuple[Parser, "argparse._SubParsersAction[Parser]"]:
+    parser = Parser(prog=program, description="A workbench for power-grid oscillations.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for job in all_jobs().values():
+        command = commands.add_parser(job.name, help=job.summary.replace("%", "%%"), description=job.summary)
+        add_settings(command, job.settings)
+        where = "a new folder for the results" + (f", or a {Path(job.product).suffix} file" if job.product else "")
+        command.add_argument("--out", type=Path, required=job.needs_out, help=where)
+        command.add_argument("--json", action="store_true", help="print JSON alone")
+        add_settings(command, RunOptions)
+        command.set_defaults(perform=partial(_run, job))
+    return parser, commands
+
+
+def dispatch(parser: Parser, argv: Sequence[str] | None) -> int:
+    logging.basicConfig(format="%(message)s")
+    try:
+        arguments = parser.parse_args(argv)
+        arguments.perform(arguments)
+    except (InputError, OSError) as error:
+        print("error:", " ".join(str(error).split()), file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return dispatch(build_parser("python -m engine")[0], argv)

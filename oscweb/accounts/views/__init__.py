@@ -1,0 +1,1 @@
+"""Pages for signing in, projects, members and tokens."""

@@ -1,0 +1,58 @@
+from typing import Any
+
+from axes.utils import reset as reset_lockout
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from oscweb.accounts.administration import password_link
+from oscweb.accounts.forms import TokenForm
+from oscweb.accounts.models import Token, User
+
+
+def tokens(request: Any) -> HttpResponse:
+    form = TokenForm(request.POST or None, instance=Token(user=request.user))
+    created = form.save() if form.is_valid() else None
+    context = {"form": TokenForm() if created else form, "created": created, "tokens": request.user.tokens.all()}
+    return render(request, "accounts/tokens.html", context)
+
+
+@require_POST
+def revoke_token(request: Any, pk: int) -> HttpResponse:
+    token = get_object_or_404(request.user.tokens, pk=pk)
+    token.delete()
+    messages.success(request, f"“{token.name}” is revoked.")
+    return redirect("tokens")
+
+
+def _require_administrator(request: Any) -> None:
+    if not request.user.is_superuser:
+        raise PermissionDenied
+
+
+def _people_page(request: Any, **context: Any) -> HttpResponse:
+    return render(request, "accounts/people.html", {"people": User.objects.order_by("username"), **context})
+
+
+def people(request: Any) -> HttpResponse:
+    _require_administrator(request)
+    return _people_page(request)
+
+
+@require_POST
+def reset_password(request: Any, pk: int) -> HttpResponse:
+    _require_administrator(request)
+    person = get_object_or_404(User, pk=pk)
+    reset_lockout(username=person.username)
+    return _people_page(request, reset_for=person, link=request.build_absolute_uri(password_link(person)))
+
+
+@require_POST
+def toggle_person(request: Any, pk: int) -> HttpResponse:
+    _require_administrator(request)
+    person = get_object_or_404(User.objects.exclude(pk=request.user.pk), pk=pk)
+    person.is_active = not person.is_active
+    person.save(update_fields=["is_active"])
+    return redirect("people")

@@ -1,0 +1,21 @@
+from http import HTTPStatus
+
+from django.urls import include, path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+
+from oscweb.views import error_view, healthz
+
+APPS = ["accounts", "library", "runs"]
+
+urlpatterns = [
+    path("healthz", healthz, name="healthz"),
+    path("api/v1/schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(), name="api-docs"),
+    *(path("api/v1/", include(f"oscweb.{app}.api_urls")) for app in APPS),
+    *(path("", include(f"oscweb.{app}.urls")) for app in APPS),
+]
+
+handler400 = error_view(HTTPStatus.BAD_REQUEST)
+handler403 = error_view(HTTPStatus.FORBIDDEN)
+handler404 = error_view(HTTPStatus.NOT_FOUND)
+handler500 = error_view(HTTPStatus.INTERNAL_SERVER_ERROR)
