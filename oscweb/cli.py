@@ -45,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("up", "Start the web server and the workers.", "oscweb.serving:up", serving)
     add("web", "Start the web server alone.", "oscweb.serving:web", serving)
     add("worker", "Start one worker.", "oscweb.runs.worker:serve", {"--queue": queue})
+    add("worker-health", "Exit 0 if a worker on this host is alive.", "oscweb.runs.worker:check_health", {})
     add("token", "Print a new API token for the first administrator.", "oscweb.installation:print_token", {})
     add("reset-password", "Print a link that sets a password.", "oscweb.installation:print_link", {"username": {}})
     add("backup", "Save the database and all stored files.", "oscweb.backup:back_up", {"archive": archive})
