@@ -1,0 +1,1 @@
+"""LCGS-Net: a graph network that names the bus where an oscillation starts."""

@@ -1,0 +1,124 @@
+"""From waveforms to the complex amplitudes of their oscillations. Waveforms are samples by channels by time.
+
+A source shows in the ratios between channels. Any linear measure of a tone keeps those ratios, so a windowed
+spectrum's value at the peak serves, and neither frequency nor damping has to be estimated well.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from engine.localization.lcgs.views import Views
+from engine.simulation.wideband_circuit import FUNDAMENTAL_HZ
+from engine.simulation.wideband_settings import POINTS, Band
+
+MOST_TONES = 3
+_FFT_POINTS = 256
+# A tone's power against the strongest tone's, which keeps out the window's side lobes, and against the noise floor.
+_WEAKEST_TONE = 3e-3
+_CLEAR_OF_FLOOR = 8.0
+# A spectrum whose floor is this far below its peak holds no bad points worth mending.
+_CLEAN_FLOOR = 1e-5
+_MENDING_ROUNDS = 3
+_REFITS = 4
+_OUTLIER_DEVIATIONS = 4.0
+_TINY = 1e-20
+
+
+@dataclass(frozen=True)
+class _Spectrum:
+    values: Tensor
+    # Samples by bins: the power of all channels, each against its own level.
+    pooled: Tensor
+    # The noise power in each channel's bins, and in the pooled ones.
+    noise: Tensor
+    floor: Tensor
+
+
+def find_tones(x: Tensor, band: Band) -> Views:
+    """A row for each clear tone of each sample, and always one for its strongest."""
+    level = _rms(x)
+    spectrum = _spectrum(x, level, band)
+    if (rough := spectrum.floor > _CLEAN_FLOOR * spectrum.pooled.amax(dim=1)).any():
+        x = x.index_put((rough,), mend(x[rough], band))
+        level = _rms(x)
+        spectrum = _spectrum(x, level, band)
+
+    # The margin admits a tone so near the fundamental that removing the fundamental has pushed its peak aside.
+    margin_hz = 1.5 * band.rate_hz / POINTS
+    power, bins, frequency_hz = _peaks(spectrum, band, MOST_TONES, band.highest_hz + margin_hz)
+    clear = (power > _WEAKEST_TONE * power[:, :1]) & (power > _CLEAR_OF_FLOOR * spectrum.floor[:, None])
+    clear[:, 0] = True
+    sample, tone = clear.nonzero().T
+    values = spectrum.values[sample, :, bins[sample, tone]]
+    return Views(values, spectrum.noise.sqrt()[sample], level[sample], frequency_hz[sample, tone], sample)
+
+
+def without_fundamental(x: Tensor, band: Band) -> Tensor:
+    """Take away the offset and the steady sinusoid at the fundamental."""
+    angle = 2 * math.pi * FUNDAMENTAL_HZ / band.rate_hz * torch.arange(POINTS, device=x.device)
+    steady = torch.stack([torch.ones_like(angle), angle.cos(), angle.sin()])
+    # Fitted under the window, so that distant tones do not leak into the fit.
+    weighted = steady * _window(x)
+    return x - (x @ torch.linalg.solve(weighted @ steady.T, weighted).T) @ steady
+
+
+def mend(x: Tensor, band: Band) -> Tensor:
+    """Replace the points that lie far from a fit of the fundamental and the tones, which the channels share."""
+    time = torch.linspace(-1, 1, POINTS, device=x.device)
+    angle_per_hz = math.pi * (POINTS - 1) / band.rate_hz * time
+    steady = torch.stack([torch.ones_like(time), *_quadrature(FUNDAMENTAL_HZ * angle_per_hz)]).expand(len(x), -1, -1)
+    mended = _refit(x, x, steady)
+    for _ in range(_MENDING_ROUNDS):
+        # Two more than the tones, for their mirrors. Polynomials stand in for each one's decay.
+        frequency_hz = _peaks(_spectrum(mended, _rms(mended), band), band, MOST_TONES + 2, band.rate_hz / 2)[2]
+        waves = torch.cat(_quadrature(frequency_hz[..., None] * angle_per_hz), dim=1)
+        mended = _refit(x, mended, torch.cat([steady, waves, waves * time, waves * (time**2 - 1 / 3)], dim=1))
+    return mended
+
+
+def _refit(x: Tensor, mended: Tensor, basis: Tensor) -> Tensor:
+    # The ridge keeps tones of nearly one frequency from making the fit singular.
+    gram = basis @ basis.mT + 1e-2 * torch.eye(basis.shape[1], device=x.device)
+    projection = torch.linalg.solve(gram, basis).mT
+    for _ in range(_REFITS):
+        fitted = mended @ projection @ basis
+        limit = _OUTLIER_DEVIATIONS * (mended - fitted).abs_().mean(dim=2, keepdim=True)
+        mended = fitted.where((x - fitted).abs_() > limit, x)
+    return mended
+
+
+def _spectrum(x: Tensor, level: Tensor, band: Band) -> _Spectrum:
+    window = _window(x)
+    values = torch.fft.rfft(without_fundamental(x, band).mul_(window * 2 / window.sum()), _FFT_POINTS)
+    power = values.real.square().addcmul_(values.imag, values.imag)
+    pooled = ((level.square() + _TINY).reciprocal()[:, None] @ power)[:, 0]
+    floor = pooled.median(dim=1).values
+    quiet = (pooled <= floor[:, None]).float()
+    return _Spectrum(values, pooled, (power @ functional.normalize(quiet, p=1)[..., None])[..., 0], floor)
+
+
+def _peaks(spectrum: _Spectrum, band: Band, count: int, highest_hz: float) -> tuple[Tensor, Tensor, Tensor]:
+    """The power, bin and frequency of the strongest peaks, strongest first."""
+    bin_hz = band.rate_hz / _FFT_POINTS
+    pooled = spectrum.pooled[:, : int(highest_hz / bin_hz) + 2]
+    left, middle, right = pooled[:, :-2], pooled[:, 1:-1], pooled[:, 2:]
+    power, place = (middle * ((middle >= left) & (middle > right))).topk(count)
+    below, at, above = ((side.gather(1, place) + _TINY).log() for side in (left, middle, right))
+    offset = ((above - below) / (2 * (2 * at - below - above)).clamp(min=1e-6)).clamp(-0.5, 0.5)
+    return power, place + 1, (place + 1 + offset) * bin_hz
+
+
+def _window(x: Tensor) -> Tensor:
+    return torch.hann_window(POINTS + 2, periodic=False, device=x.device)[1:-1]
+
+
+def _quadrature(angle: Tensor) -> tuple[Tensor, Tensor]:
+    return angle.cos(), angle.sin()
+
+
+def _rms(x: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(x, dim=2) / math.sqrt(POINTS)

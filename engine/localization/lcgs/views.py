@@ -1,0 +1,85 @@
+"""What the network is shown, and which channels it may see."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from engine.localization.lcgs.layout import Layout
+
+
+@dataclass(frozen=True)
+class Views:
+    """One row for each tone of each sample, or for each sample where the waveforms themselves are shown."""
+
+    # Rows by channels of complex amplitudes, or rows by channels by time.
+    values: Tensor
+    # Rows by channels: the standard error of each value, and the channel's RMS, which added noise is sized by.
+    error: Tensor
+    level: Tensor
+    frequency_hz: Tensor
+    # The sample that each row shows.
+    sample: Tensor
+
+    def __len__(self) -> int:
+        return len(self.sample)
+
+    def __getitem__(self, rows: Tensor | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def to(self, device: torch.device) -> Self:
+        return type(self)(*(getattr(self, field.name).to(device) for field in fields(self)))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(torch.cat([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The observed channels of a batch, packed so that no work is spent on masked ones. Rows by places."""
+
+    channel: Tensor
+    # False where a place only pads its row.
+    present: Tensor
+    values: Tensor
+    error: Tensor
+    frequency_hz: Tensor
+
+    @classmethod
+    def of(cls, views: Views, rows: Tensor, observed: Tensor, places: int) -> Self:
+        present, channel = observed.float().topk(places, sorted=False)
+        picked = rows[:, None], channel
+        error = views.error[picked]
+        # A channel that a recording lacks has an infinite error.
+        present = present.bool() & error.isfinite()
+        return cls(channel, present, views.values[picked], error.where(present, 0), views.frequency_hz[rows])
+
+
+class Masks(nn.Module):
+    """Draws a share of the metered buses and a share of the meters. It never sees the source."""
+
+    bus: Tensor
+    meter: Tensor
+
+    def __init__(self, layout: Layout, bus_share: float, meter_share: float) -> None:
+        super().__init__()
+        metered, bus = torch.tensor(layout.channel_bus).unique(return_inverse=True)
+        meters, meter = torch.tensor(layout.channel_meter).unique(return_inverse=True)
+        self.register_buffer("bus", bus)
+        self.register_buffer("meter", meter)
+        self._draws = [(len(metered), bus_share), (len(meters), meter_share)]
+        # Enough for nearly every mask. One that shows more channels loses the surplus.
+        self.places = max(1, int(self(512, torch.Generator().manual_seed(0)).sum(dim=1).max()))
+
+    def forward(self, rows: int, generator: torch.Generator | None = None) -> Tensor:
+        """Rows by channels; true where observed."""
+        buses, meters = (self._choose(rows, count, share, generator) for count, share in self._draws)
+        return buses[:, self.bus] & meters[:, self.meter]
+
+    def _choose(self, rows: int, count: int, share: float, generator: torch.Generator | None) -> Tensor:
+        lots = torch.rand(rows, count, generator=generator, device=self.bus.device)
+        chosen = lots.topk(max(1, round(share * count)), sorted=False).indices
+        return torch.zeros_like(lots, dtype=torch.bool).scatter_(1, chosen, True)
