@@ -111,7 +111,8 @@ def _linearize(system: Any, grid: Grid) -> Dynamics:
 
     states = np.arange(dae.n)
     terminals = dae.n + np.concatenate([system.Bus.a.a, system.Bus.v.a])
-    static = [dae.n + item.a for model in (system.PV, system.Slack) for item in model.algebs.values()]
+    # Generators that no dynamic model has replaced would hold their voltage exactly; they inject constant power instead.
+    static = [dae.n + item.a[model.u.v > 0] for model in (system.PV, system.Slack) for item in model.algebs.values()]
     kept = np.concatenate([states, terminals])
     internal = np.setdiff1d(np.arange(whole.shape[0]), np.concatenate([kept, *static]))
     # An input adds to the equation that defines a machine's torque or field voltage.

@@ -1,0 +1,1 @@
+"""Labelled forced and natural oscillations of a grid's machines, as PMUs would record them."""
