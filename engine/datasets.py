@@ -1,0 +1,183 @@
+"""Datasets: the labelled recordings and sample sets that a run learns from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from engine.errors import InputError
+from engine.formats import arrays
+from engine.formats.options import blaming
+from engine.formats.sources import open_sources
+from engine.formats.stored import load_recording
+from engine.recording import Quantity, Recording
+from engine.samples import FORCED, NATURAL, SampleSet
+from engine.signals.point_on_wave import WAVEFORM
+from engine.signals.resampling import resample
+
+# Where a label names no channels, this many of those that oscillate most clearly are taken.
+CHANNELS_PER_LABEL = 16
+_WINDOWS_PER_CHANNEL = 32
+_MOST_FILLED = 0.1
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Label(_Frozen):
+    start_s: float
+    end_s: float
+    verdict: Literal["forced", "natural", "none"]
+    # Labels of one event share this, and are never split between training and test.
+    event: str
+    channels: tuple[str, ...] = ()
+    source_bus: str | None = None
+    frequency_hz: float | None = None
+    note: str = ""
+
+
+class SampleSetEntry(_Frozen):
+    name: str
+    # Absolute, or relative to the manifest's file.
+    folder: Path
+    sha256: str = ""
+
+
+class RecordingEntry(SampleSetEntry):
+    labels: tuple[Label, ...] = ()
+
+
+class Manifest(_Frozen):
+    """The exact snapshot that a run is given."""
+
+    recordings: tuple[RecordingEntry, ...] = ()
+    sample_sets: tuple[SampleSetEntry, ...] = ()
+
+
+@dataclass(frozen=True)
+class LabelledRecording:
+    name: str
+    recording: Recording
+    labels: tuple[Label, ...]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    sample_sets: list[SampleSet] = field(default_factory=list)
+    recordings: list[LabelledRecording] = field(default_factory=list)
+
+    def windows(self, samples: int, rate_hz: float) -> SampleSet:
+        """All of it as single-channel windows of one length and rate. Whatever is shorter than that is left out."""
+        parts = [_cut_sample_set(found, samples, rate_hz) for found in self.sample_sets if found.layout != "buses"]
+        parts += [part for found in self.recordings for part in _cut_recording(found, samples, rate_hz)]
+        parts = [part for part in parts if len(part)]
+        if not parts:
+            raise InputError(f"the data has no window or labelled recording as long as {samples / rate_hz:g} s")
+        units = {part.unit for part in parts}
+        return SampleSet(
+            np.concatenate([part.x for part in parts]),
+            np.concatenate([part.y for part in parts]),
+            np.concatenate([part.event for part in parts]),
+            rate_hz,
+            next(kind for kind in ("synthetic", "simulated", "recorded") if any(p.origin == kind for p in parts)),
+            units.pop() if len(units) == 1 else "",
+            {"origin": np.concatenate([np.full(len(part), part.origin) for part in parts])},
+            {"source_events": sorted({event for part in parts for event in part.about.get("source_events", ())})},
+        )
+
+
+def _cut_sample_set(found: SampleSet, samples: int, rate_hz: float) -> SampleSet:
+    signals = resample(found.x, found.rate_hz, rate_hz)
+    count = signals.shape[-1] // samples
+    x = signals[..., : count * samples].reshape(-1, samples)
+    each = len(x) // len(found)
+    y, event = np.repeat(found.y, each), np.repeat(found.event, each)
+    return SampleSet(x, y, event, rate_hz, found.origin, found.unit, about=found.about)
+
+
+def _cut_recording(found: LabelledRecording, samples: int, rate_hz: float) -> Iterator[SampleSet]:
+    recording, length_s = found.recording, (samples + 1) / rate_hz
+    for label in found.labels:
+        if label.verdict == "none":
+            continue
+        # A label shorter than a window is followed by whatever comes after it.
+        start_s = min(label.start_s, recording.time_s[-1] - length_s)
+        span = recording.span(start_s, max(label.end_s, start_s + length_s))
+        rows = _channels_of(label, recording)
+        if not rows:
+            continue
+        signals = resample(recording.values[rows, span], recording.rate_hz, rate_hz)
+        spare = signals.shape[1] - samples
+        if spare < 0:
+            continue
+        starts = np.linspace(0, spare, min(1 + 2 * spare // samples, _WINDOWS_PER_CHANNEL)).astype(int)
+        places = starts[:, None] + np.arange(samples)
+        x = signals[:, places].reshape(-1, samples)
+        if recording.filled is not None:
+            filled = recording.filled[rows, span].take(
+                (places * recording.rate_hz / rate_hz).astype(int), 1, mode="clip"
+            )
+            x = x[filled.mean(axis=2).ravel() <= _MOST_FILLED]
+        y = np.full(len(x), FORCED if label.verdict == "forced" else NATURAL)
+        yield SampleSet(x, y, np.full(len(x), label.event), rate_hz, "recorded")
+
+
+def _channels_of(label: Label, recording: Recording) -> list[int]:
+    if named := [row for row, channel in enumerate(recording.channels) if channel.name in label.channels]:
+        return named
+    # A phasor's angle drifts with the system frequency, which hides its swing in a single channel.
+    unfit = (Quantity.STATUS, WAVEFORM, Quantity.VOLTAGE_ANGLE, Quantity.CURRENT_ANGLE)
+    rows = [row for row, channel in enumerate(recording.channels) if channel.quantity not in unfit]
+    rows = rows or [row for row, channel in enumerate(recording.channels) if channel.quantity not in unfit[:2]]
+    span = recording.span(label.start_s, label.end_s)
+    if span.stop - span.start < 8:
+        return []
+    clarity = np.array(
+        [_line_share(recording.values[row, span], recording.rate_hz, label.frequency_hz) for row in rows]
+    )
+    return sorted(rows[at] for at in np.argsort(-clarity)[:CHANNELS_PER_LABEL] if clarity[at] > 0)
+
+
+def _line_share(values: np.ndarray, rate_hz: float, frequency_hz: float | None) -> float:
+    """The share of a signal's changes that lies at the frequency, or at its strongest one."""
+    changes = np.diff(values)
+    power = np.abs(np.fft.rfft((changes - changes.mean()) * np.hanning(len(changes)))) ** 2
+    peak = round(frequency_hz * len(changes) / rate_hz) if frequency_hz else 2 + int(power[2:].argmax())
+    return float(power[max(peak - 2, 0) : peak + 3].sum() / power.sum()) if power.any() else 0.0
+
+
+def load_manifest(manifest: Manifest, beside: Path = Path()) -> Dataset:
+    return Dataset(
+        [SampleSet.load(beside / entry.folder) for entry in manifest.sample_sets],
+        [
+            LabelledRecording(entry.name, load_recording(beside / entry.folder), entry.labels)
+            for entry in manifest.recordings
+        ],
+    )
+
+
+def _load_one(path: Path, rate_hz: float | None) -> Dataset:
+    if path.is_dir():
+        return Dataset([SampleSet.load(path)])
+    sources = open_sources([path])
+    with blaming(path.name):
+        if path.suffix.lower() == ".json":
+            try:
+                return load_manifest(Manifest.model_validate_json(sources[0].read()), path.parent)
+            except ValidationError as error:
+                raise InputError(f"not a dataset's manifest ({error.errors()[0]['msg']})") from None
+        if any(source.suffix not in arrays.SUFFIXES for source in sources):
+            raise InputError("a dataset is a .npy or .npz file, a sample set's folder, or a manifest")
+        return Dataset([arrays.to_sample_set(arrays.load_arrays(source), rate_hz) for source in sources])
+
+
+def load_datasets(paths: Sequence[Path], rate_hz: float | None = None) -> Dataset:
+    """`rate_hz` serves for arrays that do not state their own."""
+    parts = [_load_one(Path(path), rate_hz) for path in paths]
+    return Dataset(
+        [found for part in parts for found in part.sample_sets], [found for part in parts for found in part.recordings]
+    )

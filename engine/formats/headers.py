@@ -1,0 +1,116 @@
+"""Finds where a table's data starts, and what the rows above say about its columns."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from engine.errors import InputError
+from engine.formats import cells, limits
+from engine.formats.naming import QUANTITY_BY_CODE, UNITS, describe, with_angles_told_apart
+from engine.recording import Channel
+
+Row = list[str]
+# Enough of a wide row to tell what kind of row it is.
+JUDGED_CELLS = 40
+
+
+@dataclass(frozen=True)
+class Heading:
+    name: str = ""
+    unit: str = ""
+    code: str = ""
+    description: str = ""
+
+
+def _share(row: Row, test: Callable[[str], object]) -> float:
+    """The share of a row's filled cells that pass."""
+    filled = [cell for cell in row[:JUDGED_CELLS] if not cells.is_blank(cell)]
+    return sum(bool(test(cell)) for cell in filled) / max(len(filled), 1)
+
+
+def _counts_columns(row: Row) -> bool:
+    return len(row) > 2 and any(row[1:] == [str(n + start) for n in range(len(row) - 1)] for start in (0, 1))
+
+
+def is_data(row: Row) -> bool:
+    if not any(row) or any(map(cells.is_time_name, row[:3])):
+        return False
+    return cells.is_value(row[0]) or _share(row, cells.is_value) >= 0.5
+
+
+def first_data_row(rows: Sequence[Row]) -> int:
+    filled = [number for number, row in enumerate(rows) if any(row)]
+    if not filled:
+        raise InputError("the file is empty")
+    # One row of a wider table is enough, where its header is all that goes before it.
+    tail = [rows[number] for number in filled[-10:] if is_data(rows[number])]
+    width = min(map(len, tail[:-1] or tail), default=0)
+    for place, number in enumerate(filled):
+        row, following = rows[number], [rows[later] for later in filled[place + 1 : place + 3]]
+        numbered = place == 0 and row[0] in ("", "0") and _counts_columns(row)
+        # "Rate,30" above a table of two columns is no data, and a header follows it.
+        headed = any(any(map(cells.is_time_name, later[:3])) for later in following)
+        # The last of four header rows may start with a date.
+        describes = place > 2 and rows[filled[place - 2]][0].upper() == "T" and _share(row, cells.is_number) < 0.5
+        if numbered or headed or describes or len(row) < min(width, 3):
+            continue
+        if is_data(row) and is_data([*following, row][0]):
+            return number
+    raise InputError("it has no rows of numbers")
+
+
+def _is_unit(cell: str) -> bool:
+    return cell.lower().strip("()[] ") in UNITS or bool(re.fullmatch(r"[(\[].*[)\]]", cell))
+
+
+def read_headings(above: Sequence[Row], width: int) -> list[Heading]:
+    """One heading for each column, from the rows above the data: titles, names, groups, type codes and units."""
+    limits.check(width - 1, limits.MAX_CHANNELS, "channels")
+    rows = [(row + [""] * width)[:width] for row in above if any(row)][-6:]
+    full = [row for row in rows if sum(map(bool, row)) > width / 2 or (any(map(cells.is_time_name, row)) and row[-1])]
+    if not full:
+        return [Heading()] * width
+    coded = [row for row in full[1:] if row[0].upper() in ("T", "TYPE") and _share(row, _is_code) > 0.5]
+    if coded:
+        at = rows.index(coded[0], 1)
+        units, descriptions = [*rows[at + 1 :], [""] * width, [""] * width][:2]
+        return [Heading(*facts) for facts in zip(rows[at - 1], units, coded[0], descriptions, strict=True)]
+    worded = [row for row in full if _share(row, _is_unit) <= 0.6] or full[:1]
+    timed = [row for row in worded if any(map(cells.is_time_name, row))]
+    names = timed[-1] if timed else worded[-1]
+    at = len(rows) - 1 - rows[::-1].index(names)
+    units = next((row for row in rows[at + 1 :] if _share(row, _is_unit) >= 0.5), [""] * width)
+    others = [row for row in [*rows[at + 1 :], *rows[:at][-1:]] if row is not units]
+    repeats = Counter(names)
+    if others and any(name and count > 1 or not name and count > width / 3 for name, count in repeats.items()):
+        names = _joined(names, others[0]) if others[0] in rows[at + 1 :] else _joined(others[0], names)
+    return [Heading(name.lstrip("#% "), unit) for name, unit in zip(names, units, strict=True)]
+
+
+def _is_code(cell: str) -> bool:
+    return cell.upper() in QUANTITY_BY_CODE
+
+
+def _joined(groups: Row, names: Row) -> Row:
+    """A group's name stands over its first column only, as merged cells leave it."""
+    spread = accumulate(groups, lambda last, cell: cell or last)
+    return [
+        next(filter(cells.is_time_name, (name, own)), f"{group} {name}".strip())
+        for own, group, name in zip(groups, spread, names, strict=True)
+    ]
+
+
+def channels_of(headings: Sequence[Heading]) -> list[Channel]:
+    repeats = Counter(heading.name for heading in headings)
+    channels = []
+    for heading in headings:
+        # The quote that keeps a spreadsheet from running a name as a formula is no part of it.
+        channel = describe(re.sub(r"^'(?=[=+\-@])", "", heading.name), heading.unit, heading.code)
+        if heading.code and repeats[heading.name] > 1:
+            channel = replace(channel, name=f"{channel.name} {heading.code}")
+        if match := re.fullmatch(r"bus=(.*); branch=(.*); far_bus=(.*)", heading.description):
+            channel = replace(channel, bus=match[1] or None, branch=match[2] or None, far_bus=match[3] or None)
+        channels.append(channel)
+    return with_angles_told_apart(channels)

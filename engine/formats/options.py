@@ -1,0 +1,132 @@
+"""What a user can say about a file that the file does not say itself."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import field_validator
+
+from engine.errors import InputError
+from engine.formats.limits import MAX_CHANNELS
+from engine.recording import Channel, Quantity
+from engine.settings import Settings, setting
+
+TimeUnit = Literal["s", "ms", "us", "ns", "min", "h", "days"]
+PREVIEW_ROWS, PREVIEW_COLUMNS, PREVIEW_CHARACTERS = 12, 12, 40
+
+
+def _answer(help: str, default: Any = None, **more: Any) -> Any:
+    return setting(default, help, advanced=True, **more)
+
+
+def _assignments(what: str) -> Any:
+    return _answer(f"{what}, each as CHANNEL=VALUE. A * in the name matches any text.", (), max_length=MAX_CHANNELS)
+
+
+class ReadOptions(Settings):
+    rate_hz: float | None = _answer(
+        "Sample rate. It replaces the file's own times.", unit="Hz", flag="--rate", ge=1e-5, le=1e9
+    )
+    time_column: str | None = _answer("Name of the column that holds the time.", max_length=500)
+    time_unit: TimeUnit | None = _answer("Unit of a time column that holds numbers.")
+    date_order: Literal["day-first", "month-first"] | None = _answer("How to read a date such as 01/02/2024.")
+    decimal: Literal["point", "comma"] | None = _answer("The decimal mark.")
+    variable: str | None = _answer("The variable or worksheet to read.", max_length=500)
+    member: str | None = _answer("The recording to read, where the files hold several.", max_length=1000)
+    base_mva: float | None = _answer("Base of per-unit values; 100 unless given.", unit="MVA", gt=0, le=1e6)
+    start_time: str | None = _answer("Clock time at zero seconds, such as 2024-01-31 14:05:00.", max_length=40)
+    time_zone: str = _answer("Zone of clock times that name none, such as Europe/Paris.", "UTC", max_length=64)
+    quantities: tuple[str, ...] = _assignments("What channels measure")
+    units: tuple[str, ...] = _assignments("Channels' units")
+    buses: tuple[str, ...] = _assignments("The buses at which channels are measured")
+    branches: tuple[str, ...] = _assignments("The branches that channels meter")
+
+    @field_validator("start_time")
+    @classmethod
+    def _is_iso(cls, text: str | None) -> str | None:
+        return text and datetime.fromisoformat(text).isoformat()
+
+    @field_validator("time_zone")
+    @classmethod
+    def _is_zone(cls, name: str) -> str:
+        try:
+            return ZoneInfo(name).key
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"no time zone is called {name!r}") from None
+
+    @field_validator("quantities", "units", "buses", "branches")
+    @classmethod
+    def _are_assignments(cls, given: tuple[str, ...], about: Any) -> tuple[str, ...]:
+        for text in given:
+            name, _, value = text.rpartition("=")
+            if not name:
+                raise ValueError(f"{text!r} is not of the form CHANNEL=VALUE")
+            if about.field_name == "quantities" and value not in list(Quantity):
+                raise ValueError(f"{value!r} is not one of {', '.join(Quantity)}")
+        return given
+
+    def zoned(self, moment: datetime) -> datetime:
+        return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.time_zone))
+
+    def corrected(self, channels: Sequence[Channel]) -> tuple[Channel, ...]:
+        """The channels, with what the user set on them."""
+        named = {channel.name: channel for channel in channels}
+        given = {"quantity": self.quantities, "unit": self.units, "bus": self.buses, "branch": self.branches}
+        for fact, assignments in given.items():
+            for pattern, _, text in (assignment.rpartition("=") for assignment in assignments):
+                # Brackets are part of many channels' names.
+                glob = pattern.replace("[", "[[]")
+                names = [pattern] if pattern in named else [name for name in named if fnmatchcase(name, glob)]
+                if not names:
+                    raise InputError(f"no channel is called {pattern!r}")
+                value: Any = Quantity(text) if fact == "quantity" else text if fact == "unit" else text or None
+                named.update({name: replace(named[name], **{fact: value}) for name in names})
+        return tuple(named.values())
+
+
+class Ambiguous(InputError):
+    """The file can be read in more than one way, and one of the `ReadOptions` settles which."""
+
+    def __init__(
+        self, cause: str, option: str, choices: Iterable[str] = (), preview: Sequence[Sequence[object]] = ()
+    ) -> None:
+        super().__init__(cause)
+        self.option, self.choices, self.preview = option, list(choices), preview
+
+    def __str__(self) -> str:
+        flag = "--rate" if self.option == "rate_hz" else f"--{self.option.replace('_', '-')}"
+        shown = [*self.choices[:8], "..."] if len(self.choices) > 8 else self.choices
+        return f"{self.args[0]}; set {self.option} ({flag})" + (f" to one of: {', '.join(shown)}" if shown else "")
+
+    @property
+    def question(self) -> dict[str, Any]:
+        preview = [
+            [str(cell)[:PREVIEW_CHARACTERS] for cell in row[:PREVIEW_COLUMNS]] for row in self.preview[:PREVIEW_ROWS]
+        ]
+        return {"option": self.option, "message": self.args[0], "choices": self.choices, "preview": preview}
+
+
+def choose(found: Sequence[str], answer: str | None, option: str, things: str) -> str:
+    """The one thing found, or the one that the user's answer names."""
+    if answer in found:
+        return str(answer)
+    if len(found) == 1 and answer is None:
+        return found[0]
+    cause = f"it holds several {things}" if answer is None else f"none of its {things} is called {answer!r}"
+    raise Ambiguous(cause, option, found, [[name] for name in found])
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Puts a file's name before any complaint that does not carry one yet."""
+    try:
+        yield
+    except InputError as error:
+        if not getattr(error, "names_file", False):
+            error.args = (" ".join(f"{name}: {error.args[0]}".split()),)
+            vars(error)["names_file"] = True
+        raise

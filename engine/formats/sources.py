@@ -1,0 +1,138 @@
+"""Files, loose or inside archives. An archive is read in place and never unpacked, so its paths lead nowhere."""
+
+import gzip
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from engine.errors import InputError
+from engine.formats import limits
+from engine.formats.options import blaming
+
+MAX_NESTING = 2
+_CLUTTER = re.compile(r"(^|/)(__MACOSX/|\.[^/.]|~\$|Thumbs\.db$|desktop\.ini$)")
+_DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError)
+
+
+@dataclass(frozen=True)
+class Source:
+    # With its folders, where it lies in an archive.
+    name: str
+    # For a gzip file, the packed size.
+    size: int
+    opener: Callable[[], Any]
+    packed: bool = False
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix.lower()
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with blaming(self.name):
+            try:
+                with self.opener() as file:
+                    yield file
+            except _DAMAGE as error:
+                raise InputError(f"damaged or cut short ({error})") from None
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            limits.check(self.size, limits.MAX_LOADED_BYTES, "bytes for a file of this format")
+            content = b"".join(_up_to(file, limits.MAX_LOADED_BYTES))
+            if not content:
+                raise InputError("the file is empty")
+            return content
+
+
+def _up_to(file: IO[bytes], limit: int) -> Iterator[bytes]:
+    while piece := file.read(2**24):
+        limits.check(file.tell(), limit, "bytes for a file of this format")
+        yield piece
+
+
+def unpacked_limit(packed_bytes: int) -> int:
+    return min(limits.MAX_BYTES, max(limits.MAX_UNCHECKED_BYTES, limits.MAX_PACKING_RATIO * packed_bytes))
+
+
+class _CappedGzip(gzip.GzipFile):
+    """A gzip file does not state its true size, so it is measured as it is read."""
+
+    limit: int
+
+    def read(self, size: int | None = -1) -> bytes:
+        content = super().read(size)
+        limits.check(self.tell(), self.limit, "unpacked bytes for an archive of this size")
+        return content
+
+    read1 = read
+
+
+@contextmanager
+def _gunzipped(source: Source) -> Iterator[Any]:
+    with source.opener() as packed, _CappedGzip(fileobj=packed) as file:
+        file.limit = unpacked_limit(source.size)
+        yield file
+
+
+def checked_members(archive: zipfile.ZipFile, packed_bytes: int) -> list[zipfile.ZipInfo]:
+    """A zip's files. Their stated sizes can be trusted, since zipfile reads no further."""
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    limits.check(len(members), limits.MAX_FILES, "files in an archive")
+    unpacked_bytes = sum(member.file_size for member in members)
+    limits.check(unpacked_bytes, unpacked_limit(packed_bytes), "unpacked bytes for an archive of this size")
+    if any(member.flag_bits & 1 for member in members):
+        raise InputError("the archive needs a password; unpack it first")
+    return members
+
+
+def _expand(source: Source, depth: int, path: Path | None = None) -> Iterator[Source]:
+    if source.suffix not in (".zip", ".gz"):
+        yield source
+        return
+    with source.open():
+        if depth > MAX_NESTING:
+            raise InputError("archives are nested too deeply")
+        if source.suffix == ".gz":
+            inner = [Source(source.name[:-3], source.size, partial(_gunzipped, source), source.packed)]
+        else:
+            archive = zipfile.ZipFile(path or io.BytesIO(source.read()))
+            folder = f"{source.name[:-4]}/" if depth else ""
+            inner = [
+                Source(folder + _inside(member.filename), member.file_size, partial(archive.open, member), True)
+                for member in checked_members(archive, source.size)
+                if not _CLUTTER.search(member.filename)
+            ]
+            if not inner:
+                raise InputError("the archive is empty")
+    for member in inner:
+        yield from _expand(member, depth + 1)
+
+
+def _inside(name: str) -> str:
+    return "/".join(part for part in re.split(r"[/\\]", name) if part not in ("", ".", ".."))
+
+
+def open_sources(paths: Iterable[Path | str]) -> list[Source]:
+    """The files at `paths`, with folders and archives replaced by what they hold."""
+    sources: list[Source] = []
+    total_bytes = 0
+    for given in map(Path, paths):
+        with blaming(given.name):
+            if not given.exists():
+                raise InputError("no such file")
+            for path in sorted(filter(Path.is_file, given.iterdir())) if given.is_dir() else [given]:
+                loose = Source(path.name, path.stat().st_size, partial(path.open, "rb"), given.is_dir())
+                for source in _expand(loose, 0, path):
+                    sources.append(source)
+                    total_bytes += source.size
+                    limits.check(len(sources), limits.MAX_FILES, "files")
+                    limits.check(total_bytes, limits.MAX_BYTES, "bytes")
+    return sources

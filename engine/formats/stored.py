@@ -1,0 +1,63 @@
+"""A prepared recording's folder: a JSON header beside arrays that are mapped into memory."""
+
+import json
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from engine.errors import InputError
+from engine.recording import Channel, Finding, Quantity, Recording
+
+FORMAT_VERSION = 1
+HEADER = "recording.json"
+TIME, VALUES, FILLED, PYRAMID = "time_s.npy", "values.npy", "filled.npy", "pyramid.npy"
+
+
+def header_of(recording: Recording) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "rate_hz": recording.rate_hz,
+        "start_time": recording.start_time and recording.start_time.isoformat(),
+        "base_mva": recording.base_mva,
+        "channels": [asdict(channel) for channel in recording.channels],
+        "findings": [asdict(finding) for finding in recording.findings],
+    }
+
+
+def from_header(header: dict[str, Any], time_s: np.ndarray, values: np.ndarray, filled: np.ndarray) -> Recording:
+    if header["format_version"] > FORMAT_VERSION:
+        raise InputError("the recording was saved by a newer OscWeb; upgrade to open it")
+    return Recording(
+        time_s,
+        values,
+        float(header["rate_hz"]),
+        tuple(Channel(**{**facts, "quantity": Quantity(facts["quantity"])}) for facts in header["channels"]),
+        datetime.fromisoformat(header["start_time"]) if header["start_time"] else None,
+        filled,
+        tuple(Finding(**facts) for facts in header["findings"]),
+        float(header["base_mva"]),
+    )
+
+
+def save_header(recording: Recording, folder: Path) -> None:
+    """Comes last, since it marks the folder as complete."""
+    np.save(folder / TIME, recording.time_s)
+    (folder / HEADER).write_text(json.dumps(header_of(recording)), encoding="utf-8")
+
+
+def is_stored(path: Path) -> bool:
+    return (path / HEADER).is_file()
+
+
+def mapped(folder: Path, name: str) -> np.ndarray:
+    return np.asarray(np.load(folder / name, mmap_mode="r"))
+
+
+def load_recording(folder: Path) -> Recording:
+    if not is_stored(folder):
+        raise InputError(f"{folder.name}: not a stored recording (it has no {HEADER})")
+    header = json.loads((folder / HEADER).read_bytes())
+    return from_header(header, *(mapped(folder, name) for name in (TIME, VALUES, FILLED)))

@@ -1,0 +1,125 @@
+"""The files of one upload in; stored recordings and sample sets, or a question, out."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from engine.context import Context
+from engine.errors import InputError
+from engine.formats import Ambiguous, ReadOptions, arrays
+from engine.formats.catalog import FileSet, find_file_sets
+from engine.formats.options import blaming, choose
+from engine.jobs import Job, Result
+from engine.recording import Recording
+from engine.samples import SampleSet
+from engine.settings import RecordingFiles, setting
+
+_KINDS = ("recordings", "sample_sets")
+
+
+class IngestSettings(ReadOptions):
+    files: RecordingFiles = setting(..., "Files or archives of one recording or many.", flag="files", min_length=1)
+
+
+class _Shelf:
+    """Stores what is read in numbered folders, and lists it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.listed: Result = {kind: [] for kind in _KINDS}
+
+    def _put(self, kind: str, save: Callable[[Path], Result]) -> None:
+        place = f"{kind}/{len(self.listed[kind]) + 1}"
+        try:
+            self.listed[kind].append({**save(self.folder / place), "folder": place})
+        except BaseException:
+            shutil.rmtree(self.folder / place, ignore_errors=True)
+            raise
+
+    def put_recording(self, save: Callable[[Path], Recording], **facts: object) -> None:
+        def saved(folder: Path) -> Result:
+            recording = save(folder)
+            return {
+                "samples": len(recording.time_s),
+                "rate_hz": recording.rate_hz,
+                "duration_s": recording.duration_s,
+                "start_time": recording.start_time and recording.start_time.isoformat(),
+                "channels": len(recording.channels),
+                "findings": len(recording.findings),
+                "sha256": None,
+                "labels": [],
+                **facts,
+            }
+
+        self._put("recordings", saved)
+
+    def put_sample_set(self, name: str, found: SampleSet) -> None:
+        def saved(folder: Path) -> Result:
+            found.save(folder)
+            facts = {"samples": len(found), "rate_hz": found.rate_hz, "origin": found.origin, "layout": found.layout}
+            return {"name": name, **facts}
+
+        self._put("sample_sets", saved)
+
+
+def _ingest(found: FileSet, settings: IngestSettings, shelf: _Shelf, context: Context) -> None:
+    from engine.signals.preparation import save_recording
+
+    context.progress(0, f"Reading {found.name}")
+    files = [source.name for source in found.sources]
+    if found.sources[0].suffix in arrays.SUFFIXES and not settings.variable:
+        held = arrays.load_arrays(found.sources[0])
+        if arrays.holds_windows(held):
+            shelf.put_sample_set(found.name, arrays.to_sample_set(held, settings.rate_hz))
+            return
+    reading = found.read(settings).finished(settings)
+
+    def save(folder: Path) -> Recording:
+        return save_recording(reading, folder, lambda done: context.progress(0.5 + done / 2, f"Cleaning {found.name}"))
+
+    shelf.put_recording(save, name=found.name, files=files, format=found.reader.title)
+
+
+def run(settings: IngestSettings, context: Context) -> Result:
+    sets = find_file_sets(settings.files)
+    shelf, failed, errors = _Shelf(context.folder), [], []
+    try:
+        if settings.member:
+            name = choose([found.name for found in sets], settings.member, "member", "recordings")
+            sets = [found for found in sets if found.name == name]
+        for number, found in enumerate(sets):
+            try:
+                with blaming(found.name):
+                    _ingest(found, settings, shelf, context.stage(number / len(sets), (number + 1) / len(sets)))
+            except InputError as error:
+                errors.append(error)
+                failed.append({"name": found.name, "message": str(error)})
+        # One answer applies to every file, so it is asked for only where it cannot spoil those that were read.
+        if not any(shelf.listed.values()):
+            raise next((error for error in errors if isinstance(error, Ambiguous)), errors[0])
+    except Ambiguous as doubt:
+        return {**shelf.listed, "failed": [], "question": doubt.question}
+    return {**shelf.listed, "failed": failed, "question": None}
+
+
+def describe(result: Result) -> str:
+    if question := result["question"]:
+        return str(Ambiguous(question["message"], question["option"], question["choices"]))
+    lines = [
+        f"{made['folder']}: {made['name']}, {made['samples']:,} samples at {made['rate_hz']:g} Hz"
+        for kind in _KINDS
+        for made in result[kind]
+    ]
+    return "\n".join([*lines, *(f"Not read: {failure['message']}" for failure in result["failed"])])
+
+
+JOB = Job(
+    "ingest",
+    "Read an upload",
+    "Read, clean and store recordings and arrays of windows.",
+    IngestSettings,
+    run,
+    describe,
+    queue="quick",
+    needs_out=True,
+)

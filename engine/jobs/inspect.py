@@ -1,0 +1,76 @@
+"""What a recording's files hold, and what is wrong with the data."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from engine.context import Context
+from engine.formats import ReadOptions
+from engine.jobs import Job, Result
+from engine.settings import RecordingFiles, setting
+
+
+class InspectSettings(ReadOptions):
+    files: RecordingFiles = setting(..., "The files of one recording.", flag="files", min_length=1)
+
+
+def run(settings: InspectSettings, context: Context) -> Result:
+    from engine.formats.catalog import open_reading
+    from engine.formats.options import blaming
+    from engine.signals.preparation import save_recording
+
+    reading = open_reading(settings.files, settings)
+    channels = []
+    for row, channel in enumerate(reading.channels):
+        values = reading.values[[row]][0]
+        values = values[np.isfinite(values)]
+        channels.append(
+            {
+                "name": channel.name,
+                "quantity": channel.quantity,
+                "unit": channel.unit,
+                "mean": float(values.mean()) if len(values) else None,
+                "missing": len(reading.time_s) - len(values),
+                "bus": channel.bus,
+                "branch": channel.branch,
+            }
+        )
+    with blaming(settings.files[0].name), TemporaryDirectory() as scratch:
+        prepared = save_recording(reading, Path(scratch))
+    return {
+        "samples": len(reading.time_s),
+        "rate_hz": reading.rate_hz,
+        "duration_s": float(np.ptp(reading.time_s)),
+        "start_time": reading.start_time and reading.start_time.isoformat(),
+        "channels": channels,
+        "derived": [channel.name for channel in prepared.channels if channel.derived],
+        "warnings": [": ".join(filter(None, (finding.channel, finding.message))) for finding in prepared.findings],
+    }
+
+
+def describe(result: Result) -> str:
+    width = max(len(channel["name"]) for channel in [{"name": "Channel"}, *result["channels"]])
+    start = f", from {result['start_time']}" if result["start_time"] else ""
+    lines = [
+        f"{result['samples']:,} samples at {result['rate_hz']:g} Hz, {result['duration_s']:g} s{start}",
+        "",
+        f"{'Channel':{width}}  {'Quantity':14}  {'Unit':6}  {'Mean':>12}  {'Missing':>8}",
+    ]
+    for channel in result["channels"]:
+        mean = "" if channel["mean"] is None else f"{channel['mean']:.6g}"
+        lines.append(
+            f"{channel['name']:{width}}  {channel['quantity']:14}  {channel['unit']:6}  {mean:>12}  {channel['missing']:8}"
+        )
+    return "\n".join([*lines, "", *result["warnings"]]).rstrip()
+
+
+JOB = Job(
+    "inspect",
+    "Inspect a recording",
+    "List a recording's channels, and what is wrong with its data.",
+    InspectSettings,
+    run,
+    describe,
+    queue=None,
+)

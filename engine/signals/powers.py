@@ -1,0 +1,106 @@
+"""Active and reactive power from voltage and current phasors."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from engine.formats.naming import phase_of
+from engine.recording import Channel, Quantity
+
+_KILOVOLTS, _KILOAMPERES = {"V": 1e-3, "kV": 1.0}, {"A": 1e-3, "kA": 1.0}
+_NOMINAL_KV = np.array([10, 11, 13.8, 20, 22, 33, 34.5, 66, 69, 110, 115, 132, 138, 161, 220, 230, 275, 345, 380, 400, 500, 735, 765])  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Terminal:
+    active: Channel
+    reactive: Channel
+    # For each phase, or for the positive sequence alone: the rows of V, its angle, I and its angle.
+    phases: list[list[int]]
+
+    @property
+    def rows(self) -> list[int]:
+        return [row for phase in self.phases for row in phase]
+
+    def power(self, values: np.ndarray, to_mva: float) -> np.ndarray:
+        """P and Q, from the values of `rows`."""
+        voltage, voltage_deg, current, current_deg = values.reshape(-1, 4, values.shape[1]).transpose(1, 0, 2)
+        apparent = voltage * current * to_mva
+        lag = np.radians(voltage_deg - current_deg)
+        return np.stack([(apparent * np.cos(lag)).sum(axis=0), (apparent * np.sin(lag)).sum(axis=0)])
+
+
+def find_terminals(channels: Sequence[Channel]) -> list[Terminal]:
+    """The currents that have an angle and a voltage phasor to go with them, and no power in the file."""
+    places: dict[tuple[str | None, str | None], dict[Quantity, list[int]]] = {}
+    for row, channel in enumerate(channels):
+        places.setdefault((channel.bus, channel.branch), {}).setdefault(channel.quantity, []).append(row)
+    terminals = []
+    for (bus, branch), here in places.items():
+        if Quantity.CURRENT not in here or Quantity.ACTIVE_POWER in here:
+            continue
+        at_bus = [here, places.get((bus, None), {}), *(other for (at, _), other in places.items() if at == bus)]
+        metered = next((place for place in at_bus if Quantity.VOLTAGE_ANGLE in place), {})
+        kinds = [metered.get(quantity, []) for quantity in (Quantity.VOLTAGE, Quantity.VOLTAGE_ANGLE)]
+        kinds += [here.get(quantity, []) for quantity in (Quantity.CURRENT, Quantity.CURRENT_ANGLE)]
+        if phases := _matched(kinds, channels):
+            current = channels[phases[0][2]]
+            name = branch if branch and branch.startswith(f"{bus}-") else ":".join(filter(None, (bus, branch)))
+            terminals.append(
+                Terminal(
+                    replace(current, name=f"{name} P".strip(), quantity=Quantity.ACTIVE_POWER, unit="MW", derived=True),
+                    replace(
+                        current, name=f"{name} Q".strip(), quantity=Quantity.REACTIVE_POWER, unit="Mvar", derived=True
+                    ),
+                    phases,
+                )
+            )
+    return terminals
+
+
+def _matched(kinds: list[list[int]], channels: Sequence[Channel]) -> list[list[int]]:
+    """A column that the file repeats counts once."""
+    by_phase = [{phase_of(channels[row].name): row for row in reversed(rows)} for rows in kinds]
+    if all(set("abc") <= set(rows) for rows in by_phase):
+        return [[rows[phase] for rows in by_phase] for phase in "abc"]
+    # "VA" and "IA" name angles as often as phase A, so only the magnitudes' phases must agree.
+    if all(len(rows) == 1 for rows in by_phase) and by_phase[0].keys() == by_phase[2].keys():
+        return [[row for rows in by_phase for row in rows.values()]]
+    return []
+
+
+def scale_to_mva(
+    terminal: Terminal, channels: Sequence[Channel], level: Callable[[int], float], base_mva: float
+) -> tuple[float | None, str]:
+    """What turns V times I into MVA, if the units allow it, and what had to be assumed."""
+    voltage_row, _, current_row, _ = terminal.phases[0]
+    voltage_unit, *reference = re.split(r"[ _]+", channels[voltage_row].unit)
+    current_unit, assumed = channels[current_row].unit, []
+    if not voltage_unit:
+        volts = level(voltage_row)
+        voltage_unit = "pu" if volts < 2 else "kV" if volts < 1000 else "V"
+        assumed.append(f"voltages in {voltage_unit}")
+    if not current_unit:
+        current_unit = "pu" if voltage_unit == "pu" else "A"
+        assumed.append(f"currents in {current_unit}")
+    if voltage_unit == current_unit == "pu":
+        return base_mva / len(terminal.phases), ", ".join([*assumed, f"a base of {base_mva:g} MVA"])
+    if voltage_unit not in _KILOVOLTS or current_unit not in _KILOAMPERES:
+        return None, ""
+    to_kv = _KILOVOLTS[voltage_unit]
+    line_to_line = reference == ["LL"] if reference else _is_line_to_line(level(voltage_row) * to_kv)
+    if not reference:
+        assumed.append("line-to-line voltages" if line_to_line else "phase-to-ground voltages")
+    scale = 3 / len(terminal.phases) * to_kv * _KILOAMPERES[current_unit] / (3**0.5 if line_to_line else 1)
+    return scale, ", ".join(assumed)
+
+
+def _is_line_to_line(level_kv: float) -> bool:
+    """Phasors are phase to ground unless only the other reading gives a voltage at which grids are run."""
+
+    def is_usual(kv: float) -> bool:
+        return bool(((kv > 0.95 * _NOMINAL_KV) & (kv < 1.1 * _NOMINAL_KV)).any())
+
+    return level_kv > 100 and is_usual(level_kv) and not is_usual(level_kv * 3**0.5)
