@@ -1,0 +1,1 @@
+"""The REST routes of runs, models and classification."""

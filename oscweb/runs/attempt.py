@@ -1,0 +1,157 @@
+"""One attempt at a run: start its process, keep the lease alive, and record how it ended."""
+
+import contextlib
+import json
+import logging
+import multiprocessing
+import shutil
+import signal
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any, cast
+
+from django.conf import settings
+from django.db import DatabaseError, close_old_connections
+
+from engine.context import Device
+from engine.errors import InputError
+from oscweb.runs import child, lifecycle
+from oscweb.runs.models import LEASE, Run, State
+from oscweb.runs.storage import remove
+from oscweb.runs.submission import job_values
+
+HEARTBEAT_S = 0.5
+TRAINING_NICENESS = 10
+CRASH_TRIES = 2
+FULL_DISK_BYTES = 1_000_000
+logger = logging.getLogger(__name__)
+
+# Jobs are forked from a server that has imported these and run nothing, so each starts at once and CUDA is untouched.
+PRELOADED = ["oscweb.runs.child", "numpy", "scipy.signal", "torch"]
+processes = multiprocessing.get_context("forkserver")
+processes.set_forkserver_preload(PRELOADED)
+
+
+def find_gpu() -> str:
+    """The name of the GPU that jobs would use, or nothing. This also warms the fork server."""
+    reports, sender = processes.Pipe(duplex=False)
+    process = processes.Process(target=child.report_gpu, args=(sender,))
+    with reports:
+        with sender:
+            process.start()
+        name = reports.recv_bytes().decode()
+    process.join()
+    return name
+
+
+def attempt(run: Run, keep_going: Callable[[], bool]) -> None:
+    """`keep_going` is asked at each heartbeat; when it says no, the run goes back to its queue."""
+    try:
+        ending = _watch(run, keep_going)
+        if ending.get("done") and lifecycle.succeed(run):
+            return
+    except Exception as error:
+        if not isinstance(error, InputError):
+            logger.exception("Run %s could not be completed", run.pk)
+        # A commit whose answer was lost may still have gone through.
+        if Run.objects.filter(pk=run.pk, attempt=run.attempt, state=State.SUCCEEDED).exists():
+            return
+        ending = {"error": str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"}
+        ending["passing"] = isinstance(error, DatabaseError)
+    if ending.keys() & {"error", "exit_code"} and _disk_is_full():
+        ending = {"error": "the disk is full; free some space and run it again"}
+        remove(run.checkpoints)
+    # First, because on a full disk the database needs the room too.
+    remove(run.folder)
+    if "exit_code" in ending:
+        lifecycle.retry(run, _crash_reason(ending["exit_code"]), CRASH_TRIES)
+    elif ending.get("passing"):
+        lifecycle.retry(run, _one_line(ending["error"]), CRASH_TRIES)
+    elif "error" in ending:
+        lifecycle.fail(run, _one_line(ending["error"]))
+    else:
+        lifecycle.release(run)
+    state = Run.objects.filter(key=run.key).values_list("state", flat=True).first()
+    if state in (None, State.CANCELLED, State.FAILED):
+        remove(run.checkpoints if state else run.home)
+
+
+def _order(run: Run) -> child.Order:
+    for field in run.paths:
+        if not all(path.exists() for path in run.stored_paths(field)):
+            raise InputError(f"{field}: deleted before the run could start")
+    return child.Order(
+        kind=run.kind,
+        values=job_values(run),
+        seed=run.seed,
+        device=cast(Device, run.device),
+        folder=run.folder,
+        checkpoints=run.checkpoints,
+        log_file=run.log_file,
+        curves_file=run.curves_file,
+        niceness=TRAINING_NICENESS if run.queue == "training" else 0,
+        lease_s=LEASE.total_seconds(),
+    )
+
+
+def _watch(run: Run, keep_going: Callable[[], bool]) -> dict[str, Any]:
+    """The job's last report, its exit code if it made none, or nothing if it had to be ended."""
+    order = _order(run)
+    for earlier in range(1, run.attempt):
+        remove(run.home / f"attempt-{earlier}")
+    reports, child_reports = processes.Pipe(duplex=False)
+    child_pulse, pulse = processes.Pipe(duplex=False)
+    process = processes.Process(target=child.work, args=(order, child_reports, child_pulse))
+    with reports, pulse:
+        with child_reports, child_pulse:
+            process.start()
+        try:
+            return _follow(run, reports, pulse, keep_going)
+        except EOFError:
+            process.join()
+            return {"exit_code": process.exitcode}
+        finally:
+            process.kill()
+            process.join()
+            process.close()
+
+
+def _follow(run: Run, reports: Connection, pulse: Connection, keep_going: Callable[[], bool]) -> dict[str, Any]:
+    progress, step = 0.0, run.step
+    next_beat = time.monotonic() + HEARTBEAT_S
+    while True:
+        if reports.poll(max(0, next_beat - time.monotonic())):
+            report = json.loads(reports.recv_bytes())
+            if "progress" not in report:
+                return report
+            progress, step = min(1.0, max(0.0, report["progress"])), _one_line(report["step"])[:200]
+        if time.monotonic() < next_beat:
+            continue
+        next_beat = time.monotonic() + HEARTBEAT_S
+        try:
+            if not (keep_going() and lifecycle.heartbeat(run, progress, step)):
+                return {}
+        except DatabaseError as error:
+            # With no pulse, the guard ends the job at about the time when its lease runs out.
+            logger.warning("Run %s missed a heartbeat: %s", run.pk, error)
+            close_old_connections()
+            continue
+        with contextlib.suppress(BrokenPipeError):
+            pulse.send_bytes(b"")
+
+
+def _disk_is_full() -> bool:
+    return shutil.disk_usage(settings.FILES_DIR).free < FULL_DISK_BYTES
+
+
+def _crash_reason(exit_code: int) -> str:
+    if exit_code == -signal.SIGKILL:
+        return "the system killed it, most likely because it ran out of memory; try less data or a smaller batch"
+    cause = signal.strsignal(-exit_code) if exit_code < 0 else f"exit code {exit_code}"
+    return f"its process crashed ({cause}); see the log"
+
+
+def _one_line(text: str) -> str:
+    text = text.replace(f"{settings.FILES_DIR}/", "")
+    return "".join(letter if letter.isprintable() else " " for letter in text)[:2000]

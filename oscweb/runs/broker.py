@@ -1,0 +1,42 @@
+"""Celery carries only wake-up calls, so a lost or repeated message does no harm."""
+
+import logging
+from functools import cache
+
+from celery import Celery
+from django.conf import settings
+from kombu.exceptions import OperationalError
+
+DRAIN_TASK = "oscweb.drain"
+logger = logging.getLogger(__name__)
+
+
+def is_embedded() -> bool:
+    return settings.BROKER_URL.startswith("memory:")
+
+
+@cache
+def celery_app() -> Celery:
+    app = Celery("oscweb", broker=settings.BROKER_URL, fixups=[])
+    app.conf.update(
+        task_ignore_result=True,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+    )
+    return app
+
+
+def wake(queue: str) -> None:
+    # The embedded broker does not reach other processes; its workers look at the table more often instead.
+    if is_embedded():
+        return
+    at_once = {"max_retries": 0, "socket_connect_timeout": 1, "socket_timeout": 1}
+    try:
+        with celery_app().connection_for_write(transport_options=at_once) as connection:
+            celery_app().send_task(DRAIN_TASK, queue=queue, connection=connection, retry=False)
+    except OperationalError as error:
+        logger.warning("The broker cannot be reached (%s); workers will find the run by themselves.", error)

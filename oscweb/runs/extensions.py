@@ -1,0 +1,48 @@
+"""What the apps above this one plug in: the stored inputs that jobs may read, and what to keep of a finished run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from oscweb.accounts.models import Project
+from oscweb.runs.models import Run
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An object that a run reads."""
+
+    kind: str
+    id: int | str
+    label: str
+    url: str = ""
+    digest: str = ""
+    made_by: Run | None = None
+
+
+@dataclass(frozen=True)
+class Resolved:
+    # A Path is a stored file or folder; text, such as a built-in grid's name, reaches the job as it is.
+    paths: Sequence[Path | str]
+    references: Sequence[Reference] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    """How the ids of one kind of stored input become paths."""
+
+    choices: Callable[[Project], Sequence[tuple[int | str, str]]]
+    # Raises InputError for an id outside the project. It may write into the folder, which is kept with the run.
+    resolve: Callable[[Project, list[str], Path], Resolved]
+
+
+SOURCES: dict[str, Source] = {}
+# Job kinds that only the product itself submits.
+INTERNAL_KINDS: set[str] = set()
+SUCCESS_HOOKS: list[Callable[[Run], None]] = []
+
+
+def on_success(hook: Callable[[Run], None]) -> Callable[[Run], None]:
+    """Call `hook` inside the transaction that finishes a run. If it raises, the run fails and nothing is stored."""
+    SUCCESS_HOOKS.append(hook)
+    return hook

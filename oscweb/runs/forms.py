@@ -1,0 +1,176 @@
+"""Forms made from a job's settings. They only collect text: pydantic is the one validator."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from django import forms
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+
+from engine.errors import InputError
+from engine.jobs import Job
+from engine.settings import Stored, hint, stored_input
+from oscweb.accounts.models import Project
+from oscweb.runs.extensions import SOURCES
+from oscweb.runs.kinds import is_upload, takes_default_model, takes_many_paths
+from oscweb.runs.templatetags.charts import words
+
+FROM_PRESET = "As in the preset"
+UNIT_ENDINGS = {"hz", "s", "ms", "db", "mw", "mva", "percent", "pu"}
+
+
+def _bare(annotation: Any) -> Any:
+    """The type without its constraints, and without None."""
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        return _bare(next(part for part in get_args(annotation) if part is not NoneType))
+    return annotation
+
+
+def _choices(annotation: Any) -> dict[str, Any]:
+    bare = _bare(annotation)
+    if bare is bool:
+        return {"yes": True, "no": False}
+    if get_origin(bare) is tuple:
+        return _choices(get_args(bare)[0])
+    return {str(value): value for value in get_args(bare)} if get_origin(bare) is Literal else {}
+
+
+def _is_list(field: FieldInfo) -> bool:
+    return get_origin(_bare(field.annotation)) is tuple
+
+
+def split_list(text: str) -> list[str]:
+    return [item.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for item in row if item]
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        line = io.StringIO()
+        csv.writer(line, lineterminator="").writerow(map(as_text, value))
+        return line.getvalue() if '"' in line.getvalue() else line.getvalue().replace(",", ", ")
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "" if value is None else str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def label_of(name: str, field: FieldInfo) -> str:
+    stem, _, ending = name.rpartition("_")
+    unit = hint(field, "unit")
+    label = words(stem if unit and ending in UNIT_ENDINGS and stem else name)
+    return f"{label} ({unit})" if unit else label
+
+
+class SettingsForm(forms.Form):
+    """`initial` holds settings as REST takes them. After `is_valid()`, `given` does too."""
+
+    def __init__(
+        self,
+        job: Job,
+        project: Project,
+        data: Any = None,
+        *,
+        only: Sequence[str] | None = None,
+        initial: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(data)
+        self.job, self.project, self.given = job, project, dict[str, Any]()
+        self.declared = job.settings.model_fields
+        self.presets = {
+            name: {key: as_text(value) for key, value in self._preset_values(values).items()}
+            for name, values in job.settings.presets.items()
+        }
+        self.preset_fields = {name for values in self.presets.values() for name in values}
+        initial = initial or {}
+        preset = self.presets.get(initial.get("preset", ""), {})
+        for name in self.declared if only is None else only:
+            if is_upload(field := self.declared[name]):
+                continue
+            default = None if name in self.preset_fields or field.is_required() else field.default
+            value = initial.get(name, default)
+            self.fields[name] = self._field(name, field)
+            if isinstance(self.fields[name], forms.MultipleChoiceField):
+                self.initial[name] = [as_text(item) for item in value or []]
+            elif as_text(value) != preset.get(name):
+                self.initial[name] = as_text(value)
+
+    def _preset_values(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        names = {name for preset in self.job.settings.presets.values() for name in preset}
+        return {name: values.get(name, self.declared[name].default) for name in names}
+
+    def _field(self, name: str, field: FieldInfo) -> forms.Field:
+        common: dict[str, Any] = {"label": label_of(name, field), "help_text": field.description, "required": False}
+        if stored := stored_input(field):
+            return self._stored_field(name, field, stored, common)
+        from_preset = name in self.preset_fields
+        choices = [(text, words(text)) for text in _choices(field.annotation)]
+        if choices and _is_list(field):
+            return forms.MultipleChoiceField(choices=choices, widget=forms.CheckboxSelectMultiple, **common)
+        if choices:
+            blank = [("", FROM_PRESET)] if from_preset else [("", "Not set")] if _allows_none(field) else []
+            return forms.ChoiceField(choices=blank + choices, **common)
+        placeholder = FROM_PRESET if from_preset else "Separate with commas" if _is_list(field) else ""
+        return forms.CharField(max_length=100_000, widget=forms.TextInput({"placeholder": placeholder}), **common)
+
+    def _stored_field(self, name: str, field: FieldInfo, stored: Stored, common: dict[str, Any]) -> forms.Field:
+        choices = list(SOURCES[stored.kind].choices(self.project))
+        # The declared help may speak of files and folders, as the command takes them.
+        if stored.many:
+            common["help_text"] = "" if choices else f"This project has no {stored.kind} yet."
+            return forms.MultipleChoiceField(choices=choices, widget=forms.CheckboxSelectMultiple, **common)
+        if takes_default_model(name, stored):
+            choices.insert(0, ("", "The project's default"))
+        elif not field.is_required() and not field.default:
+            choices.insert(0, ("", "None"))
+        return forms.ChoiceField(choices=choices, **common)
+
+    def groups(self) -> dict[str, list[forms.BoundField]]:
+        folded = [
+            field for field in self if field.name in self.declared and hint(self.declared[field.name], "advanced")
+        ]
+        return {"basic": [field for field in self if field not in folded], "advanced": folded}
+
+    def advanced_has_errors(self) -> bool:
+        return any(field.errors for field in self.groups()["advanced"])
+
+    def value_of(self, name: str, text: Any) -> Any:
+        field = self.declared[name]
+        if stored_input(field):
+            return text
+        choices = _choices(field.annotation)
+        if _is_list(field):
+            return [choices.get(item, item) for item in (split_list(text) if isinstance(text, str) else text)]
+        return choices.get(text, text)
+
+    def clean(self) -> None:
+        for name, text in self.cleaned_data.items():
+            if text:
+                self.given[name] = self.value_of(name, text)
+            elif name in self.data and name not in self.preset_fields and _allows_none(self.declared[name]):
+                self.given[name] = None
+        # Stored inputs are resolved when the run is submitted; until then any path stands in for them.
+        stand_ins = {
+            name: ["stored"] if takes_many_paths(field) else "stored"
+            for name, field in self.declared.items()
+            if (stored_input(field) or is_upload(field)) and (field.is_required() or self.given.get(name))
+        }
+        try:
+            self.job.settings.model_validate(self.given | stand_ins)
+        except ValidationError as error:
+            self.report(error)
+
+    def report(self, error: ValidationError | InputError) -> None:
+        """Show a refusal beside the field that it is about."""
+        if not isinstance(error, ValidationError):
+            self.add_error(None, str(error))
+            return
+        for item in error.errors():
+            name, message = str(next(iter(item["loc"]), "")), item["msg"].removeprefix("Value error, ")
+            known = name in self.fields
+            self.add_error(name if known else None, message if known or not name else f"{name}: {message}")
+
+
+def _allows_none(field: FieldInfo) -> bool:
+    return NoneType in get_args(field.annotation)

@@ -1,0 +1,194 @@
+"""Turns a user's request into queued runs, with their inputs frozen."""
+
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.core.files import File
+from django.db import IntegrityError, transaction
+from pydantic import Field
+
+from engine.context import Device
+from engine.errors import InputError
+from engine.jobs import Job, find_job
+from engine.settings import Settings, stored_input
+from oscweb.accounts.models import Project, User
+from oscweb.runs import broker
+from oscweb.runs.extensions import SOURCES, Resolved
+from oscweb.runs.kinds import ids_model, is_upload, takes_default_model, takes_many_paths, upload_fields
+from oscweb.runs.lifecycle import NO_GPU, gpu_available
+from oscweb.runs.models import Input, Run, Sweep, TrainedModel
+from oscweb.runs.storage import pack, remove, unpack
+from oscweb.runs.uploads import digest_of, keep_uploads
+
+MAX_SWEEP_RUNS = 200
+MAX_SEED = 2**31 - 1
+Uploads = Mapping[str, Sequence[File]]
+
+
+class KeyReused(InputError):
+    """An idempotency key came back with a different request."""
+
+
+class Options(Settings):
+    name: str = Field("", max_length=200)
+    seed: int = Field(0, ge=0, le=MAX_SEED)
+    device: Device = "auto"
+
+
+def submit(
+    project: Project,
+    user: User | None,
+    kind: str,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    name: str = "",
+    seed: int = 0,
+    device: str = "auto",
+    ready: Mapping[str, Resolved] | None = None,
+    uploads: Uploads | None = None,
+    sweep: Sweep | None = None,
+    idempotency_key: str = "",
+) -> Run:
+    """Queue a run. `settings` holds ids for stored inputs; `ready` and `uploads` give fields their files directly."""
+    job, settings, uploads = find_job(kind), settings or {}, uploads or {}
+    options = Options.parse({"name": name, "seed": seed, "device": device})
+    # A GPU run always joins the training queue, where the GPU workers are.
+    queue = "training" if options.device == "cuda" else job.queue or "quick"
+    run = Run(project=project, created_by=user, kind=kind, queue=queue, sweep=sweep, **options.model_dump())
+    if idempotency_key:
+        files = {field: [(file.name, digest_of(file)) for file in files] for field, files in uploads.items()}
+        request = json.dumps([kind, settings, options.model_dump(), files], sort_keys=True)
+        run.idempotency_key, run.request_digest = idempotency_key, hashlib.sha256(request.encode()).hexdigest()
+        if earlier := _earlier(run):
+            return earlier
+    if options.device == "cuda" and not gpu_available():
+        raise InputError(NO_GPU)
+    try:
+        _insert(run, _freeze(run, job, settings, {**(ready or {}), **_keep(run, job, uploads)}))
+    except BaseException as error:
+        remove(run.home)
+        if isinstance(error, IntegrityError) and idempotency_key and (earlier := _earlier(run)):
+            return earlier
+        raise
+    transaction.on_commit(lambda: broker.wake(queue))
+    return run
+
+
+def submit_sweep(
+    project: Project, user: User, kind: str, settings: Mapping[str, Any], grid: Mapping[str, list[Any]], **common: Any
+) -> Sweep:
+    """Queue one run for each combination in `grid`, which may also vary the seed. All are queued, or none."""
+    count = math.prod(map(len, grid.values()))
+    if not grid or not 0 < count <= MAX_SWEEP_RUNS:
+        raise InputError(f"a sweep takes 1 to {MAX_SWEEP_RUNS} combinations of at least one setting")
+    _refuse_nul(grid)
+    name = common.pop("name", "") or f"{find_job(kind).title} sweep"
+    runs: list[Run] = []
+    try:
+        with transaction.atomic():
+            sweep = Sweep.objects.create(project=project, created_by=user, name=name, kind=kind, grid=grid)
+            for values in itertools.product(*grid.values()):
+                point = dict(zip(grid, values, strict=True))
+                label = f"{name}: {', '.join(f'{key}={value}' for key, value in point.items())}"[:200]
+                options = common | ({"seed": point.pop("seed")} if "seed" in point else {})
+                runs.append(submit(project, user, kind, {**settings, **point}, name=label, sweep=sweep, **options))
+    except BaseException:
+        for run in runs:
+            remove(run.home)
+        raise
+    return sweep
+
+
+def job_values(run: Run) -> dict[str, Any]:
+    """The run's settings as its job takes them, with paths in place of ids."""
+    fields = find_job(run.kind).settings.model_fields
+    values = {
+        name: value
+        for name, value in run.settings.items()
+        if name not in fields or not (stored_input(fields[name]) or is_upload(fields[name]))
+    }
+    for name, entries in run.paths.items():
+        paths = [str(unpack(entry)) for entry in entries]
+        if paths:
+            values[name] = paths if takes_many_paths(fields[name]) else paths[0]
+    return values
+
+
+def _earlier(run: Run) -> Run | None:
+    earlier = Run.objects.filter(project=run.project, idempotency_key=run.idempotency_key).first()
+    if earlier and earlier.request_digest != run.request_digest:
+        raise KeyReused(f"this idempotency key was used for a different request (run {earlier.pk})")
+    return earlier
+
+
+def _keep(run: Run, job: Job, uploads: Uploads) -> dict[str, Resolved]:
+    fields = job.settings.model_fields
+    for name, files in uploads.items():
+        if name not in upload_fields(job):
+            raise InputError(f"{job.name} takes no uploaded files")
+        if len(files) > 1 and not takes_many_paths(fields[name]):
+            raise InputError(f"{name}: send one file")
+        # The engine reads a JSON dataset as a manifest, which could name any file on the server.
+        if any((file.name or "").lower().endswith(".json") for file in files):
+            raise InputError(f"{name}: JSON files cannot be uploaded to a run")
+    return {name: keep_uploads(files, run.home / "inputs" / name) for name, files in uploads.items() if files}
+
+
+def _freeze(run: Run, job: Job, given: Mapping[str, Any], ready: dict[str, Resolved]) -> dict[str, Resolved]:
+    """Resolve the ids, validate the settings, and note both on the run."""
+    _refuse_nul(given)
+    ids = ids_model(job.name).model_validate(dict(given)).model_dump()
+    for name, field in job.settings.model_fields.items():
+        if is_upload(field) and name in given:
+            raise InputError(f"{name}: send this as an uploaded file")
+        if not (stored := stored_input(field)) or (name in ready and not stored.many):
+            continue
+        if ids[name] is None and takes_default_model(name, stored):
+            defaults = TrainedModel.objects.filter(project=run.project, kind=stored.kind, is_default=True)
+            ids[name] = defaults.values_list("pk", flat=True).first()
+        if chosen := [str(one) for one in (ids[name] if stored.many else [ids[name]]) if one is not None]:
+            folder = run.home / "inputs" / name
+            folder.mkdir(parents=True, exist_ok=True)
+            found = SOURCES[stored.kind].resolve(run.project, list(dict.fromkeys(chosen)), folder)
+            sent = ready.get(name, Resolved([]))
+            ready[name] = Resolved([*sent.paths, *found.paths], [*sent.references, *found.references])
+            ids[name] = [_plain_id(one) for one in chosen] if stored.many else _plain_id(chosen[0])
+    run.paths = {name: [pack(path) for path in resolved.paths] for name, resolved in ready.items()}
+    run.settings = dict(given)
+    checked = job.settings.model_validate(job_values(run)).model_dump(mode="json")
+    run.settings = {name: value for name, value in checked.items() if not is_upload(job.settings.model_fields[name])}
+    run.settings |= ids
+    return ready
+
+
+def _plain_id(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+def _refuse_nul(given: Mapping[str, Any]) -> None:
+    # PostgreSQL cannot store them.
+    if r"\u0000" in json.dumps(dict(given), default=str):
+        raise InputError("settings cannot hold NUL characters")
+
+
+@transaction.atomic
+def _insert(run: Run, resolved: Mapping[str, Resolved]) -> None:
+    run.save()
+    Input.objects.bulk_create(
+        Input(
+            run=run,
+            field=field,
+            kind=used.kind,
+            object_id=str(used.id),
+            label=used.label,
+            url=used.url,
+            digest=used.digest,
+            made_by=used.made_by,
+        )
+        for field, inputs in resolved.items()
+        for used in inputs.references
+    )

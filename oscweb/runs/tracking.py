@@ -1,0 +1,125 @@
+"""Finding, exporting and comparing runs, for the pages and for REST alike."""
+
+import csv
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import django_filters
+from django.db.models import Prefetch, QuerySet
+from django.http import FileResponse, Http404, HttpResponse
+from django.http.response import HttpResponseBase
+
+from engine.errors import InputError
+from oscweb.api import IdFilter, ProjectFilter
+from oscweb.runs.models import Run, Score, State
+from oscweb.runs.models.tracking import lower_is_better
+from oscweb.spreadsheets import csv_response
+
+MAX_COMPARED = 200
+MAX_TAGS = 20
+EXPORTED = ["id", "name", "kind", "state", "created_at", "duration_s", "seed", "hardware", "error"]
+
+
+class RunFilter(ProjectFilter):
+    search = django_filters.CharFilter("name", "icontains", label="Text in the name")
+    kind = django_filters.CharFilter()
+    state = django_filters.ChoiceFilter(choices=State.choices)
+    tag = django_filters.CharFilter("tags__name")
+    sweep = IdFilter(min_value=1)
+    created_by = django_filters.CharFilter("created_by__username")
+    best = django_filters.CharFilter(
+        method="by_best", label="Runs that report this metric, best first; a leading minus puts the worst first"
+    )
+
+    def by_best(self, runs: QuerySet[Run], _: str, value: str) -> QuerySet[Run]:
+        metric = value.removeprefix("-")
+        sign = "" if lower_is_better(metric) == (metric == value) else "-"
+        return runs.filter(scores__metric__name=metric).order_by(f"{sign}scores__value", f"{sign}scores__run_id")
+
+
+def with_details(runs: QuerySet[Run]) -> QuerySet[Run]:
+    scores = Prefetch("scores", Score.objects.select_related("metric"))
+    return runs.prefetch_related("created_by", "tags", "inputs", scores)
+
+
+def scores_of(run: Run) -> dict[str, float]:
+    return {score.metric.name: score.value for score in run.scores.all()}
+
+
+def shown_settings(run: Run) -> dict[str, Any]:
+    """The settings with names in place of ids."""
+    labels: dict[str, list[str]] = {}
+    for used in run.inputs.all():
+        labels.setdefault(used.field, []).append(used.label)
+    return run.settings | labels | {"seed": run.seed}
+
+
+def export(runs: QuerySet[Run]) -> HttpResponse:
+    rows = [
+        {name: getattr(run, name) for name in EXPORTED}
+        | {"created_by": run.created_by and run.created_by.username, "tags": [tag.name for tag in run.tags.all()]}
+        | {f"metrics.{name}": value for name, value in scores_of(run).items()}
+        | {f"settings.{name}": value for name, value in shown_settings(run).items()}
+        for run in with_details(runs).iterator(500)
+    ]
+    header = list(dict.fromkeys(name for row in rows for name in row)) or EXPORTED
+
+    def cell(value: Any) -> Any:
+        return ", ".join(map(str, value)) if isinstance(value, list) else value
+
+    return csv_response("runs.csv", header, ([cell(row.get(name)) for name in header] for row in rows))
+
+
+def download(run: Run, name: str) -> HttpResponseBase:
+    if not (path := run.files().get(name)):
+        raise Http404
+    if path.suffix != ".csv":
+        return FileResponse(path.open("rb"), as_attachment=True)
+    # A job's tables hold users' file and channel names, which must not run as formulas.
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = csv.reader(file)
+        return csv_response(path.name, next(rows, []), map(_typed, rows))
+
+
+def _typed(row: list[str]) -> Iterator[object]:
+    for text in row:
+        try:
+            yield (int(text) if text[1:].isdecimal() else float(text)) if text.startswith("-") else text
+        except ValueError:
+            yield text
+
+
+def download_log(run: Run) -> HttpResponseBase:
+    content_type = "text/plain; charset=utf-8"
+    if not run.log_file.is_file():
+        return HttpResponse(content_type=content_type)
+    # Not streamed, since a running job's log grows past any length stated for it.
+    return HttpResponse(run.log_file.read_bytes(), content_type=content_type)
+
+
+def chosen_runs(allowed: QuerySet[Run], ids: Sequence[str]) -> list[Run]:
+    """`ids` may each hold several, separated by commas."""
+    wanted = {text for group in ids for text in group.split(",")}
+    if not 0 < len(wanted) <= MAX_COMPARED or not all(text.isdecimal() and len(text) < 19 for text in wanted):
+        raise InputError(f"choose 1 to {MAX_COMPARED} runs by their ids")
+    runs = list(with_details(allowed.filter(pk__in=wanted)).order_by("id"))
+    if len(runs) < len(wanted):
+        raise Http404
+    return runs
+
+
+def differing_settings(runs: Sequence[Run]) -> list[str]:
+    settings = [shown_settings(run) for run in runs]
+    names = dict.fromkeys(name for values in settings for name in values)
+    return [name for name in names if any(values.get(name) != settings[0].get(name) for values in settings)]
+
+
+def test_sets(runs: Sequence[Run]) -> list[list[int]]:
+    """The runs that report metrics, grouped by what they were scored on. More than one group calls for a warning."""
+    groups: dict[object, list[int]] = {}
+    for run in runs:
+        if run.result.get("metrics"):
+            # Where a job does not name its test set, the same data and seed are the only assurance.
+            data = (run.kind, run.seed, *(used.digest for used in run.inputs.all() if used.kind in ("dataset", "file")))
+            groups.setdefault(run.result.get("test_set") or data, []).append(run.pk)
+    return list(groups.values())

@@ -1,0 +1,180 @@
+"""Starting a run, and its page."""
+
+from http import HTTPStatus
+
+import pydantic
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect, render
+from django.template import TemplateDoesNotExist
+from django.template.loader import get_template
+from django.utils import timezone
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django_htmx.http import HttpResponseClientRefresh
+
+from engine.errors import InputError
+from engine.jobs import all_jobs
+from oscweb.accounts.access import get_allowed
+from oscweb.accounts.models import Project, Role
+from oscweb.charts import Outcome, all_builders
+from oscweb.charts.curves import run_curves
+from oscweb.charts.theme import figure_response
+from oscweb.runs import lifecycle, tracking
+from oscweb.runs.forms import SettingsForm, as_text, label_of, split_list
+from oscweb.runs.kinds import offered_jobs
+from oscweb.runs.launch import LaunchForm
+from oscweb.runs.models import LEASE, Run, State, Worker
+from oscweb.runs.serializers import CommentSerializer, RunSerializer
+
+
+@require_safe
+def choose_kind(request: HttpRequest, project_id: int) -> HttpResponse:
+    get_allowed(request, Project, project_id, Role.EDITOR)
+    return render(request, "runs/choose.html", {"jobs": sorted(offered_jobs().values(), key=lambda job: job.title)})
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def new_run(request: HttpRequest, project_id: int, kind: str) -> HttpResponse:
+    project = get_allowed(request, Project, project_id, Role.EDITOR)
+    if not (job := offered_jobs().get(kind)):
+        raise Http404
+    again = request.GET.get("again", "")
+    same_kind = Run.objects.filter(project=project, kind=kind)
+    earlier = get_allowed(request, same_kind, int(again[:18])) if again.isdecimal() else None
+    data = request.POST if request.method == "POST" else None
+    form = SettingsForm(job, project, data, initial=earlier.settings if earlier else None)
+    for name in set(request.GET) & set(form.fields):
+        form.initial[name] = form.fields[name].widget.value_from_datadict(request.GET, request.FILES, name)
+    launch = LaunchForm(form, data, earlier)
+    if data is not None and (made := launch.submit(request)):
+        return redirect(made)
+    context = {"job": job, "form": form, "launch": launch, "earlier": earlier}
+    return render(request, "runs/new.html", context)
+
+
+def _fresh(request: HttpRequest, pk: int) -> Run:
+    lifecycle.recover()
+    return get_allowed(request, Run, pk)
+
+
+@require_safe
+def run_page(request: HttpRequest, pk: int) -> HttpResponse:
+    run = _fresh(request, pk)
+    job = all_jobs().get(run.kind)
+    fields = job.settings.model_fields if job else {}
+    context = {
+        "run": run,
+        "result": run.result,
+        "repeatable": run.kind in offered_jobs(),
+        "tags": as_text([tag.name for tag in run.tags.all()]),
+        "inputs": run.inputs.all(),
+        "settings": [
+            (label_of(name, fields[name]) if name in fields else name, as_text(value))
+            for name, value in run.settings.items()
+            if name not in run.paths
+        ],
+        "scores": run.scores.select_related("metric"),
+        "has_curves": run.curves_file.is_file(),
+        "files": [(name, path.stat().st_size) for name, path in run.files().items()],
+        "comments": run.comments.select_related("created_by"),
+    }
+    if job and run.result:
+        try:
+            context["result_template"] = get_template(f"runs/kinds/{run.kind}.html")
+        except TemplateDoesNotExist:
+            context["description"] = job.describe(run.result)
+    return render(request, "runs/run.html", context)
+
+
+@require_safe
+def progress(request: HttpRequest, pk: int) -> HttpResponse:
+    run = _fresh(request, pk)
+    if not run.is_active:
+        return HttpResponseClientRefresh()
+    context: dict[str, object] = {"run": run}
+    if run.state == State.QUEUED:
+        context["ahead"] = Run.objects.filter(state=State.QUEUED, queue=run.queue, pk__lt=run.pk).count()
+        # Workers take a moment to report after the server starts.
+        starting = timezone.now() - run.created_at < LEASE
+        context["no_worker"] = not starting and not Worker.objects.alive().filter(queue=run.queue).exists()
+    return render(request, "runs/progress.html", context)
+
+
+@require_safe
+def live(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_allowed(request, Run, pk)
+    return render(request, "runs/live.html", {"run": run, "has_curves": run.curves_file.is_file()})
+
+
+@require_safe
+def curves(request: HttpRequest, pk: int) -> HttpResponse:
+    return figure_response(run_curves(get_allowed(request, Run, pk).curves()))
+
+
+@require_safe
+def chart(request: HttpRequest, pk: int, name: str) -> HttpResponse:
+    run = get_allowed(request, Run, pk)
+    if run.state != State.SUCCEEDED:
+        raise Http404
+    try:
+        return figure_response(all_builders()["chart", run.kind, name](Outcome(run.folder), **request.GET.dict()))
+    except (LookupError, FileNotFoundError):
+        raise Http404 from None
+    except InputError as error:
+        return JsonResponse({"message": str(error)})
+    except pydantic.ValidationError:
+        return JsonResponse({"message": "This figure takes no such arguments."}, status=HTTPStatus.BAD_REQUEST)
+
+
+@require_safe
+def file(request: HttpRequest, pk: int, name: str) -> HttpResponseBase:
+    return tracking.download(get_allowed(request, Run, pk), name)
+
+
+@require_safe
+def log(request: HttpRequest, pk: int) -> HttpResponseBase:
+    return tracking.download_log(get_allowed(request, Run, pk))
+
+
+@require_POST
+def cancel(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_allowed(request, Run, pk)
+    lifecycle.cancel(Run.objects.filter(pk=run.pk))
+    return HttpResponseClientRefresh() if request.headers.get("HX-Request") else redirect(run)
+
+
+def _save(request: HttpRequest, serializer: RunSerializer | CommentSerializer, **extra: object) -> None:
+    if serializer.is_valid():
+        serializer.save(**extra)
+    else:
+        messages.error(request, f"Not saved: the {' and the '.join(serializer.errors)} must fit the stated limits.")
+
+
+@require_POST
+def edit(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_allowed(request, Run, pk)
+    changes = {"name": request.POST.get("name", ""), "tags": split_list(request.POST.get("tags", "")[:10_000])}
+    _save(request, RunSerializer(run, changes, partial=True))
+    return redirect(run)
+
+
+@require_POST
+def comment(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_allowed(request, Run, pk)
+    written = {"run": run.pk, "text": request.POST.get("text", "")}
+    _save(request, CommentSerializer(data=written, context={"request": request}), created_by=request.user)
+    return redirect(f"{run.get_absolute_url()}#comments")
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def delete(request: HttpRequest, pk: int) -> HttpResponse:
+    run = get_allowed(request, Run, pk, Role.EDITOR)
+    if request.method != "POST":
+        return render(request, "runs/delete.html", {"doomed": run, "loss": "Its results, log and comments go with it."})
+    try:
+        run.discard()
+    except InputError as error:
+        messages.error(request, f"Not deleted: {error}.")
+        return redirect(run)
+    return redirect("runs", run.project_id)
