@@ -18,6 +18,8 @@ class Quantity(StrEnum):
     ROCOF = "rocof"
     ROTOR_ANGLE = "rotor_angle"
     SPEED = "speed"
+    # A point-on-wave signal: shown, while its derived magnitude and angle are analysed.
+    WAVEFORM = "waveform"
     # Flags, counters and identifiers: shown, never analysed.
     STATUS = "status"
     OTHER = "other"
