@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from engine.localization.lcgs.layout import Layout
 from engine.localization.lcgs.settings import Encoding
+from engine.localization.lcgs.tones import rms
 from engine.localization.lcgs.views import Seen, Views
 
 POINTS_PER_STEP = {"patches": 20, "samples": 1}
@@ -88,7 +89,7 @@ class Frames(nn.Module):
 
 def swing(values: Tensor) -> Tensor:
     """Rows by channels: how far each swings."""
-    return values.abs() if values.is_complex() else values.square().mean(dim=2).sqrt()
+    return values.abs() if values.is_complex() else rms(values)
 
 
 def band_position(frequency_hz: Tensor, layout: Layout) -> Tensor:

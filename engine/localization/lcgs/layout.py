@@ -1,13 +1,11 @@
 """What a localizer is built for: a grid's graph, its candidate buses, and the channels that may be measured."""
 
-from typing import Literal
-
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy import sparse
 from scipy.sparse import csgraph
 
-Domain = Literal["wideband", "electromechanical"]
+from engine.localization.lcgs.settings import Domain
 
 
 class Layout(BaseModel):

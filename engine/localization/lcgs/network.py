@@ -83,17 +83,20 @@ class LcgsNet(nn.Module):
         self.head = nn.Sequential(
             *(GatedBlock(head_width) for _ in range(architecture.head_blocks)),
             nn.LayerNorm(head_width),
-            nn.Linear(head_width, len(layout.candidates)),
         )
+        self.decide = nn.Linear(head_width, len(layout.candidates))
 
     def forward(self, seen: Seen) -> Output:
         encoded = self.encoder(self.frames(seen).flatten(0, 1))
         fused, attention = self._fuse_channels(encoded, seen)
         buses, branches = self.graph(functional.silu(torch.baddbmm(self.bus_bias, fused, self.bus_weight)))
-        summary = self.gather(buses.transpose(0, 1).flatten(1))
-        terms = math.pi * torch.arange(_FREQUENCY_TERMS, device=summary.device)
+        return Output(self.decide(self.summarize(buses, seen)), attention, branches)
+
+    def summarize(self, buses: Tensor, seen: Seen) -> Tensor:
+        """One vector for each row. How buses relate changes with the frequency, which therefore tunes it."""
+        terms = math.pi * torch.arange(_FREQUENCY_TERMS, device=buses.device)
         tuning = self.tuning((band_position(seen.frequency_hz, self.layout)[:, None] * terms).cos())
-        return Output(self.head(summary * (1 + 0.3 * tuning)), attention, branches)
+        return self.head(self.gather(buses.transpose(0, 1).flatten(1)) * (1 + 0.3 * tuning))
 
     def _fuse_channels(self, encoded: Tensor, seen: Seen) -> tuple[Tensor, Tensor]:
         """A softmax over the observed channels of each quantity at each bus; the quantities stay side by side."""

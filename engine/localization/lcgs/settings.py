@@ -1,10 +1,11 @@
 """What a localizer's training and study are asked for."""
 
-from typing import Literal
+from typing import ClassVar, Literal, get_args
 
 from engine.settings import Datasets, GridFiles, RecordingFiles, Settings, setting
 from engine.simulation.wideband_settings import WidebandSettings
 
+Domain = Literal["wideband", "electromechanical"]
 Ablation = Literal["no-local-contrast", "no-global-smooth", "no-channel-attention", "no-adaptive-fusion"]
 Baseline = Literal["tcn-lstm", "transformer", "gcn", "gat"]
 Variant = Literal["lcgs", Ablation, Baseline]
@@ -32,16 +33,63 @@ class Architecture(Settings):
         advanced=True,
     )
     channel_width: int = setting(16, "The size of the encoder's state.", advanced=True, ge=4, le=256)
-    bus_width: int = setting(32, "Features for each bus.", advanced=True, ge=4, le=256)
+    bus_width: int = setting(24, "Features for each bus.", advanced=True, ge=4, le=256)
     head_width: int = setting(192, "Features in the classifier.", advanced=True, ge=8, le=1024)
     head_blocks: int = setting(2, "Hidden layers in the classifier.", advanced=True, ge=0, le=8)
 
 
-class LocalizerSettings(Architecture, WidebandSettings):
-    data: Literal["wideband", "electromechanical"] = setting("wideband", "What to simulate where no dataset is given.")
-    datasets: Datasets = setting((), "Wideband sample sets, or recordings labelled with their source bus.")
-    observability: float = setting(0.5, "The share of buses seen in each sample.", advanced=True, ge=0.02, le=1)
-    channel_share: float = setting(0.5, "The share of channels seen in each sample.", advanced=True, ge=0.1, le=1)
-    epochs: int = setting(60, "Passes over the training samples.", ge=1, le=5000)
+_QUICK = {"samples": 2000, "epochs": 8, "bus_width": 16, "head_width": 96, "batch_size": 64}
+_ELECTROMECHANICAL = {
+    "data": "electromechanical",
+    "samples": 100_000,
+    "epochs": 3,
+    "observability": 0.9,
+    "channel_share": 0.9,
+}
+
+
+class LocalizerSettings(WidebandSettings, Architecture):
+    presets: ClassVar = {
+        "wideband": {},
+        "wideband-quick": _QUICK,
+        "electromechanical": _ELECTROMECHANICAL,
+        "electromechanical-quick": _ELECTROMECHANICAL | _QUICK | {"samples": 8000, "epochs": 3},
+        "paper": {
+            "encoding": "samples",
+            "channel_width": 128,
+            "bus_width": 128,
+            "learning_rate": 1e-3,
+            "batch_size": 64,
+        },
+    }
+
+    preset: Literal["wideband", "wideband-quick", "electromechanical", "electromechanical-quick", "paper"] = setting(
+        "wideband",
+        "Wideband is the paper's task. Electromechanical makes a model for PMU recordings of your grid. "
+        "Paper feeds the LSTM point by point, and wants a GPU.",
+    )
+    grid: GridFiles = setting(("ieee14",), "The grid to train for. A wideband sample set brings its own.", min_length=1)
+    datasets: Datasets = setting(
+        (), "Wideband sample sets, or recordings labelled with their source bus. Without any, data is simulated."
+    )
+    meters: RecordingFiles = setting(
+        (), "For electromechanical data: any recording of the grid, to say where its PMUs are. Its values are not used."
+    )
+    data: Domain = setting("wideband", "What to simulate where no dataset is given.", advanced=True)
+    candidates: tuple[str, ...] = setting(
+        (),
+        "The buses where a simulated source may be. Empty means every generator's and, in electromechanical data, "
+        "every load's.",
+        advanced=True,
+        max_length=1000,
+    )
+    observability: float = setting(0.5, "The share of metered buses seen in a sample.", advanced=True, ge=0.02, le=1)
+    channel_share: float = setting(0.5, "The share of channels seen in a sample.", advanced=True, ge=0.1, le=1)
+    epochs: int = setting(50, "Passes over the training samples.", ge=1, le=5000)
     batch_size: int = setting(128, "Rows in a step.", advanced=True, ge=8, le=4096)
     learning_rate: float = setting(6e-3, "The peak of the one-cycle schedule.", advanced=True, gt=0, le=0.1)
+
+
+class LocalizerStudySettings(LocalizerSettings):
+    experiments: tuple[Experiment, ...] = setting(get_args(Experiment), "Which experiments to run.", min_length=1)
+    repeats: int = setting(1, "Trainings of each case, from different starting weights.", ge=1, le=10)

@@ -19,9 +19,11 @@ MOST_TONES = 3
 _FFT_POINTS = 256
 # A tone's power against the strongest tone's, which keeps out the window's side lobes, and against the noise floor.
 _WEAKEST_TONE = 3e-3
-_CLEAR_OF_FLOOR = 8.0
+_CLEAR_OF_FLOOR = 3.0
 # A spectrum whose floor is this far below its peak holds no bad points worth mending.
 _CLEAN_FLOOR = 1e-5
+# Above this floor, noise harms the amplitudes more than a flatter window's leakage does.
+_NOISY_FLOOR = 2e-4
 _MENDING_ROUNDS = 3
 _REFITS = 4
 _OUTLIER_DEVIATIONS = 4.0
@@ -40,12 +42,13 @@ class _Spectrum:
 
 def find_tones(x: Tensor, band: Band) -> Views:
     """A row for each clear tone of each sample, and always one for its strongest."""
-    level = _rms(x)
-    spectrum = _spectrum(x, level, band)
+    spectrum = _spectrum(x, band, _hann(x))
+    values, noise = spectrum.values, spectrum.noise
     if (rough := spectrum.floor > _CLEAN_FLOOR * spectrum.pooled.amax(dim=1)).any():
         x = x.index_put((rough,), mend(x[rough], band))
-        level = _rms(x)
-        spectrum = _spectrum(x, level, band)
+        spectrum, flat = _spectrum(x, band, _hann(x)), _spectrum(x, band, _flat_window(x))
+        noisy = (spectrum.floor > _NOISY_FLOOR * spectrum.pooled.amax(dim=1))[:, None]
+        values, noise = flat.values.where(noisy[..., None], spectrum.values), flat.noise.where(noisy, spectrum.noise)
 
     # The margin admits a tone so near the fundamental that removing the fundamental has pushed its peak aside.
     margin_hz = 1.5 * band.rate_hz / POINTS
@@ -53,8 +56,8 @@ def find_tones(x: Tensor, band: Band) -> Views:
     clear = (power > _WEAKEST_TONE * power[:, :1]) & (power > _CLEAR_OF_FLOOR * spectrum.floor[:, None])
     clear[:, 0] = True
     sample, tone = clear.nonzero().T
-    values = spectrum.values[sample, :, bins[sample, tone]]
-    return Views(values, spectrum.noise.sqrt()[sample], level[sample], frequency_hz[sample, tone], sample)
+    amplitude = values[sample, :, bins[sample, tone]]
+    return Views(amplitude, noise.sqrt()[sample], rms(x)[sample], frequency_hz[sample, tone], sample)
 
 
 def without_fundamental(x: Tensor, band: Band) -> Tensor:
@@ -62,7 +65,7 @@ def without_fundamental(x: Tensor, band: Band) -> Tensor:
     angle = 2 * math.pi * FUNDAMENTAL_HZ / band.rate_hz * torch.arange(POINTS, device=x.device)
     steady = torch.stack([torch.ones_like(angle), angle.cos(), angle.sin()])
     # Fitted under the window, so that distant tones do not leak into the fit.
-    weighted = steady * _window(x)
+    weighted = steady * _hann(x)
     return x - (x @ torch.linalg.solve(weighted @ steady.T, weighted).T) @ steady
 
 
@@ -74,7 +77,7 @@ def mend(x: Tensor, band: Band) -> Tensor:
     mended = _refit(x, x, steady)
     for _ in range(_MENDING_ROUNDS):
         # Two more than the tones, for their mirrors. Polynomials stand in for each one's decay.
-        frequency_hz = _peaks(_spectrum(mended, _rms(mended), band), band, MOST_TONES + 2, band.rate_hz / 2)[2]
+        frequency_hz = _peaks(_spectrum(mended, band, _hann(x)), band, MOST_TONES + 2, band.rate_hz / 2)[2]
         waves = torch.cat(_quadrature(frequency_hz[..., None] * angle_per_hz), dim=1)
         mended = _refit(x, mended, torch.cat([steady, waves, waves * time, waves * (time**2 - 1 / 3)], dim=1))
     return mended
@@ -91,11 +94,10 @@ def _refit(x: Tensor, mended: Tensor, basis: Tensor) -> Tensor:
     return mended
 
 
-def _spectrum(x: Tensor, level: Tensor, band: Band) -> _Spectrum:
-    window = _window(x)
+def _spectrum(x: Tensor, band: Band, window: Tensor) -> _Spectrum:
     values = torch.fft.rfft(without_fundamental(x, band).mul_(window * 2 / window.sum()), _FFT_POINTS)
     power = values.real.square().addcmul_(values.imag, values.imag)
-    pooled = ((level.square() + _TINY).reciprocal()[:, None] @ power)[:, 0]
+    pooled = ((rms(x).square() + _TINY).reciprocal()[:, None] @ power)[:, 0]
     floor = pooled.median(dim=1).values
     quiet = (pooled <= floor[:, None]).float()
     return _Spectrum(values, pooled, (power @ functional.normalize(quiet, p=1)[..., None])[..., 0], floor)
@@ -112,13 +114,18 @@ def _peaks(spectrum: _Spectrum, band: Band, count: int, highest_hz: float) -> tu
     return power, place + 1, (place + 1 + offset) * bin_hz
 
 
-def _window(x: Tensor) -> Tensor:
+def _hann(x: Tensor) -> Tensor:
     return torch.hann_window(POINTS + 2, periodic=False, device=x.device)[1:-1]
+
+
+def _flat_window(x: Tensor) -> Tensor:
+    """It leans toward the start, where a decaying tone is strongest."""
+    return _hann(x) ** 0.15 * torch.linspace(0, -1, POINTS, device=x.device).exp()
 
 
 def _quadrature(angle: Tensor) -> tuple[Tensor, Tensor]:
     return angle.cos(), angle.sin()
 
 
-def _rms(x: Tensor) -> Tensor:
+def rms(x: Tensor) -> Tensor:
     return torch.linalg.vector_norm(x, dim=2) / math.sqrt(POINTS)

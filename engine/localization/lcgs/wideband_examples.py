@@ -9,7 +9,7 @@ from engine.errors import InputError
 from engine.localization.lcgs.examples import Examples
 from engine.localization.lcgs.layout import Layout
 from engine.localization.lcgs.settings import Encoding
-from engine.localization.lcgs.tones import find_tones, without_fundamental
+from engine.localization.lcgs.tones import find_tones, rms, without_fundamental
 from engine.localization.lcgs.views import Views
 from engine.samples import SampleSet
 from engine.simulation.wideband import PHASE_TURNS
@@ -62,7 +62,7 @@ def view_waveforms(x: torch.Tensor, channel: torch.Tensor, layout: Layout, band:
         turns = torch.tensor(PHASE_TURNS.conj(), dtype=torch.complex64, device=x.device)
         views = replace(views, values=views.values * turns[channel[views.sample] % 3])
     else:
-        level, rows = x.square().mean(dim=2).sqrt(), torch.arange(len(x), device=x.device)
+        level, rows = rms(x), torch.arange(len(x), device=x.device)
         views = Views(without_fundamental(x, band), torch.zeros_like(level), level, torch.zeros_like(level[:, 0]), rows)
 
     def spread(packed: torch.Tensor) -> torch.Tensor:

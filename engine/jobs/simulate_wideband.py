@@ -1,0 +1,56 @@
+"""Simulate wideband oscillations, labelled with their source."""
+
+import numpy as np
+
+from engine.context import Context
+from engine.jobs import Job, Result
+from engine.simulation.wideband_settings import BANDS, POINTS, WidebandSettings
+
+_PREVIEWS = 12
+
+
+def run(settings: WidebandSettings, context: Context) -> Result:
+    from engine.grids import load_grid
+    from engine.simulation.wideband import simulate_wideband
+
+    grid, band = load_grid(settings.grid), BANDS[settings.band]
+    samples = simulate_wideband(settings, grid, context)
+    samples.save(context.folder)
+    source_bus, frequency_hz = samples.columns["source_bus"], samples.columns["frequency_hz"]
+    # The sample set may be moved or deleted, so the result page keeps a few samples of its own.
+    np.savez(
+        context.folder / "preview.npz",
+        x=samples.x[:_PREVIEWS],
+        source_bus=source_bus[:_PREVIEWS],
+        frequency_hz=frequency_hz,
+        buses=np.array(grid.buses),
+    )
+    return {
+        "grid": grid.name,
+        "samples": len(samples),
+        "buses": len(grid.buses),
+        "points": POINTS,
+        "rate_hz": band.rate_hz,
+        "band_hz": [band.lowest_hz, band.highest_hz],
+        "sources": [{"bus": bus, "samples": count} for bus in grid.buses if (count := int(np.sum(source_bus == bus)))],
+    }
+
+
+def describe(result: Result) -> str:
+    return (
+        f"{result['samples']:,} simulated samples on {result['grid']}, from {result['band_hz'][0]:g} to "
+        f"{result['band_hz'][1]:g} Hz: {result['points']} points at {result['rate_hz']:g} Hz of three voltages and three "
+        f"currents at each of {result['buses']} buses.\n"
+        f"Sources at buses {', '.join(source['bus'] for source in result['sources'])}."
+    )
+
+
+JOB = Job(
+    name="simulate-wideband",
+    title="Simulate wideband oscillations",
+    summary="Make three-phase samples of oscillations that start at one of a grid's converters.",
+    settings=WidebandSettings,
+    run=run,
+    describe=describe,
+    needs_out=True,
+)

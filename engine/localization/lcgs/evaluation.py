@@ -1,0 +1,39 @@
+"""How well a localizer does, and on what."""
+
+import numpy as np
+import torch
+
+from engine.learning.metrics import classification_metrics
+from engine.localization.lcgs.frames import swing
+from engine.localization.lcgs.layout import Layout
+from engine.localization.lcgs.training import Trial
+
+OBSERVABILITIES = (0.3, 0.5, 0.7, 0.9)
+Scores = dict[str, float]
+
+
+def scores(layout: Layout, truth: np.ndarray, predicted: np.ndarray) -> Scores:
+    """The graph-distance error is the mean number of branches between the named bus and the true one."""
+    figures = classification_metrics(truth, predicted)
+    hops = layout.hops_from_candidates()[:, layout.candidates]
+    return {
+        "accuracy": figures["accuracy"],
+        "macro_f1": figures["f1"],
+        "graph_distance_error": float(hops[truth, predicted].mean()),
+    }
+
+
+def largest_swing_scores(layout: Layout, trial: Trial) -> Scores:
+    """Name the candidate nearest to the bus that swings most, in whichever quantity makes that rule do best."""
+    seen = trial.observed & trial.per_sample(trial.views.error).isfinite()
+    size = (trial.per_sample(swing(trial.views.values)) * seen).cpu()
+    nearest = layout.hops_from_candidates().argmin(axis=0)[layout.channel_bus]
+    quantity = torch.tensor(layout.channel_quantity)
+    # The other quantities decide only where none of the chosen one is seen.
+    guesses = (nearest[(size * torch.where(quantity == chosen, 1, 1e-6)).argmax(dim=1)] for chosen in quantity.unique())
+    return max((scores(layout, trial.source, guess) for guess in guesses), key=lambda figures: figures["accuracy"])
+
+
+def candidate_counts(layout: Layout) -> list[int]:
+    """The paper's 5, 7 and 10 of ten, as shares of however many there are."""
+    return sorted({max(2, round(share * len(layout.candidates))) for share in (0.5, 0.7, 1.0)})
