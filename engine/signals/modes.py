@@ -79,10 +79,12 @@ def estimate_modes_batch(windows: np.ndarray, rate_hz: float, modes: int = 1, la
     )
 
 
-def detrend(values: np.ndarray, degree: int = 1) -> np.ndarray:
-    """`values` less the polynomial that best fits each row."""
-    basis = np.linalg.qr(np.vander(np.linspace(-1, 1, values.shape[-1]), degree + 1))[0].astype(values.real.dtype)
-    return values - (values @ basis) @ basis.T
+def detrend(values: np.ndarray) -> np.ndarray:
+    """`values` less the straight line that best fits each row."""
+    samples = values.shape[-1]
+    basis = np.stack([np.ones(samples), np.arange(samples) - (samples - 1) / 2])
+    basis /= np.sqrt((basis**2).sum(axis=1, keepdims=True))
+    return values - (values @ basis.T) @ basis
 
 
 def _subspace(signals: np.ndarray, lags: int) -> tuple[np.ndarray, np.ndarray]:

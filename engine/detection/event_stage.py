@@ -1,0 +1,111 @@
+"""The detector's second stage: small networks on an event's physics, pooled with HKD-SVM's votes on its channels."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from engine.detection.event_features import Features, event_features
+from engine.learning.arrays import with_prefix, without_prefix
+from engine.signals.events import Event
+from engine.signals.resampling import resample
+
+_PREFIX = "event."
+_VOTING_CHANNELS = 6
+# The share of a window that comes before the event's start.
+_LEAD = 0.2
+# Inputs are held within this many standard deviations of the training events'.
+_FURTHEST = 5
+
+
+class WindowStage(Protocol):
+    @property
+    def window_s(self) -> float: ...
+
+    @property
+    def rate_hz(self) -> float: ...
+
+    def classify(self, windows: np.ndarray, rate_hz: float) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Evidence:
+    features: Features
+    # HKD-SVM's probability of forced for each window; none where the event does not fit its windows.
+    votes: np.ndarray
+
+    @property
+    def vote(self) -> float:
+        """The windows' mean log odds, bounded so that one sure window cannot decide."""
+        bounded = self.votes.clip(0.02, 0.98)
+        return float(np.log(bounded / (1 - bounded)).mean()) if len(bounded) else 0.0
+
+
+def gather_evidence(event: Event, window_stage: WindowStage) -> Evidence:
+    return Evidence(event_features(event), window_votes(event, window_stage))
+
+
+def window_votes(event: Event, stage: WindowStage) -> np.ndarray:
+    """The clearest channels' votes on the event's start, and on its middle if it is long."""
+    slopes, recording = event.slopes, event.slopes.recording
+    in_range = 3 / stage.window_s <= event.frequency_hz <= 0.4 * stage.rate_hz
+    if not in_range or slopes.end_s - slopes.start_s < 0.95 * stage.window_s:
+        return np.empty(0)
+    starts_s = [event.start_s - _LEAD * stage.window_s]
+    if event.end_s - event.start_s > 2 * stage.window_s:
+        starts_s.append((event.start_s + event.end_s - stage.window_s) / 2)
+    rows = slopes.rows[np.argsort(-event.clarity)[:_VOTING_CHANNELS]]
+    samples = round(stage.window_s * stage.rate_hz)
+    windows = []
+    for start_s in starts_s:
+        start_s = max(min(start_s, slopes.end_s - stage.window_s), slopes.start_s)
+        values = recording.values[rows, recording.span(start_s, min(start_s + stage.window_s, slopes.end_s))]
+        values = resample(values, recording.rate_hz, stage.rate_hz)[:, :samples]
+        windows.append(np.pad(values, ((0, 0), (0, samples - values.shape[1])), mode="edge"))
+    return stage.classify(np.vstack(windows), stage.rate_hz)
+
+
+@dataclass(frozen=True)
+class EventStage:
+    # The features that it reads, as lines of ASCII, and their mean and spread in training.
+    names: np.ndarray
+    centre: np.ndarray
+    spread: np.ndarray
+    # Two hidden layers and an output for each member of the ensemble. The last row of each is its bias.
+    first: np.ndarray
+    second: np.ndarray
+    output: np.ndarray
+    # A logistic regression on `inputs`.
+    pooling: np.ndarray
+
+    def standardize(self, features: list[Features]) -> np.ndarray:
+        names = self.names.tobytes().decode().split()
+        values = np.array([[row[name] for name in names] for row in features])
+        return ((values - self.centre) / self.spread).clip(-_FURTHEST, _FURTHEST)
+
+    def member_log_odds(self, standard: np.ndarray) -> np.ndarray:
+        """Members by events."""
+        hidden = standard
+        for layer in (self.first, self.second):
+            hidden = np.maximum(hidden @ layer[:, :-1] + layer[:, -1:], 0)
+        return (hidden @ self.output[:, :-1] + self.output[:, -1:])[..., 0]
+
+    def inputs(self, evidence: list[Evidence]) -> np.ndarray:
+        """For each event: the ensemble's log odds, the windows' vote, a constant, and the features themselves."""
+        standard = self.standardize([item.features for item in evidence])
+        # Averaging probabilities keeps the ensemble unsure where its members disagree.
+        members = self.member_log_odds(standard)
+        forced, natural = (np.logaddexp.reduce(-np.logaddexp(0, sign * members)) for sign in (-1, 1))
+        return np.column_stack([forced - natural, [item.vote for item in evidence], np.ones(len(standard)), standard])
+
+    def p_forced(self, evidence: list[Evidence]) -> np.ndarray:
+        return 0.5 + 0.5 * np.tanh(self.inputs(evidence) @ self.pooling / 2)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return with_prefix(_PREFIX, asdict(self))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self | None:
+        own = without_prefix(_PREFIX, arrays)
+        return cls(**own) if own else None

@@ -1,0 +1,111 @@
+"""Fitting the event stage to labelled events, and scoring it on others."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from engine.detection.event_features import Features
+from engine.detection.event_stage import EventStage, Evidence, WindowStage, gather_evidence
+from engine.detection.verdicts import Verdict, judge
+from engine.errors import InputError
+from engine.recording import Channel, Recording
+from engine.signals.events import Event, find_events
+
+# With fewer events than this, networks trained from nothing are worse than the starter's.
+EVENTS_TO_START_AFRESH = 200
+
+_MEMBERS = 8
+_LAYERS = (64, 32)
+# How far a few events may move the pooling weights: those of the ensemble, the vote, the constant and each feature.
+_PRIOR_SPREAD = (0.2, 0.4, 0.4, 0.1)
+
+
+@dataclass(frozen=True)
+class LabelledEvent:
+    # Prepared.
+    recording: Recording
+    forced: bool
+    start_s: float | None = None
+    end_s: float | None = None
+    frequency_hz: float | None = None
+
+    def find(self) -> Event | None:
+        """The strongest event in the labelled span, preferring one at the labelled frequency."""
+        try:
+            events = find_events(self.recording)
+        except InputError:
+            return None
+        start_s = -np.inf if self.start_s is None else self.start_s
+        end_s = np.inf if self.end_s is None else self.end_s
+        events = [event for event in events if event.start_s < end_s and event.end_s > start_s]
+        named = [event for event in events if abs(event.frequency_hz / (self.frequency_hz or np.inf) - 1) < 0.15]
+        return next(iter(named or events), None)
+
+
+def recording_of(values: np.ndarray, rate_hz: float) -> Recording:
+    """Finite channels by samples as a prepared recording."""
+    channels = tuple(Channel(f"channel {row + 1}") for row in range(len(values)))
+    return Recording(np.arange(values.shape[1]) / rate_hz, values, rate_hz, channels)
+
+
+def fit_event_stage(
+    examples: Iterable[LabelledEvent], window_stage: WindowStage, seed: int, base: EventStage | None = None
+) -> EventStage:
+    """With a `base`, its networks stay and the pooling moves as far as the examples justify."""
+    found = [(event, example.forced) for example in examples if (event := example.find())]
+    evidence = [gather_evidence(event, window_stage) for event, _ in found]
+    forced = np.array([label for _, label in found])
+    if base:
+        return fit_pooling(base, evidence, forced) if found else base
+    if len(found) < EVENTS_TO_START_AFRESH or len(set(forced)) < 2:
+        raise InputError(f"a new event stage needs {EVENTS_TO_START_AFRESH} events of both kinds; found {len(found)}")
+    order = np.random.default_rng(seed).permutation(len(found))
+    kept_back, train = order[: len(order) // 5], order[len(order) // 5 :]
+    stage = fit_networks([evidence[row].features for row in train], forced[train], seed)
+    return fit_pooling(stage, [evidence[row] for row in kept_back], forced[kept_back])
+
+
+def fit_networks(features: list[Features], forced: np.ndarray, seed: int) -> EventStage:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.neural_network import MLPClassifier
+
+    values = np.array([list(row.values()) for row in features])
+    names = np.frombuffer("\n".join(features[0]).encode(), np.uint8)
+    pooling = np.r_[1.0, np.zeros(2 + values.shape[1])]
+    stage = EventStage(names, values.mean(axis=0), values.std(axis=0) + 1e-3, *np.empty((3, 0)), pooling)
+    standard = stage.standardize(features).astype(np.float32)
+    members = []
+    for member in range(_MEMBERS):
+        network = MLPClassifier(_LAYERS, alpha=0.1, batch_size=128, max_iter=30, random_state=seed + member)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            network.fit(standard, forced)
+        members.append([np.vstack(layer) for layer in zip(network.coefs_, network.intercepts_, strict=True)])
+    first, second, output = (np.stack(layers) for layers in zip(*members, strict=True))
+    return replace(stage, first=first, second=second, output=output)
+
+
+def fit_pooling(stage: EventStage, evidence: list[Evidence], forced: np.ndarray) -> EventStage:
+    """The most probable pooling weights, with the classes weighted alike and the stage's own weights as the prior."""
+    inputs = stage.inputs(evidence)
+    spread = np.r_[_PRIOR_SPREAD[:3], np.full(inputs.shape[1] - 3, _PRIOR_SPREAD[3])]
+    weights = np.minimum(len(forced) / (2 * np.where(forced, forced.sum(), (~forced).sum())), 4)
+
+    def loss(moves: np.ndarray) -> tuple[float, np.ndarray]:
+        log_odds = inputs @ (stage.pooling + moves * spread)
+        misfit = weights @ (np.logaddexp(0, log_odds) - forced * log_odds)
+        return misfit + moves @ moves / 2, (weights * (expit(log_odds) - forced)) @ inputs * spread + moves
+
+    moves = minimize(loss, np.zeros(len(spread)), jac=True, method="L-BFGS-B").x
+    return replace(stage, pooling=stage.pooling + moves * spread)
+
+
+def score_events(
+    stage: EventStage, window_stage: WindowStage, examples: Iterable[LabelledEvent]
+) -> list[Verdict | None]:
+    """The verdict on each example, or None where no event is found in it."""
+    events = (example.find() for example in examples)
+    return [judge(event, stage, window_stage) if event else None for event in events]

@@ -1,0 +1,79 @@
+"""Forced, natural or inconclusive, and why."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.detection.event_stage import EventStage, Evidence, WindowStage, gather_evidence
+from engine.detection.verdict_reasons import Reason, reasons_for
+from engine.signals.events import Event
+
+# Slower meters, such as SCADA's, fold the electromechanical band onto other frequencies.
+SLOWEST_RATE_HZ = 2.0
+# A verdict needs at least this probability.
+SURE_ENOUGH = 0.65
+# No simulation can vouch for more than this on a real grid.
+MOST_SURE = 0.99
+
+_LEAST_MEASURED = 0.6
+# With fewer cycles, a steady swing that shows no build-up and no harmonics could as well be an undamped mode.
+_FEWEST_STEADY_CYCLES = 14
+
+
+@dataclass(frozen=True)
+class Verdict:
+    verdict: Literal["forced", "natural", "inconclusive"]
+    p_forced: float
+    reasons: tuple[Reason, ...] = ()
+    # Why it is inconclusive.
+    caveat: str | None = None
+
+
+def too_slow(rate_hz: float) -> str | None:
+    if rate_hz >= SLOWEST_RATE_HZ:
+        return None
+    return (
+        f"One sample every {1 / rate_hz:.3g} s is too slow for a verdict: a faster oscillation would appear here at a "
+        f"false frequency. A verdict needs at least {SLOWEST_RATE_HZ:g} samples a second."
+    )
+
+
+def judge(event: Event, stage: EventStage, window_stage: WindowStage) -> Verdict:
+    if caveat := too_slow(event.slopes.rate_hz) or _too_patchy(event):
+        return Verdict("inconclusive", 0.5, caveat=caveat)
+    evidence = gather_evidence(event, window_stage)
+    p_forced = float(stage.p_forced([evidence])[0].clip(1 - MOST_SURE, MOST_SURE))
+    leaning: Literal["forced", "natural"] = "forced" if p_forced > 0.5 else "natural"
+    reasons = tuple(sorted(reasons_for(event, evidence), key=lambda reason: reason.favours != leaning))
+    if leaning == "forced" and _could_be_undamped(event, evidence):
+        caveat = (
+            f"Only {event.cycles:.0f} steady cycles, with no build-up and no harmonics, cannot tell forcing from an "
+            "undamped mode. A longer record could."
+        )
+        return Verdict("inconclusive", min(p_forced, SURE_ENOUGH - 0.01), reasons, caveat)
+    if max(p_forced, 1 - p_forced) < SURE_ENOUGH:
+        return Verdict("inconclusive", p_forced, reasons, _why_undecided(event))
+    return Verdict(leaning, p_forced, reasons)
+
+
+def _too_patchy(event: Event) -> str | None:
+    measured = event.track.band.measured[event.track.span].mean()
+    if measured >= _LEAST_MEASURED:
+        return None
+    return f"{1 - measured:.0%} of the event is missing from the record, which is too much for a verdict."
+
+
+def _could_be_undamped(event: Event, evidence: Evidence) -> bool:
+    features = evidence.features
+    builds_up = features["start_0.7"] < features["start_6"] - 0.2
+    seen_whole = features["cycles_after"] > 1 or features["cycles_before"] > 1
+    return event.cycles < _FEWEST_STEADY_CYCLES and not (builds_up or seen_whole or event.harmonics)
+
+
+def _why_undecided(event: Event) -> str:
+    if event.cycles < 20:
+        return f"With only {event.cycles:.0f} cycles, the record fits forcing and a natural mode about equally well."
+    if event.clarity.max() < 100:
+        return "The oscillation is too close to the noise for its shape to decide."
+    if event.start_s <= event.slopes.start_s:
+        return "The record begins after the onset, which is what tells forcing from a limit cycle or a weak mode."
+    return "The evidence points both ways: the record fits forcing and a natural mode about equally well."

@@ -1,0 +1,138 @@
+"""Find a recording's oscillations, and say for each whether it is forced or natural and where it comes from."""
+
+from functools import partial
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from engine.context import Context
+from engine.formats import ReadOptions
+from engine.formats.limits import MAX_CHANNELS
+from engine.jobs import Job, Result, result_json
+from engine.settings import DetectorFolder, GridFiles, LocalizerFolder, RecordingFiles, setting
+from engine.tables import write_table
+
+CURVES = "curves.json"
+_COLUMNS = (
+    "start_s",
+    "end_s",
+    "frequency_hz",
+    "damping_percent",
+    "amplitude",
+    "unit",
+    "channel",
+    "verdict",
+    "p_forced",
+)
+
+
+class DiagnoseSettings(ReadOptions):
+    files: RecordingFiles = setting(..., "The files of one recording.", flag="files", min_length=1)
+    start_s: float | None = setting(None, "Start of the span to look at.", unit="s", flag="--start")
+    end_s: float | None = setting(None, "End of the span to look at.", unit="s", flag="--end")
+    low_hz: float = setting(0.01, "Lowest frequency to look for.", unit="Hz", flag="--low", ge=1e-5, le=1e6)
+    high_hz: float | None = setting(
+        None,
+        "Highest frequency to look for; half the sample rate unless given.",
+        unit="Hz",
+        flag="--high",
+        gt=0,
+        le=1e7,
+    )
+    channels: tuple[str, ...] = setting((), "The channels to look at; all unless given.", max_length=MAX_CHANNELS)
+    grid: GridFiles = setting((), "A grid model for locating sources: a built-in name, or RAW and DYR files.")
+    detector: DetectorFolder = setting(None, "A trained detector; the starter unless given.", flag="--model")
+    localizer: LocalizerFolder = setting(None, "An LCGS-Net model that was trained on the grid.")
+    matches: tuple[Annotated[str, Field(pattern="^.+=")], ...] = setting(
+        (),
+        "The grid's bus or branch for a meter's, each as METER=NAME; METER= leaves a meter out.",
+        advanced=True,
+        max_length=MAX_CHANNELS,
+    )
+
+    @model_validator(mode="after")
+    def _ranges_run_upward(self) -> Self:
+        if self.start_s is not None and self.end_s is not None and self.start_s >= self.end_s:
+            raise ValueError("the span must end after it starts")
+        if self.high_hz is not None and self.low_hz >= self.high_hz:
+            raise ValueError("the band's highest frequency must be above its lowest")
+        return self
+
+
+def run(settings: DiagnoseSettings, context: Context) -> Result:
+    from engine.detection.detector import load_detector
+    from engine.diagnosis import Scope, diagnose
+    from engine.formats.options import blaming
+    from engine.grids import load_grid
+    from engine.localization.sources import locate
+    from engine.signals.preparation import open_prepared
+
+    context.progress(0, "Reading the recording")
+    recording = open_prepared(settings.files, settings)
+    detector = load_detector(settings.detector)
+    grid = load_grid(settings.grid) if settings.grid else None
+    localizer = None
+    if settings.localizer:
+        from engine.localization.lcgs.localizer import load_localizer
+
+        localizer = load_localizer(settings.localizer)
+    matches = {meter: name for meter, _, name in (match.rpartition("=") for match in settings.matches)}
+    find_sources = partial(locate, grid=grid, localizer=localizer, matches=matches)
+    scope = Scope(settings.start_s, settings.end_s, settings.low_hz, settings.high_hz, settings.channels)
+    with blaming(settings.files[0].name):
+        found = diagnose(recording, scope, detector, find_sources, context.stage(0.2, 1))
+
+    (context.folder / CURVES).write_bytes(result_json(found.curves))
+    if found.events:
+        write_table(context.folder / "events.csv", [{name: row[name] for name in _COLUMNS} for row in found.events])
+    return {
+        "events": found.events,
+        "summary": found.summary,
+        "warnings": [*found.warnings, *(grid.warnings if grid else ())],
+        "span": found.span,
+        "detector": {
+            "name": settings.detector.name if settings.detector else "starter",
+            "version": detector.version,
+            "limits": detector.limits,
+        },
+    }
+
+
+def describe(result: Result) -> str:
+    lines = [result["summary"]]
+    if result["events"]:
+        lines += ["", "   Start s     End s        Hz  Damping %  Verdict       P(forced)  Amplitude"]
+    for event in result["events"]:
+        lines.append(
+            f"{event['start_s']:10.2f}{event['end_s']:10.2f}{event['frequency_hz']:10.4g}{event['damping_percent']:z11.2f}"
+            f"  {event['verdict']:14}{event['p_forced']:9.2f}  {event['amplitude']:.3g} {event['unit']} on {event['channel']}"
+        )
+    for event in result["events"]:
+        lines += ["", f"At {event['frequency_hz']:.4g} Hz from {event['start_s']:.4g} s:"]
+        lines += [f"  {event['caveat']}"] if event["caveat"] else []
+        lines += [f"  For {reason['favours']}: {reason['text']}" for reason in event["reasons"]]
+        lines += [
+            f"  Mode: {mode['frequency_hz']:.4g} Hz, {mode['damping_percent']:z.2f}% damping, "
+            f"{mode['energy_percent']:.0f}% of the energy"
+            for mode in event["modes"][:4]
+        ]
+        lines += [
+            f"  Source: bus {source['bus']}"
+            + (f", {source['kind']}" if source["kind"] else "")
+            + (f", beyond {source['beyond']}" if source["beyond"] else "")
+            + f", score {source['score']:.2f}"
+            for source in event["sources"][:3]
+        ]
+        lines += [f"  {note}" for note in event["localization"]["notes"]]
+    return "\n".join([*lines, "", *(f"Warning: {warning}" for warning in result["warnings"])]).rstrip()
+
+
+JOB = Job(
+    "diagnose",
+    "Diagnose a recording",
+    "Find a recording's oscillations, whether each is forced or natural, and where it comes from.",
+    DiagnoseSettings,
+    run,
+    describe,
+    queue="quick",
+)

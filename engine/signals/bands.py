@@ -1,0 +1,94 @@
+"""A recording split into octaves, each boiled down to a few combinations of its channels.
+
+Every octave is sampled at the same few points per cycle, so all that follows costs little and works at any rate.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from engine.signals.slopes import Slopes
+
+COMPONENTS = 6
+# In multiples of the octave's lower edge: the sample rate, and the range that passes unchanged.
+_RATE = 4
+_FLAT = (0.3, 3.2)
+_FEWEST_CYCLES = 1.2
+# An amplitude this far below a channel's range is single-precision rounding.
+_ROUNDING = 1e-7
+
+
+@dataclass(frozen=True)
+class Band:
+    low_hz: float
+    rate_hz: float
+    time_s: np.ndarray
+    # Analytic signals, components by samples, the strongest first.
+    components: np.ndarray
+    # Channels by components: how much of each component is in each channel's slopes.
+    loadings: np.ndarray
+    # Each channel's typical level in this octave, in the units of its slopes.
+    ambient: np.ndarray
+    # False where most channels were filled in.
+    measured: np.ndarray
+    flat_hz: tuple[float, float]
+
+    @property
+    def high_hz(self) -> float:
+        return min(2 * self.low_hz, self.flat_hz[1])
+
+    def clearest(self, count: int) -> np.ndarray:
+        """The channels that stand furthest above their own noise in this octave."""
+        power = abs(self.loadings) ** 2 @ np.mean(abs(self.components) ** 2, axis=1)
+        return np.argsort(-power / self.ambient**2)[:count]
+
+
+def split_bands(slopes: Slopes, low_hz: float, high_hz: float) -> list[Band]:
+    samples = slopes.values.shape[1]
+    # The padding keeps the end of the record from ringing into its start.
+    padded = fft.next_fast_len(int(1.25 * samples), real=True)
+    spectra = fft.rfft(slopes.values, padded)
+    slowest_hz = max(low_hz, 2 * _FEWEST_CYCLES * slopes.rate_hz / samples)
+    fastest_hz = min(high_hz, 0.49 * slopes.rate_hz)
+    octaves = np.arange(np.floor(np.log2(slowest_hz)), np.log2(fastest_hz))
+    return [_band(slopes, spectra, padded, 2.0**octave) for octave in octaves]
+
+
+def _band(slopes: Slopes, spectra: np.ndarray, padded: int, low_hz: float) -> Band:
+    step_hz = slopes.rate_hz / padded
+    length = fft.next_fast_len(int(np.ceil(_RATE * low_hz / step_hz)))
+    spectra = spectra[:, :length]
+    relative = np.arange(spectra.shape[1]) * step_hz / low_hz
+    core = spectra[:, np.searchsorted(relative, 0.75) : np.searchsorted(relative, 2.5)]
+    ambient = np.maximum(np.median(abs(core[:, :: 1 + core.shape[1] // 512]), axis=1), _ROUNDING)
+    directions = _leading_directions(core / ambient[:, None])
+
+    fade = np.sin(np.pi / 2 * np.interp(relative, [0, *_FLAT, _RATE], [0, 1, 1, 0])) ** 2
+    mixed = ((directions.conj().T / ambient) @ spectra) * fade
+    rate_hz = length * step_hz
+    samples = slopes.values.shape[1]
+    kept = int(np.ceil(length * samples / padded))
+    components = fft.ifft(mixed, length)[:, :kept] * (2 * length / padded)
+
+    edges = np.clip(np.round((np.arange(kept + 1) - 0.5) * padded / length), 0, samples).astype(int)
+    total = np.r_[0, np.cumsum(1 - slopes.measured)]
+    measured = np.diff(total[edges]) <= 0.5 * np.diff(edges)
+    time_s = slopes.start_s + 0.5 / slopes.rate_hz + np.arange(kept) / rate_hz
+    flat_hz = (_FLAT[0] * low_hz, min(_FLAT[1] * low_hz, 0.5 * slopes.rate_hz))
+    return Band(low_hz, rate_hz, time_s, components, directions * ambient[:, None], ambient, measured, flat_hz)
+
+
+def _leading_directions(spectra: np.ndarray) -> np.ndarray:
+    """The leading left singular vectors, by subspace iteration from a start that ignores the channels' order."""
+    if min(spectra.shape) > 2 * COMPONENTS:
+        # Chirps of unrelated rates stand in for random vectors.
+        start = np.cos(np.outer(np.arange(spectra.shape[1]) ** 2, np.sqrt(np.arange(2 * COMPONENTS) + 0.3)))
+        basis = np.linalg.qr(spectra @ start.astype(np.float32))[0]
+        basis = np.linalg.qr(spectra @ (basis.conj().T @ spectra).conj().T)[0]
+    else:
+        basis = np.linalg.qr(spectra)[0] if len(spectra) > spectra.shape[1] else np.eye(len(spectra), dtype="F")
+    reduced = (basis.conj().T @ spectra).astype(complex)
+    energies, vectors = np.linalg.eigh(reduced @ reduced.conj().T)
+    count = np.count_nonzero(energies[-COMPONENTS:] >= 1e-6 * energies[-1])
+    return basis @ vectors[:, : -count - 1 : -1].astype(np.complex64)

@@ -1,0 +1,171 @@
+"""The oscillation events in a recording, and the measurements of each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from engine.recording import Quantity, Recording
+from engine.signals.bands import Band, split_bands
+from engine.signals.grouping import leading_tracks, noise_energy
+from engine.signals.lines import find_lines
+from engine.signals.mode_fits import ModeFit, after_steps, fit_modes
+from engine.signals.modes import damping_percent, detrend
+from engine.signals.ringdowns import find_ringdowns
+from engine.signals.slopes import Slopes, take_slopes
+from engine.signals.tracks import Track, trace_all
+
+LOWEST_HZ = 0.01
+MOST_EVENTS = 25
+HIGHEST_HARMONIC = 7
+
+_CLEAREST_CHANNELS = 10
+_LARGEST_CHANNELS = 6
+_SAMPLES_PER_CYCLE = 16
+# The least rise in power that marks the moment of a sudden start.
+_SUDDEN = 8
+
+
+@dataclass(frozen=True)
+class Event:
+    slopes: Slopes
+    track: Track
+    start_s: float
+    end_s: float
+    frequency_hz: float
+    damping_percent: float
+    # Each channel's complex amplitude at the peak, and its energy as a multiple of the ambient noise's.
+    phasors: np.ndarray
+    clarity: np.ndarray
+    # The channels that it was measured on. The first is the one to quote.
+    rows: np.ndarray
+    # The rise in power at the start, where that is sudden; else 1.
+    onset_ratio: float
+    fit: ModeFit | None
+    # Which of the fit's modes is this oscillation.
+    mode: int | None
+    # Each order that stands out of the noise, with its amplitude over the fundamental's on each of `rows`.
+    harmonics: dict[int, np.ndarray]
+
+    @property
+    def cycles(self) -> float:
+        return (self.end_s - self.start_s) * self.frequency_hz
+
+    @property
+    def clear_rows(self) -> np.ndarray:
+        return _clear_rows(self.clarity)
+
+
+def find_events(recording: Recording, low_hz: float = LOWEST_HZ, high_hz: float = np.inf) -> list[Event]:
+    """The events in a prepared recording, the strongest first."""
+    slopes = take_slopes(recording)
+    return events_in(slopes, split_bands(slopes, low_hz, high_hz), low_hz, high_hz)
+
+
+def events_in(slopes: Slopes, bands: list[Band], low_hz: float, high_hz: float) -> list[Event]:
+    def wanted(frequency_hz: float) -> bool:
+        return 0.98 * low_hz <= frequency_hz <= min(1.02 * high_hz, slopes.rate_hz / 2)
+
+    tracks = []
+    for band in bands:
+        seeds = [seed for seed in [*find_lines(band), *find_ringdowns(slopes, band)] if wanted(seed.frequency_hz)]
+        tracks += [track for track in trace_all(slopes, band, seeds) if wanted(track.frequency_hz)]
+    return [_measure(slopes, track) for track in leading_tracks(slopes, tracks)[:MOST_EVENTS]]
+
+
+def _measure(slopes: Slopes, track: Track) -> Event:
+    clarity = track.energy / noise_energy(slopes, track)
+    rows = _telling_rows(slopes, track, clarity)
+    cycle_s = 1 / track.frequency_hz
+    start_s, onset_ratio = _onset(slopes, track, rows)
+    end_s = slopes.end_s if track.span.stop == len(track.envelope) else track.end_s
+    fit_start_s = after_steps(slopes, start_s, 2 * cycle_s) + 0.2 * cycle_s
+    fit_end_s = end_s + (0.5 * track.duration_s if track.dies_away else -track.smoothing_s * (end_s < slopes.end_s))
+    fit = fit_modes(slopes, rows, fit_start_s, fit_end_s, _SAMPLES_PER_CYCLE / cycle_s, lags=64)
+
+    frequency_hz, phasors = track.frequency_hz, track.phasors
+    damping = float(damping_percent(frequency_hz, -np.median(track.rates.real)))
+    mode = None if fit is None else _own_mode(fit, track)
+    if fit is not None and mode is not None:
+        frequency_hz, damping = float(fit.modes.frequency_hz[mode]), float(fit.modes.damping_percent[mode])
+        if track.dies_away:
+            # The track's smoothing rounds off a ringdown's first peak.
+            phasors = phasors * np.clip(abs(fit.modes.phasor[0, mode]) / (abs(phasors[rows[0]]) + 1e-300), 1, 3)
+    harmonics = _harmonics(slopes, track, rows)
+    return Event(
+        slopes, track, start_s, end_s, frequency_hz, damping, phasors, clarity, rows, onset_ratio, fit, mode, harmonics
+    )
+
+
+def _clear_rows(clarity: np.ndarray) -> np.ndarray:
+    """The channels on which the event stands out of the noise, the clearest first."""
+    return np.argsort(-clarity)[: np.count_nonzero(clarity >= min(10, 0.1 * clarity.max()))]
+
+
+def _telling_rows(slopes: Slopes, track: Track, clarity: np.ndarray) -> np.ndarray:
+    """The largest swings in active power, or else in the clearest channel's quantity; then the clearest channels."""
+    kinds = [(channel.quantity, channel.unit) for channel in slopes.channels]
+    clear = _clear_rows(clarity)
+    kind = next((kinds[row] for row in clear if kinds[row][0] == Quantity.ACTIVE_POWER), kinds[clear[0]])
+    largest = sorted((row for row in clear if kinds[row] == kind), key=lambda row: -abs(track.phasors[row]))
+    return np.array(list(dict.fromkeys([*largest[:_LARGEST_CHANNELS], *clear[:_CLEAREST_CHANNELS]])))
+
+
+def _onset(slopes: Slopes, track: Track, rows: np.ndarray) -> tuple[float, float]:
+    """The start and the rise in power there. A sudden start is placed by the AIC picker of seismology."""
+    start_s = slopes.start_s if track.span.start == 0 else track.start_s
+    reach_s = 2 * track.smoothing_s + 1 / track.frequency_hz
+    excerpt = slopes.excerpt(rows, start_s - 2 * reach_s, min(start_s + reach_s, track.end_s), 10 * track.frequency_hz)
+    if len(excerpt.time_s) < 10:
+        return start_s, 1.0
+    change = np.diff(excerpt.values)
+    change -= np.median(change[:, :4], axis=1, keepdims=True)
+    power = (change**2 / (np.mean(change**2, axis=1, keepdims=True) + 1e-300)).mean(axis=0) + 1e-5
+    split = np.arange(3, len(power) - 2)
+    before = np.cumsum(power)[split - 1] / split
+    after = (power.sum() - before * split) / (len(power) - split)
+    best = np.argmin(split * np.log(before) + (len(power) - split) * np.log(after))
+    ratio = float(after[best] / before[best])
+    # A short stretch of a steady sinusoid can look quiet too.
+    if ratio < _SUDDEN * max(1, 10 / split[best]) ** 4:
+        return start_s, 1.0
+    return float(excerpt.time_s[split[best]]), ratio
+
+
+def _own_mode(fit: ModeFit, track: Track) -> int | None:
+    """The one mode that accounts for the track, if there is one: a drifting or modulated line takes several."""
+    modes = fit.modes
+    width_hz = 0.25 * track.frequency_hz if track.dies_away else 1 / (2 * np.pi * track.smoothing_s)
+    near = np.flatnonzero(abs(modes.frequency_hz - track.frequency_hz) < width_hz)
+    if not len(near):
+        return None
+    if track.dies_away:
+        return int(near[0])
+    alone = modes.energy_share[near[0]] > 0.9 * modes.energy_share[near].sum()
+    agrees = abs(modes.frequency_hz[near[0]] - track.frequency_hz) * track.duration_s < 0.3
+    growth = np.median(track.rates.real) + modes.decay_per_s[near[0]]
+    return int(near[0]) if alone and agrees and abs(growth) * track.duration_s < 0.5 else None
+
+
+def _harmonics(slopes: Slopes, track: Track, rows: np.ndarray) -> dict[int, np.ndarray]:
+    """What keeps in step with multiples of the fundamental's phase, around its peak."""
+    half_s = 40 / track.frequency_hz
+    middle_s = np.clip(track.peak_s, track.start_s + half_s, max(track.end_s - half_s, track.start_s + half_s))
+    start_s, end_s = middle_s - half_s, min(middle_s + half_s, track.end_s)
+    excerpt = slopes.excerpt(rows, start_s, end_s, _SAMPLES_PER_CYCLE * track.frequency_hz)
+    cycles = (end_s - start_s) * track.frequency_hz
+    if cycles < 4:
+        return {}
+    orders = np.arange(1, min(HIGHEST_HARMONIC, max(int(0.49 * excerpt.rate_hz / track.frequency_hz), 1)) + 1)
+    phase = np.interp(excerpt.time_s, track.band.time_s, track.phase)
+    taper = np.hanning(len(phase))
+    turned = (detrend(excerpt.values) * taper)[:, None] * np.exp(-1j * np.outer(orders, phase))
+    spectra = abs(fft.fft(turned.astype(np.complex64)))
+    beside = np.arange(2, int(np.clip(cycles / 2, 4, 10)))
+    heights, noise = spectra[..., 0], np.median(spectra[..., np.r_[beside, -beside]], axis=2)
+    averaging = np.sinc(orders * track.frequency_hz / excerpt.rate_hz) / np.sinc(
+        orders * track.frequency_hz / slopes.rate_hz
+    )
+    ratios = heights / averaging / (heights[:, :1] / averaging[0] + 1e-300)
+    clear = (heights > 4.5 * noise) & (ratios > 0.005)
+    return {int(order): ratios[:, order - 1] for order in orders[1:] if clear[:, order - 1].mean() >= 0.25}

@@ -1,0 +1,151 @@
+"""Spectral lines: places in time and frequency where more is happening than ambient noise explains.
+
+Each test compares a cell of a short-time spectrum with a rank statistic of its neighbours, so it needs no model of
+the noise. Steps and glitches raise all frequencies alike and pass none of them.
+"""
+
+from dataclasses import dataclass
+from itertools import repeat
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+
+from engine.signals.bands import Band
+
+# A mode that is damped this well is part of the ambient noise.
+HEALTHY_DAMPING = 0.05
+# The chance of a false line, for one test at one window length in one octave.
+FALSE_ALARMS = 1e-3
+
+_SHORTEST_WINDOW = 16
+_HOPS_PER_WINDOW = 4
+_POINTS_PER_BIN = 2
+# A Hann window spreads a line over this many bins to each side.
+_GUARD_BINS = 2.5
+_NEIGHBOUR_PLACES = np.linspace(0, 1, 12)
+_NARROW = 12
+# Lines with less than this share of the power of another in the same window and octave are its leakage.
+_LEAKAGE = 1e-3
+_MOST_PER_WINDOW_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class Seed:
+    """A place from which to trace an oscillation."""
+
+    time_s: float
+    frequency_hz: float
+    window_s: float
+    amplitude: float
+    # The combination of the band's components that shows it best.
+    weights: np.ndarray
+    # The variance per sample of white noise as strong as the neighbouring frequencies, in that combination.
+    noise: float
+
+
+def find_lines(band: Band) -> list[Seed]:
+    samples = len(band.time_s)
+    lengths = [_SHORTEST_WINDOW << doubling for doubling in range(32) if _SHORTEST_WINDOW << doubling < 0.8 * samples]
+    return [seed for length in [*lengths, samples] for seed in _lines_at(band, length)]
+
+
+def rank_threshold(neighbours: np.ndarray | float, share: float, false_alarm: float) -> np.ndarray:
+    """The ratio to the `share` quantile of independent neighbours that noise exceeds with this probability.
+
+    This is the ordered-statistic CFAR threshold for exponential noise, with its product taken at the mean rank.
+    """
+    rank = np.maximum(share * np.asarray(neighbours), 1)
+    return np.maximum(neighbours - (rank - 1) / 2, 1) * (false_alarm ** (-1 / rank) - 1)
+
+
+def _lines_at(band: Band, length: int) -> list[Seed]:
+    samples = len(band.time_s)
+    count = 1 + int(np.ceil((samples - length) * _HOPS_PER_WINDOW / length))
+    starts = np.linspace(0, samples - length, count).astype(int)
+    starts = starts[sliding_window_view(band.measured, length)[starts].mean(axis=1) > 0.7]
+    size = fft.next_fast_len(_POINTS_PER_BIN * length)
+    step_hz = band.rate_hz / size
+    core = np.arange(int(band.low_hz / step_hz), int(np.ceil(band.high_hz / step_hz)) + 1)
+    core = core[core * length / size >= _GUARD_BINS]
+    if not len(starts) or not len(core):
+        return []
+    taper = np.hanning(length + 2)[1:-1]
+    frames = sliding_window_view(band.components, length, axis=1)[:, starts] * (taper / taper.sum())
+    spectra = fft.fft(frames, size)
+    power = spectra.real**2 + spectra.imag**2
+    flat = (band.flat_hz[0] / step_hz, band.flat_hz[1] / step_hz)
+    # Shifts in time and frequency make about two tries of each cell.
+    false_alarm = FALSE_ALARMS / (2 * len(core) / _POINTS_PER_BIN * len(starts) / 2)
+    windows = (len(starts) - 1) / 2 + 1
+
+    cells = power[..., core]
+    peaks = (cells > power[..., core - 1]) & (cells >= power[..., core + 1])
+    # A cheap bound spares most peaks the comparison with their neighbours.
+    wide = power[..., max(core[0] - 8, 0) : min(core[-1] + 8, int(flat[1])) + 1]
+    peaks &= cells > _NARROW * np.partition(wide, wide.shape[2] // 4)[..., wide.shape[2] // 4, None]
+    part, frame, place = np.nonzero(peaks)
+    if not len(part):
+        return []
+    point, height = core[place], cells[part, frame, place]
+    near, usable, allowance = _neighbours(point, size / length, flat, reach=0.08)
+    level = _median(power[part[:, None], frame[:, None], near], usable)
+    independent = np.minimum(usable.sum(axis=1), np.ptp(near, axis=1) / _POINTS_PER_BIN) * 0.75
+    found = height > level * allowance * rank_threshold(independent, 0.5, false_alarm)
+    if len(starts) > 4:
+        over_time = np.sort(cells, axis=1)
+        burst = rank_threshold(windows, 0.25, false_alarm) * over_time[part, len(starts) // 4, place]
+        found |= (height > burst) & (height > _NARROW * level)
+        highest = np.flatnonzero(~found & (height >= over_time[part, -1, place]))
+        usual = np.sort(power, axis=1)[:, len(starts) // 2]
+        found[highest] = _persists(usual, part[highest], point[highest], size / length, flat, windows)
+
+    # Of the components that show one line, the strongest speaks for it.
+    chosen = np.flatnonzero(found & (height > _LEAKAGE * cells.max(axis=(0, 2))[frame]))
+    chosen = chosen[np.argsort(-height[chosen])]
+    chosen = chosen[np.sort(np.unique(frame[chosen] * size + point[chosen], return_index=True)[1])]
+    chosen = chosen[:_MOST_PER_WINDOW_LENGTH]
+    if not len(chosen):
+        return []
+    part, frame, point, usable = part[chosen], frame[chosen], point[chosen], usable[chosen]
+    around, phasors = spectra[:, frame[:, None], near[chosen]], spectra[:, frame, point]
+    amplitudes = np.linalg.norm(phasors, axis=0)
+    weights = phasors / (_median(abs(around) ** 2, usable) + 1e-3 * height[chosen])
+    weights *= amplitudes / (phasors.conj() * weights).real.sum(axis=0)
+    noise = _median(abs((weights.conj()[..., None] * around).sum(axis=0)) ** 2, usable) * length
+    before, top, after = (np.log(power[part, frame, point + shift] + 1e-300) for shift in (-1, 0, 1))
+    frequencies_hz = (point + vertex(before, top, after)) * step_hz
+    times_s = band.time_s[starts[frame] + length // 2]
+    return list(map(Seed, times_s, frequencies_hz, repeat(length / band.rate_hz), amplitudes, weights.T, noise))
+
+
+def vertex(before: np.ndarray, top: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Where a parabola through three neighbouring points peaks, from the middle one."""
+    return np.clip((after - before) / (2 * (2 * top - before - after) + 1e-12), -0.5, 0.5)
+
+
+def _persists(
+    usual: np.ndarray, part: np.ndarray, point: np.ndarray, per_bin: float, flat: tuple[float, float], windows: float
+) -> np.ndarray:
+    """Whether the usual spectrum has a sharper peak here than a healthy mode makes."""
+    near, usable, allowance = _neighbours(point, per_bin, flat, reach=0.15)
+    level = _median(usual[part[:, None], near], usable)
+    return usual[part, point] > level * allowance * (2 + 30 / np.sqrt(windows) ** 1.5)
+
+
+def _neighbours(
+    point: np.ndarray, per_bin: float, flat: tuple[float, float], reach: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The points to compare each point with, which of them are in range, and how far a healthy mode would top them."""
+    guard = _GUARD_BINS * per_bin
+    furthest = np.maximum(8 * per_bin, reach * point)
+    offsets = np.round(guard + np.outer(furthest - guard, _NEIGHBOUR_PLACES)).astype(int)
+    near = point[:, None] + np.hstack([-offsets, offsets])
+    usable = (near >= flat[0]) & (near <= flat[1])
+    allowance = 1 + ((guard + furthest) / 2 / (HEALTHY_DAMPING * point + 0.5 * per_bin)) ** 2
+    return np.where(usable, near, point[:, None]), usable, allowance
+
+
+def _median(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    ordered = np.sort(np.where(usable, values, np.inf))
+    return ordered[..., np.arange(len(usable)), usable.sum(axis=1) // 2]
