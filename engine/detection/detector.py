@@ -1,0 +1,160 @@
+"""A trained detector: HKD-SVM on windows, and the event stage that pools them."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from engine.detection.conditioning import check_shape, pieces, repair
+from engine.detection.event_stage import EventStage
+from engine.detection.extraction import Extractor, Network
+from engine.detection.features import FEATURES
+from engine.detection.settings import Architecture
+from engine.detection.svm import Projection, Svm
+from engine.errors import InputError
+from engine.learning.arrays import with_prefix, without_prefix
+from engine.learning.state import load_module, module_arrays
+from engine.learning.weights import BUNDLED, WEIGHTS, ModelCard, load_model, save_model
+
+STARTER = BUNDLED / "detector"
+# A window's verdict is inconclusive when its probability is this close to one half.
+UNDECIDED_MARGIN = 0.05
+# Bounds the memory that one call takes.
+VALUES_AT_ONCE = 2_500_000
+
+
+@dataclass(frozen=True)
+class Detector:
+    extractor: Extractor
+    projection: Projection
+    svm: Svm
+    # From the SVM's decision value to the log odds of forced.
+    slope: float
+    event_stage: EventStage | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    limits: list[str] = field(default_factory=list)
+    # Digests of the events that it learned from, so that it is never measured on them.
+    trained_on: frozenset[int] = frozenset()
+
+    @property
+    def samples(self) -> int:
+        return self.extractor.samples
+
+    @property
+    def rate_hz(self) -> float:
+        return self.extractor.rate_hz
+
+    @property
+    def window_s(self) -> float:
+        return self.samples / self.rate_hz
+
+    @property
+    def card(self) -> ModelCard:
+        architecture = {
+            **self.extractor.architecture.model_dump(mode="json", include=set(Architecture.model_fields)),
+            "samples": self.samples,
+            "rate_hz": self.rate_hz,
+            "knowledge": list(self.extractor.knowledge),
+        }
+        return ModelCard(kind="detector", architecture=architecture, metrics=self.metrics, limits=self.limits)
+
+    @cached_property
+    def version(self) -> str:
+        """A short hash of the weights."""
+        weights = b"".join(array.tobytes() for _, array in sorted(self._arrays().items()))
+        return hashlib.sha256(weights).hexdigest()[:12]
+
+    def knows(self, events: Iterable[str]) -> set[str]:
+        """Those of the events that it learned from."""
+        return {event for event in set(events) if event_digests([event]) <= self.trained_on}
+
+    def classify(self, windows: np.ndarray, rate_hz: float) -> np.ndarray:
+        """The probability that each row is forced. A row that cannot be judged gets one half."""
+        return self.classify_or_explain(windows, rate_hz)[0]
+
+    def classify_or_explain(self, windows: np.ndarray, rate_hz: float) -> tuple[np.ndarray, dict[int, str]]:
+        """The probabilities, and by row number why a row could not be judged."""
+        windows = np.asarray(windows)
+        check_shape(windows, rate_hz, self.samples, self.rate_hz)
+        p_forced, problems = np.empty(len(windows)), {}
+        rows = max(1, int(VALUES_AT_ONCE / max(windows.shape[1] * max(1, self.rate_hz / rate_hz), self.samples)))
+        for start in range(0, len(windows), rows):
+            repaired, unusable = repair(windows[start : start + rows])
+            cut = pieces(repaired, rate_hz, self.samples, self.rate_hz)
+            decisions = self.decide(self.extractor(cut.reshape(-1, self.samples))).reshape(len(cut), -1)
+            p_forced[start : start + rows] = expit(self.slope * decisions.mean(axis=1, dtype=float))
+            unusable |= dict.fromkeys(
+                np.flatnonzero(np.isnan(decisions).any(axis=1)).tolist(), "its values are too large"
+            )
+            problems |= {start + row: reason for row, reason in unusable.items()}
+        p_forced[list(problems)] = 0.5
+        return p_forced, problems
+
+    def decide(self, features: np.ndarray) -> np.ndarray:
+        return self.svm(self.projection(features))
+
+    def report(self, windows: np.ndarray, rate_hz: float) -> dict[str, Any]:
+        """The answer of the `classify` command and REST call."""
+        p_forced, problems = self.classify_or_explain(windows, rate_hz)
+        return {
+            "p_forced": p_forced.round(6).tolist(),
+            "verdict": verdicts(p_forced).tolist(),
+            "problems": [{"row": row, "message": reason} for row, reason in problems.items()],
+            "model_version": self.version,
+        }
+
+    def save(self, folder: Path) -> None:
+        save_model(folder, self.card, self._arrays())
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        network = self.extractor.network
+        return {
+            **(module_arrays(network, "network.") if network else {}),
+            **with_prefix("projection.", asdict(self.projection)),
+            **with_prefix("svm.", asdict(self.svm)),
+            "slope": np.array(self.slope),
+            "trained_on": np.array(sorted(self.trained_on), np.uint64),
+            **(self.event_stage.to_arrays() if self.event_stage else {}),
+        }
+
+
+def event_digests(events: Iterable[str]) -> frozenset[int]:
+    return frozenset(int.from_bytes(hashlib.sha256(event.encode()).digest()[:8]) for event in set(events))
+
+
+def verdicts(p_forced: np.ndarray) -> np.ndarray:
+    return np.where(
+        abs(p_forced - 0.5) < UNDECIDED_MARGIN, "inconclusive", np.where(p_forced > 0.5, "forced", "natural")
+    )
+
+
+def load_detector(folder: Path | None = None) -> Detector:
+    """The detector in `folder`, or the starter. It is read once, and may be used from many threads."""
+    folder = folder or STARTER
+    weights = folder / WEIGHTS
+    return _read(folder.resolve(), weights.stat().st_mtime_ns if weights.is_file() else 0)
+
+
+@lru_cache(maxsize=8)
+def _read(folder: Path, _changed_ns: int) -> Detector:
+    card, arrays = load_model(folder, "detector")
+    try:
+        described = dict(card.architecture)
+        samples, rate_hz, knowledge = (described.pop(name) for name in ("samples", "rate_hz", "knowledge"))
+        architecture = Architecture(**described)
+        names = tuple(FEATURES[name].name for name in knowledge)
+        projection = Projection(**without_prefix("projection.", arrays))
+        svm = Svm(**without_prefix("svm.", arrays))
+        network = None if architecture.encoder == "none" else Network(architecture).eval()
+        if network:
+            load_module(network, arrays, "network.")
+        extractor = Extractor(architecture, int(samples), float(rate_hz), names, network)
+        stage, known = EventStage.from_arrays(arrays), frozenset(arrays["trained_on"].tolist())
+        return Detector(extractor, projection, svm, arrays["slope"].item(), stage, card.metrics, card.limits, known)
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"{folder.name}: its card and its weights do not make a detector") from None

@@ -1,0 +1,140 @@
+"""Labelled windows from datasets, refused before any training where they cannot serve."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from engine.datasets import Dataset
+from engine.detection.conditioning import repair
+from engine.detection.settings import MAX_WINDOW_SAMPLES, MIN_WINDOW_SAMPLES
+from engine.errors import InputError
+from engine.learning.splits import split_by_event
+from engine.samples import FORCED, NATURAL, UNLABELLED
+
+# In the order of their labels.
+CLASSES = ("natural", "forced")
+USUAL_WINDOW_S, USUAL_RATE_HZ = 40.0, 30.0
+MAX_WINDOWS = 200_000
+# One to test on, and two for the folds of the search.
+MIN_EVENTS = 3
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Windows, or their features, with each row's class and event."""
+
+    x: np.ndarray
+    y: np.ndarray
+    event: np.ndarray
+    # Synthetic events, and those that a generator learned from. Results on them would flatter.
+    untestable: frozenset[str] = field(default_factory=frozenset)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(self.x[rows], self.y[rows], self.event[rows], self.untestable)
+
+    def at_most(self, count: int, seed: int) -> Self:
+        return self if len(self) <= count else self[spread_over_events(self.event, count, seed)]
+
+    def without(self, events: Iterable[str]) -> Self:
+        return self[~np.isin(self.event, list(events))]
+
+    def events_by_class(self, testable_only: bool = False) -> list[int]:
+        left_out = self.untestable if testable_only else frozenset()
+        return [len(set(self.event[self.y == label].tolist()) - left_out) for label in (NATURAL, FORCED)]
+
+    def split(self, test_share: float, seed: int) -> tuple[Self, Self]:
+        split = split_by_event(self.y, self.event, test_share, seed, seen_by_generator=self.untestable)
+        return self[split.train], self[split.test]
+
+    def identity(self) -> str:
+        """The same for the same events and classes."""
+        events = sorted(set(zip(self.event.tolist(), self.y.tolist(), strict=True)))
+        return hashlib.sha256(repr(events).encode()).hexdigest()[:16]
+
+
+def spread_over_events(event: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """The numbers of at most `count` rows, drawn from each event in turn so that none is left out."""
+    shuffled = np.random.default_rng(seed).permutation(len(event))
+    by_event = np.argsort(event[shuffled], kind="stable")
+    names = event[shuffled][by_event]
+    turn = np.empty(len(event), int)
+    turn[by_event] = np.arange(len(event)) - np.searchsorted(names, names)
+    return np.sort(shuffled[np.argsort(turn, kind="stable")[:count]])
+
+
+def window_shape(dataset: Dataset, window_s: float | None) -> tuple[int, float]:
+    """The samples and the rate of a new model's window: those of the data's own windows, where it has any."""
+    windowed = [found for found in dataset.sample_sets if found.layout == "windows"]
+    whole = [found for found in dataset.sample_sets if found.layout == "events"]
+    rates = [found.rate_hz for found in windowed]
+    rates = rates or [found.rate_hz for found in whole] + [found.recording.rate_hz for found in dataset.recordings]
+    if not rates:
+        raise InputError("the data has no windows, events or recordings")
+    rate_hz = min(rates)
+    lengths_s = sorted({found.x.shape[1] / found.rate_hz for found in windowed})
+    if window_s is None and not windowed:
+        window_s = min([USUAL_WINDOW_S, *(found.x.shape[2] / found.rate_hz for found in whole)])
+        rate_hz = min(rate_hz, USUAL_RATE_HZ * USUAL_WINDOW_S / window_s)
+    elif window_s is None:
+        window_s = lengths_s[0]
+        if lengths_s[-1] - window_s > 1 / rate_hz:
+            raise InputError(
+                f"the data has windows of {window_s:g} s and of {lengths_s[-1]:g} s, and a model has one length; "
+                f"set the window length (--window-s) to at most {window_s:g} s to have the longer ones cut"
+            )
+    samples = round(window_s * rate_hz)
+    if not MIN_WINDOW_SAMPLES <= samples <= MAX_WINDOW_SAMPLES:
+        raise InputError(
+            f"a window of {window_s:.4g} s at {rate_hz:g} Hz has {samples:,} samples, and needs from "
+            f"{MIN_WINDOW_SAMPLES} to {MAX_WINDOW_SAMPLES:,}; give other windows, or set the length (--window-s)"
+        )
+    return samples, rate_hz
+
+
+def labelled_windows(dataset: Dataset, samples: int, rate_hz: float) -> tuple[Examples, list[str]]:
+    """The usable windows that are labelled forced or natural, and notes on what was left out."""
+    window_s = samples / rate_hz
+    for found in dataset.sample_sets:
+        if found.layout != "buses" and np.ceil(found.x.shape[-1] * rate_hz / found.rate_hz) < samples:
+            raise InputError(
+                f"windows of {found.x.shape[-1]:,} samples at {found.rate_hz:g} Hz are too short: "
+                f"this model needs {window_s:g} s, which is {round(window_s * found.rate_hz):,} samples"
+            )
+    windows = dataset.windows(samples, rate_hz)
+    if len(windows) > MAX_WINDOWS:
+        raise InputError(f"the data makes {len(windows):,} windows, and the limit is {MAX_WINDOWS:,}")
+    x, unusable = repair(windows.x)
+    labelled = windows.y != UNLABELLED
+    short = sum(bool(found.labels) and found.recording.duration_s < window_s for found in dataset.recordings)
+    left_out = {
+        "unlabelled windows": int(np.sum(~labelled)),
+        "windows that are constant or mostly missing": len(unusable),
+        f"recordings shorter than the window of {window_s:g} s": short,
+    }
+    labelled[list(unusable)] = False
+    if not labelled.any():
+        raise InputError("no usable window is labelled; labels (y) must be 1 for forced and 0 for natural")
+    synthetic = windows.event[windows.columns["origin"] == "synthetic"].tolist()
+    untestable = frozenset([*synthetic, *windows.about["source_events"]])
+    examples = Examples(x, windows.y.astype(np.int64), windows.event, untestable)[labelled]
+    return examples, [f"Left out {what}: {count:,}." for what, count in left_out.items() if count]
+
+
+def require_both_classes(examples: Examples, least_events: int = MIN_EVENTS) -> None:
+    natural, forced = examples.events_by_class()
+    if not natural or not forced:
+        raise InputError(
+            f"the data has one class only ({CLASSES[bool(forced)]}); "
+            f"training needs both forced and natural, with at least {least_events} events of each"
+        )
+    if min(natural, forced) < least_events:
+        raise InputError(
+            f"too few events to split by event: {forced} forced and {natural} natural, "
+            f"and at least {least_events} of each are needed"
+        )

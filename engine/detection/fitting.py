@@ -1,0 +1,154 @@
+"""Trains HKD-SVM on labelled windows: first the features, then the classifier on them."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from engine.context import Context
+from engine.detection.conditioning import SHORTEST_SHARE
+from engine.detection.detector import Detector
+from engine.detection.examples import Examples, spread_over_events
+from engine.detection.extraction import Described, Extractor, Network
+from engine.detection.features import feature_names
+from engine.detection.noise import with_noise
+from engine.detection.settings import Pipeline
+from engine.detection.svm_training import (
+    MAX_SVM_WINDOWS,
+    Search,
+    balanced_weights,
+    calibrate,
+    fit_projection,
+    fit_svm,
+    search_svm,
+)
+from engine.learning.device import choose_device
+from engine.learning.training import History, Schedule, fit, in_batches, seed_torch
+from engine.signals.resampling import resample
+
+# With fewer in a class, no event can be spared for calibration, and the search's folds serve.
+MIN_EVENTS_TO_KEEP_BACK = 20
+# Batches shrink on little data, so that an epoch still moves the network.
+MIN_STEPS_PER_EPOCH = 16
+WATCHED_WINDOWS = 256
+ALTERED_SNR_DB = (-3, 35)
+FINE_TUNING_RATE = 0.1
+
+
+@dataclass(frozen=True)
+class Learned:
+    extractor: Extractor
+    history: History
+    # Features of what the network trained on, and of the events kept back from it.
+    seen: Examples
+    kept_back: Examples | None
+
+
+def learn_features(
+    train: Examples,
+    watched: Examples,
+    rate_hz: float,
+    pipeline: Pipeline,
+    context: Context,
+    start: Extractor | None = None,
+    name: str = "network",
+) -> Learned:
+    """Train the encoder. `watched` only gives the learning curve: nothing is fitted to it or chosen by it."""
+    kept_back = None
+    if pipeline.calibration_share and min(train.events_by_class(testable_only=True)) >= MIN_EVENTS_TO_KEEP_BACK:
+        train, kept_back = train.split(pipeline.calibration_share, context.seed)
+    seed_torch(context.seed)
+    network = None if pipeline.encoder == "none" else Network(pipeline)
+    fresh = Extractor(pipeline, train.x.shape[1], rate_hz, feature_names(pipeline.feature_groups), network)
+    extractor = deepcopy(start) if start else fresh
+
+    context.progress(0, "Computing the knowledge features")
+    random = np.random.default_rng(context.seed)
+    copies = 1 + pipeline.altered_copies
+    parts = [extractor.describe(_altered(train.x, random) if copy else train.x) for copy in range(copies)]
+    described = Described(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+    y, event = np.tile(train.y, copies), np.tile(train.event, copies)
+    history: History = []
+    if extractor.network:
+        watched = watched.at_most(WATCHED_WINDOWS, context.seed)
+        watched = replace(watched, x=extractor.describe(watched.x).views)
+        views = Examples(described.views, y, event)
+        history = _train(extractor.network, views, watched, pipeline, context.stage(0.1, 0.95), bool(start), name)
+    rows = spread_over_events(event, MAX_SVM_WINDOWS if copies == 1 else 6000, context.seed)
+    seen = Examples(extractor.fuse(Described(described.knowledge[rows], described.views[rows])), y[rows], event[rows])
+    return Learned(extractor, history, seen, kept_back and replace(kept_back, x=extractor(kept_back.x)))
+
+
+def fit_classifier(
+    learned: Learned, pipeline: Pipeline, context: Context, start: Detector | None = None
+) -> tuple[Detector, Search | None]:
+    if start:
+        return _refit_classifier(learned, start), None
+    seen = learned.seen
+    projection = fit_projection(seen.x, pipeline.pca_variance)
+    points = projection(seen.x)
+    search = search_svm(points, seen.y, seen.event, pipeline, context.stage(0, 0.7))
+    context.progress(0.7, "Fitting the SVM")
+    svm = fit_svm(points, seen.y, balanced_weights(seen.y), search.penalty, search.gamma)
+    slope = calibrate(search.decisions, seen.y[search.rows], sum(seen.events_by_class()))
+    return _calibrated(Detector(learned.extractor, projection, svm, slope), learned.kept_back), search
+
+
+def _refit_classifier(learned: Learned, start: Detector) -> Detector:
+    """The old support vectors stand for all that the detector learned before, and the new windows join them."""
+    seen, old = learned.seen, start.svm
+    points, y = np.vstack([start.projection(seen.x), old.support]), np.append(seen.y, old.weights > 0)
+    weights = np.append(balanced_weights(seen.y), np.ones(len(old.weights)))
+    svm = fit_svm(points, y, weights, old.penalty.item(), old.gamma.item())
+    return _calibrated(Detector(learned.extractor, start.projection, svm, start.slope), learned.kept_back)
+
+
+def _calibrated(detector: Detector, unseen: Examples | None) -> Detector:
+    """The folds of the search share one network, which has seen them all; events that it has not seen are better."""
+    if unseen is None:
+        return detector
+    return replace(detector, slope=calibrate(detector.decide(unseen.x), unseen.y, sum(unseen.events_by_class())))
+
+
+def _altered(x: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A copy in which some windows are cropped and stretched, as short ones are when classified, and all gain noise."""
+    samples = x.shape[1]
+    altered = np.array(x)
+    for rows in np.array_split(random.permutation(len(x))[: len(x) // 2], 8):
+        length = round(samples * random.uniform(SHORTEST_SHARE, 1))
+        first = random.integers(samples - length + 1) * random.integers(2)
+        if rows.size:
+            altered[rows] = resample(x[rows, first : first + length], length, samples)[:, :samples]
+    coloured = random.random(len(x)) < 0.25
+    for kind, rows in ("white", ~coloured), ("coloured", coloured):
+        altered[rows] = with_noise(altered[rows], kind, random.uniform(*ALTERED_SNR_DB, rows.sum()), random)
+    return altered
+
+
+def _train(
+    network: Network, train: Examples, watched: Examples, pipeline: Pipeline, context: Context, tuning: bool, name: str
+) -> History:
+    device = choose_device(context.device)
+    network.to(device)
+    x, y, watched_x, watched_y = (torch.as_tensor(a, device=device) for a in (train.x, train.y, watched.x, watched.y))
+    class_weights = (len(y) / (2 * y.bincount())).float()
+
+    def batch_loss(rows: torch.Tensor) -> torch.Tensor:
+        # While tuning, the normalization keeps its statistics, which a few events would skew.
+        network.train(not tuning)
+        return functional.cross_entropy(network(x[rows]), y[rows], class_weights)
+
+    def validate() -> dict[str, float]:
+        scores = in_batches(network, watched_x)
+        return {
+            "held_out_loss": functional.cross_entropy(scores, watched_y).item(),
+            "held_out_accuracy": (scores.argmax(dim=1) == watched_y).float().mean().item(),
+        }
+
+    # A fixed softmax layer keeps the tuned features where the old support vectors expect them.
+    network.softmax.requires_grad_(not tuning)
+    batch_size = min(pipeline.batch_size, max(8, len(y) // MIN_STEPS_PER_EPOCH))
+    schedule = Schedule(pipeline.epochs, batch_size, pipeline.learning_rate * (FINE_TUNING_RATE if tuning else 1))
+    return fit(network, batch_loss, len(y), schedule, context, validate, name)

@@ -1,0 +1,88 @@
+"""The layers that the encoders share.
+
+They take batches by channels by 1 by time, with the channels last in memory: on a CPU, two-dimensional convolutions
+in that layout are about three times as fast as one-dimensional ones.
+"""
+
+import numpy as np
+import pywt
+import torch
+from torch import nn
+from torch.nn import functional
+
+from engine.detection.encoders import DEEP_FEATURES
+from engine.detection.settings import Architecture
+
+
+class ChannelsLast(nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x.transpose(1, 2).contiguous().unsqueeze(1).permute(0, 3, 1, 2)
+
+
+class Dwt(nn.Module):
+    """One level of the wavelet transform: the channels' approximations, then their details, at half the length."""
+
+    low: torch.Tensor
+    high: torch.Tensor
+
+    def __init__(self, channels: int, wavelet: str) -> None:
+        super().__init__()
+        for name, taps in zip(("low", "high"), pywt.Wavelet(wavelet).filter_bank[:2], strict=True):
+            self.register_buffer(name, torch.tensor(taps[::-1]).repeat(channels, 1, 1, 1), persistent=False)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if x.shape[-1] % 2:
+            x = functional.pad(x, (0, 1))
+        padding = (0, self.low.shape[-1] // 2 - 1)
+        bands = [functional.conv2d(x, taps, None, (1, 2), padding, 1, len(taps)) for taps in (self.low, self.high)]
+        return torch.cat(bands, dim=1)
+
+
+class Dropout(nn.Module):
+    """Dropout from one random byte for each value. torch's own takes longer on a CPU than all the convolutions."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.threshold = round(share * 256)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if not self.training or not self.threshold:
+            return x
+        words = torch.empty(x.numel() // 8 + 1, dtype=torch.int64, device=x.device).random_(-(2**63), None)
+        kept = words.view(torch.uint8).ge_(self.threshold).as_strided(x.shape, x.stride())
+        return x * kept.to(x.dtype).mul_(256 / (256 - self.threshold))
+
+
+class Pooled(nn.Linear):
+    """The mean over time, mapped to the deep features."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, DEEP_FEATURES)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return super().forward(x.mean(dim=(2, 3)))
+
+
+class OverTime(nn.Sequential):
+    """Applies layers that take batches by time by channels."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return super().forward(x.squeeze(2).transpose(1, 2)).transpose(1, 2).unsqueeze(2)
+
+
+def frames(inputs: int, architecture: Architecture) -> list[nn.Module]:
+    """Shortens the waveform for the sequence models, which are slow and forgetful over a thousand steps."""
+    length, width = 12 if architecture.view == "waveform" else 1, architecture.widths[-1]
+    return [ChannelsLast(), nn.Conv2d(inputs, width, (1, length), (1, length)), nn.BatchNorm2d(width), nn.ReLU()]
+
+
+def convolution(inputs: int, outputs: int, dropout: float, stride: int = 1, dilation: int = 1) -> list[nn.Module]:
+    layer = nn.Conv2d(inputs, outputs, (1, 3), (1, stride), (0, dilation), (1, dilation), bias=False)
+    return [layer, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True), Dropout(dropout)]
+
+
+def levels(inputs: int, architecture: Architecture) -> list[tuple[int, int, float]]:
+    """Each layer's channels in and out, and its dropout, which rises evenly from the first layer to the last."""
+    widths = architecture.widths
+    dropouts = np.linspace(architecture.first_dropout, architecture.last_dropout, len(widths)).tolist()
+    return list(zip((inputs, *widths[:-1]), widths, dropouts, strict=True))

@@ -1,0 +1,104 @@
+"""Trains a detector from datasets, tests it on held-out events, and saves it with its evidence."""
+
+import logging
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from engine.context import Context
+from engine.datasets import Dataset, load_datasets
+from engine.detection.assessment import assess, whole_events
+from engine.detection.detector import Detector, event_digests, load_detector
+from engine.detection.event_training import fit_event_stage
+from engine.detection.evidence import write_curves, write_predictions, write_splits
+from engine.detection.examples import MIN_EVENTS, Examples, labelled_windows, require_both_classes, window_shape
+from engine.detection.fitting import Learned, fit_classifier, learn_features
+from engine.detection.settings import TrainDetectorSettings
+from engine.errors import InputError
+from engine.learning.device import choose_device
+
+logger = logging.getLogger(__name__)
+
+MAX_WHOLE_EVENTS = 1000
+FEW_TEST_EVENTS = 20
+
+
+def train_detector(settings: TrainDetectorSettings, context: Context) -> dict[str, Any]:
+    choose_device(context.device)
+    dataset = load_datasets(settings.datasets, settings.rate_hz)
+    start = load_detector(settings.start_from) if settings.fine_tune or settings.start_from else None
+    if start and settings.window_s and round(settings.window_s * start.rate_hz) != start.samples:
+        raise InputError(f"fine-tuning keeps the detector's window of {start.window_s:g} s; leave the length out")
+    samples, rate_hz = (start.samples, start.rate_hz) if start else window_shape(dataset, settings.window_s)
+    examples, notes = labelled_windows(dataset, samples, rate_hz)
+    # Fine-tuning keeps C and gamma, so it needs no folds.
+    require_both_classes(examples, MIN_EVENTS - 1 if start else MIN_EVENTS)
+    if start:
+        examples = replace(examples, untestable=examples.untestable | start.knows(examples.event.tolist()))
+    train, test = examples.split(settings.test_share, context.seed)
+    logger.info("Training on %d windows and testing on %d", len(train), len(test))
+
+    learned = learn_features(train, test, rate_hz, settings, context.stage(0, 0.7), start and start.extractor)
+    detector, search = fit_classifier(learned, settings, context.stage(0.7, 0.85), start)
+    context.progress(0.85, "Fitting the event stage")
+    detector = _with_event_stage(detector, start, dataset, learned, context.seed)
+    context.progress(0.92, "Testing on held-out events")
+    assessment = assess(detector, test, rate_hz, dataset)
+    notes += _cautions(test)
+    limits = [
+        f"{'Fine-tuned' if start else 'Trained'} on {sum(train.events_by_class()):,} events, "
+        f"in windows of {detector.window_s:g} s at {rate_hz:g} Hz.",
+        "Its figures hold for data like its own; measure it on other grids and meters before relying on it there.",
+    ]
+    known = event_digests(train.event.tolist()) | (start.trained_on if start else set())
+    detector = replace(detector, metrics=assessment.metrics, limits=limits, trained_on=known)
+    detector.save(context.folder)
+
+    sides = {"train": train, "test": test}
+    if learned.kept_back:
+        sides |= {"train": train.without(learned.kept_back.event), "calibration": learned.kept_back}
+    write_splits(context.folder, sides)
+    write_predictions(context.folder, assessment)
+    grid = search and {"penalties": settings.penalties, "gammas": settings.gammas, "scores": search.scores.tolist()}
+    write_curves(context.folder, detector, assessment, context.seed, history=learned.history, search=grid)
+    return {
+        "metrics": detector.metrics,
+        **assessment.confusions(),
+        "test_set": test.identity(),
+        "split": [
+            {"side": side, "windows": len(part)} | dict(zip(("natural", "forced"), part.events_by_class(), strict=True))
+            for side, part in sides.items()
+        ],
+        "window_s": detector.window_s,
+        "rate_hz": rate_hz,
+        "fine_tuned": start is not None,
+        "svm": {
+            "penalty": round(detector.svm.penalty.item(), 6),
+            "gamma": round(detector.svm.gamma.item(), 6),
+            "support_vectors": len(detector.svm.support),
+            "components": detector.svm.support.shape[1],
+        },
+        "events_judged_by": sorted({event.judged_by for event in assessment.events}),
+        "model_version": detector.version,
+        "notes": notes,
+    }
+
+
+def _with_event_stage(
+    detector: Detector, start: Detector | None, dataset: Dataset, learned: Learned, seed: int
+) -> Detector:
+    """Adapts the starting event stage to the whole events among those trained on, or else keeps it as it is."""
+    base = (start and start.event_stage) or load_detector().event_stage
+    # Events that the first stage has not learned show how far it can be trusted.
+    wanted = set((learned.kept_back or learned.seen).event.tolist())
+    events = [example for _, example in islice(whole_events(dataset, wanted), MAX_WHOLE_EVENTS)]
+    return replace(detector, event_stage=fit_event_stage(events, detector, seed, base) if events else base)
+
+
+def _cautions(test: Examples) -> list[str]:
+    events = test.events_by_class()
+    if not all(events):
+        return ["The test set has one class only: the other's events are all synthetic or were seen by a generator."]
+    if sum(events) < FEW_TEST_EVENTS:
+        return [f"Only {sum(events)} events are held out, so these figures are rough."]
+    return []
