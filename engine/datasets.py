@@ -3,25 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from engine.errors import InputError
-from engine.formats import arrays
+from engine.formats import arrays, bundles, stored
 from engine.formats.options import blaming
-from engine.formats.sources import open_sources
-from engine.formats.stored import load_recording
+from engine.formats.sources import Source, open_sources
 from engine.recording import Quantity, Recording
 from engine.samples import FORCED, NATURAL, SampleSet
-from engine.signals.point_on_wave import WAVEFORM
 from engine.signals.resampling import resample
 
 # Where a label names no channels, this many of those that oscillate most clearly are taken.
 CHANNELS_PER_LABEL = 16
 _WINDOWS_PER_CHANNEL = 32
 _MOST_FILLED = 0.1
+_RECORDING_ARRAYS = ("time_s", "values", "filled")
 
 
 class _Frozen(BaseModel):
@@ -38,6 +37,8 @@ class Label(_Frozen):
     source_bus: str | None = None
     frequency_hz: float | None = None
     note: str = ""
+    author: str = ""
+    origin: str = "person"
 
 
 class SampleSetEntry(_Frozen):
@@ -130,7 +131,7 @@ def _channels_of(label: Label, recording: Recording) -> list[int]:
     if named := [row for row, channel in enumerate(recording.channels) if channel.name in label.channels]:
         return named
     # A phasor's angle drifts with the system frequency, which hides its swing in a single channel.
-    unfit = (Quantity.STATUS, WAVEFORM, Quantity.VOLTAGE_ANGLE, Quantity.CURRENT_ANGLE)
+    unfit = (Quantity.STATUS, Quantity.WAVEFORM, Quantity.VOLTAGE_ANGLE, Quantity.CURRENT_ANGLE)
     rows = [row for row, channel in enumerate(recording.channels) if channel.quantity not in unfit]
     rows = rows or [row for row, channel in enumerate(recording.channels) if channel.quantity not in unfit[:2]]
     span = recording.span(label.start_s, label.end_s)
@@ -154,10 +155,56 @@ def load_manifest(manifest: Manifest, beside: Path = Path()) -> Dataset:
     return Dataset(
         [SampleSet.load(beside / entry.folder) for entry in manifest.sample_sets],
         [
-            LabelledRecording(entry.name, load_recording(beside / entry.folder), entry.labels)
+            LabelledRecording(entry.name, stored.load_recording(beside / entry.folder), entry.labels)
             for entry in manifest.recordings
         ],
     )
+
+
+def export_dataset(manifest: Manifest, path: Path) -> None:
+    """Writes everything in the manifest to one .npz or .parquet file, by the path's suffix."""
+    dataset = load_manifest(manifest)
+    header: dict[str, Any] = {"recordings": [], "sample_sets": []}
+    held: dict[str, np.ndarray] = {}
+
+    def add(kind: str, entry: SampleSetEntry, facts: dict[str, Any], parts: dict[str, Any]) -> None:
+        folder = f"{kind}/{len(header[kind]) + 1}"
+        header[kind].append({"entry": {**entry.model_dump(mode="json"), "folder": folder}, "facts": facts})
+        held.update({f"{folder}/{name}": array for name, array in parts.items()})
+
+    for entry, found in zip(manifest.recordings, dataset.recordings, strict=True):
+        parts = {name: getattr(found.recording, name) for name in _RECORDING_ARRAYS}
+        add("recordings", entry, stored.header_of(found.recording), parts)
+    for set_entry, samples in zip(manifest.sample_sets, dataset.sample_sets, strict=True):
+        facts = {"rate_hz": samples.rate_hz, "origin": samples.origin, "unit": samples.unit, "about": samples.about}
+        add(
+            "sample_sets", set_entry, facts, {"x": samples.x, "y": samples.y, "event": samples.event, **samples.columns}
+        )
+    bundles.write_bundle(header, held, path)
+
+
+def import_dataset(source: Source) -> tuple[Manifest, Dataset] | None:
+    """What `export_dataset` wrote, or None for any other file."""
+    try:
+        if (bundle := bundles.read_bundle(source)) is None:
+            return None
+        header, held = bundle
+        manifest = Manifest.model_validate({kind: [item["entry"] for item in header[kind]] for kind in header})
+        dataset = Dataset()
+        for entry, item in zip(manifest.recordings, header["recordings"], strict=True):
+            recording = stored.from_header(item["facts"], *(held[f"{entry.folder}/{n}"] for n in _RECORDING_ARRAYS))
+            dataset.recordings.append(LabelledRecording(entry.name, recording, entry.labels))
+        for set_entry, item in zip(manifest.sample_sets, header["sample_sets"], strict=True):
+            parts = {Path(name).name: array for name, array in held.items() if Path(name).parent == set_entry.folder}
+            x, y, event = (parts.pop(name) for name in ("x", "y", "event"))
+            if not len(x) == len(y) == len(event) or x.ndim not in (2, 3, 4):
+                raise ValueError("its samples and labels do not match")
+            dataset.sample_sets.append(SampleSet(x, y, event, columns=parts, **item["facts"]))
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"this export of a dataset is damaged ({str(error)[:100]})") from None
+    return manifest, dataset
 
 
 def _load_one(path: Path, rate_hz: float | None) -> Dataset:
@@ -170,6 +217,8 @@ def _load_one(path: Path, rate_hz: float | None) -> Dataset:
                 return load_manifest(Manifest.model_validate_json(sources[0].read()), path.parent)
             except ValidationError as error:
                 raise InputError(f"not a dataset's manifest ({error.errors()[0]['msg']})") from None
+        if len(sources) == 1 and (imported := import_dataset(sources[0])):
+            return imported[1]
         if any(source.suffix not in arrays.SUFFIXES for source in sources):
             raise InputError("a dataset is a .npy or .npz file, a sample set's folder, or a manifest")
         return Dataset([arrays.to_sample_set(arrays.load_arrays(source), rate_hz) for source in sources])

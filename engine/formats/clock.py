@@ -115,7 +115,12 @@ class Clock:
 
 def _first_moment(column: pl.Series) -> re.Match[str] | None:
     texts = column.drop_nulls().head(20).cast(pl.String).str.strip_chars()
-    return next((cells.MOMENT.fullmatch(text) for text in texts if cells.is_moment(text)), None)
+    # Some tools leave out a zero fraction, or the whole time of day at midnight.
+    return (
+        cells.MOMENT.fullmatch(fullest)
+        if (fullest := max(filter(cells.is_moment, texts), key=len, default=""))
+        else None
+    )
 
 
 def _time_columns(
@@ -208,6 +213,8 @@ def _microseconds(text: pl.Expr, example: re.Match[str], options: ReadOptions) -
     ways = {}
     for order, date in (_date_formats(example["date"], options) if example["date"] else {"": "%Y-%m-%d "}).items():
         moment = text.str.to_datetime(date + (example["gap"] or "") + form, time_unit="us", strict=False, cache=False)
+        if example["date"] and not zone:
+            moment = moment.fill_null(text.str.to_datetime(date, time_unit="us", strict=False, cache=False))
         if example["date"] and not zone and options.time_zone != "UTC":
             # In the hour that autumn repeats, the second pass is the rows whose time has been seen already.
             again = pl.when(moment < moment.cum_max()).then(pl.lit("latest")).otherwise(pl.lit("earliest"))

@@ -5,8 +5,8 @@ from engine.errors import InputError
 GIB = 2**30
 # One file, or everything in an archive once it is unpacked.
 MAX_BYTES = 32 * GIB
-# Workbooks, MAT-files and arrays are loaded whole.
-MAX_LOADED_BYTES = 1 * GIB
+# Workbooks, MAT-files, Parquet files and arrays are loaded whole.
+MAX_LOADED_BYTES = 2 * GIB
 MAX_WORKBOOK_CELLS = 30_000_000
 # Unpacked size over packed size, checked past MAX_UNCHECKED_BYTES. Measurements pack 3 to 30 times.
 MAX_PACKING_RATIO = 200

@@ -69,6 +69,10 @@ class ReadOptions(Settings):
                 raise ValueError(f"{value!r} is not one of {', '.join(Quantity)}")
         return given
 
+    @property
+    def has_corrections(self) -> bool:
+        return any((self.base_mva, self.start_time, self.quantities, self.units, self.buses, self.branches))
+
     def zoned(self, moment: datetime) -> datetime:
         return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.time_zone))
 

@@ -6,6 +6,8 @@ from engine.formats.options import Ambiguous
 
 MOST_REPEATS = 0.3
 _CHECKED_TIMES = 5_000
+# Times that follow no grid lie a quarter of a sample from it on average.
+_NO_GRID = 0.2
 
 
 def off_grid(time_s: np.ndarray, rate_hz: float) -> np.ndarray:
@@ -28,13 +30,16 @@ def estimate_rate_hz(time_s: np.ndarray) -> float:
             preview=[["time (s)"], *time_s[:12, None].tolist()],
         )
     # Rounded times make the median step wrong (0.033 for 1/30) but leave the mean of the ordinary steps right.
-    ordinary = np.abs(steps_s / np.quantile(steps_s, 0.5, method="lower") - 1) < 0.55
+    median_s = np.quantile(steps_s, 0.5, method="lower")
+    ordinary = np.abs(steps_s / median_s - 1) < 0.55
     measured_hz = float(1 / steps_s[ordinary].mean())
     checked_s = time_s[:: len(time_s) // _CHECKED_TIMES + 1]
 
     def misfit(rate_hz: float) -> float:
         return float(np.abs(off_grid(checked_s, rate_hz)).mean())
 
+    if misfit(measured_hz) > _NO_GRID:
+        return float(f"{1 / median_s:.6g}")
     for round_hz in (round(measured_hz), 1 / max(round(1 / measured_hz), 1), float(f"{measured_hz:.4g}")):
         if abs(round_hz / measured_hz - 1) < 2e-3 and misfit(round_hz) < misfit(measured_hz) + 0.02:
             return float(round_hz)

@@ -30,6 +30,8 @@ def header_of(recording: Recording) -> dict[str, Any]:
 def from_header(header: dict[str, Any], time_s: np.ndarray, values: np.ndarray, filled: np.ndarray) -> Recording:
     if header["format_version"] > FORMAT_VERSION:
         raise InputError("the recording was saved by a newer OscWeb; upgrade to open it")
+    if not values.shape == filled.shape == (len(header["channels"]), len(time_s)):
+        raise InputError("the stored recording is damaged: its arrays do not fit its channels")
     return Recording(
         time_s,
         values,

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from engine.context import Context
@@ -63,10 +64,24 @@ class _Shelf:
 
 
 def _ingest(found: FileSet, settings: IngestSettings, shelf: _Shelf, context: Context) -> None:
-    from engine.signals.preparation import save_recording
+    from engine.datasets import import_dataset
+    from engine.signals.preparation import corrected, save_prepared, save_recording
 
     context.progress(0, f"Reading {found.name}")
     files = [source.name for source in found.sources]
+    if imported := import_dataset(found.sources[0]):
+        manifest, dataset = imported
+        for entry, labelled in zip(manifest.recordings, dataset.recordings, strict=True):
+            if settings.member in (None, found.name, entry.name):
+                facts = entry.model_dump(mode="json", exclude={"folder", *["sha256"] * settings.has_corrections})
+                recording = corrected(labelled.recording, settings)
+                shelf.put_recording(partial(save_prepared, recording), files=files, format="Dataset", **facts)
+        for set_entry, samples in zip(manifest.sample_sets, dataset.sample_sets, strict=True):
+            if settings.member in (None, found.name, set_entry.name):
+                shelf.put_sample_set(set_entry.name, samples)
+        if not any(shelf.listed.values()):
+            raise InputError(f"the dataset holds no {settings.member or 'recording or sample set'}")
+        return
     if found.sources[0].suffix in arrays.SUFFIXES and not settings.variable:
         held = arrays.load_arrays(found.sources[0])
         if arrays.holds_windows(held):
@@ -84,7 +99,8 @@ def run(settings: IngestSettings, context: Context) -> Result:
     sets = find_file_sets(settings.files)
     shelf, failed, errors = _Shelf(context.folder), [], []
     try:
-        if settings.member:
+        # In the export of a dataset, a member is one of the things that the one file holds.
+        if settings.member and len(sets) > 1:
             name = choose([found.name for found in sets], settings.member, "member", "recordings")
             sets = [found for found in sets if found.name == name]
         for number, found in enumerate(sets):

@@ -51,17 +51,16 @@ def run(settings: InspectSettings, context: Context) -> Result:
 
 def describe(result: Result) -> str:
     width = max(len(channel["name"]) for channel in [{"name": "Channel"}, *result["channels"]])
+    row = f"{{name:{width}}}" + "  {quantity:14}  {unit:6}  {mean:>12}  {missing:>8}"
     start = f", from {result['start_time']}" if result["start_time"] else ""
     lines = [
         f"{result['samples']:,} samples at {result['rate_hz']:g} Hz, {result['duration_s']:g} s{start}",
         "",
-        f"{'Channel':{width}}  {'Quantity':14}  {'Unit':6}  {'Mean':>12}  {'Missing':>8}",
+        row.format(name="Channel", quantity="Quantity", unit="Unit", mean="Mean", missing="Missing"),
     ]
     for channel in result["channels"]:
         mean = "" if channel["mean"] is None else f"{channel['mean']:.6g}"
-        lines.append(
-            f"{channel['name']:{width}}  {channel['quantity']:14}  {channel['unit']:6}  {mean:>12}  {channel['missing']:8}"
-        )
+        lines.append(row.format(**{**channel, "mean": mean}))
     return "\n".join([*lines, "", *result["warnings"]]).rstrip()
 
 

@@ -1,42 +1,64 @@
 """Point-on-wave signals, demodulated so that what rides on the fundamental is analysed and the fundamental is not."""
 
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from engine.formats.naming import ANGLE_OF
+from engine.formats.naming import ANGLE_OF, describe
 from engine.recording import Channel, Quantity
 
-WAVEFORM = Quantity.STATUS
-LOWEST_RATE_HZ = 300.0
+_LOWEST_RATE_HZ = 200.0
 _CARRIERS = (Quantity.VOLTAGE, Quantity.CURRENT, Quantity.OTHER)
 _NOMINAL_HZ = np.array([50.0, 60.0])
 _FILTER_CYCLES = 8
-_EXAMINED_SAMPLES = 2**18
+_EXAMINED_SAMPLES = 2**16
+_FARTHEST_HZ, _LEAST_SHARE = 2.0, 0.15
+_ROTATING_FRAME = re.compile(r"(?i)(?<![a-z])[uvi]_?[dq](?![a-z])")
 
 
-def fundamental_hz(values: np.ndarray, channel: Channel, rate_hz: float) -> float | None:
-    """The frequency of a waveform's fundamental, or None for any other signal."""
-    if channel.quantity not in _CARRIERS or len(values) < 1.5 * rate_hz / 60:
-        return None
-    middle = max((len(values) - _EXAMINED_SAMPLES) // 2, 0)
-    values = np.nan_to_num(values[middle : middle + _EXAMINED_SAMPLES], posinf=0, neginf=0)
-    size = max(len(values), min(int(8 * rate_hz), 2**21))
+def _fundamental_hz(values: np.ndarray, rate_hz: float) -> float | None:
+    size = max(len(values), min(int(8 * rate_hz), 2**19))
     power = np.abs(np.fft.rfft(values * np.hanning(len(values) + 2)[1:-1], size)) ** 2
     frequencies_hz = np.fft.rfftfreq(size, 1 / rate_hz)
     # The window spreads a line over two bins on each side.
     spread_hz = 2 * rate_hz / len(values)
-    band = np.flatnonzero((frequencies_hz > 45) & (frequencies_hz < 65))
-    if not len(band):
-        return None
-    peak = band[np.argmax(power[band])]
-    near = np.abs(frequencies_hz - frequencies_hz[peak]) < 1 + spread_hz
+    lines = np.abs(frequencies_hz - _NOMINAL_HZ[:, None]) < _FARTHEST_HZ + spread_hz
+    line = lines[np.argmax(lines @ power)]
     # An oscillation near 50 Hz on a steady level is no waveform, and the level's own power tells so.
-    share = 0.05 if channel.quantity == WAVEFORM else 0.3
-    if not power[near].sum() > share * power.sum():
+    if not power[line].sum() > _LEAST_SHARE * power.sum():
         return None
+    near = np.abs(frequencies_hz - frequencies_hz[line][power[line].argmax()]) < 0.5 + spread_hz
     found_hz = float(np.average(frequencies_hz[near], weights=power[near]))
-    return found_hz if np.abs(_NOMINAL_HZ - found_hz).min() < 2 + spread_hz / 4 else None
+    return found_hz if abs(nominal_hz(found_hz) - found_hz) < _FARTHEST_HZ + spread_hz / 4 else None
+
+
+def find_waveforms(
+    channels: Sequence[Channel], values_of: Callable[[int], np.ndarray], rate_hz: float
+) -> dict[int, float]:
+    """The rows that hold waveforms, and their fundamentals in Hz."""
+    found, alternating = {}, []
+    names = {channel.name for channel in channels}
+    for row, channel in enumerate(channels if rate_hz >= _LOWEST_RATE_HZ else ()):
+        stated = channel.quantity == Quantity.WAVEFORM
+        rotating = _ROTATING_FRAME.search(channel.name) and not stated
+        if channel.quantity not in _CARRIERS or rotating or f"{channel.name} magnitude" in names:
+            continue
+        values = np.nan_to_num(values_of(row), posinf=0, neginf=0)
+        if len(values) < 1.5 * rate_hz / 60:
+            return {}
+        length = min(len(values), max(_EXAMINED_SAMPLES, round(rate_hz / 10)))
+        # A breaker may open or close anywhere in the record.
+        for first in dict.fromkeys(np.linspace(0, len(values) - length, 3, dtype=int)):
+            if found_hz := _fundamental_hz(values[first : first + length], rate_hz):
+                found[row] = found_hz
+                break
+        else:
+            if stated or (channel.quantity != Quantity.OTHER and values.min() < 0 < values.max()):
+                alternating.append(row)
+    # Beside the phases, a neutral is a waveform too, though harmonics outweigh its fundamental.
+    return found | dict.fromkeys(alternating, float(np.median([*found.values()]))) if found else {}
 
 
 def nominal_hz(found_hz: float) -> float:
@@ -44,7 +66,8 @@ def nominal_hz(found_hz: float) -> float:
 
 
 def phasor_channels(waveform: Channel) -> list[Channel]:
-    kind = waveform.quantity if waveform.quantity in ANGLE_OF else Quantity.OTHER
+    kinds = (waveform.quantity, describe(waveform.name, waveform.unit).quantity)
+    kind = next((kind for kind in kinds if kind in ANGLE_OF), Quantity.OTHER)
     return [
         replace(waveform, name=f"{waveform.name} magnitude", quantity=kind, derived=True),
         replace(waveform, name=f"{waveform.name} angle", quantity=ANGLE_OF.get(kind, kind), unit="deg", derived=True),

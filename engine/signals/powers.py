@@ -10,7 +10,7 @@ from engine.formats.naming import phase_of
 from engine.recording import Channel, Quantity
 
 _KILOVOLTS, _KILOAMPERES = {"V": 1e-3, "kV": 1.0}, {"A": 1e-3, "kA": 1.0}
-_NOMINAL_KV = np.array([10, 11, 13.8, 20, 22, 33, 34.5, 66, 69, 110, 115, 132, 138, 161, 220, 230, 275, 345, 380, 400, 500, 735, 765])  # fmt: skip
+_NOMINAL_KV = np.array([110, 115, 132, 138, 161, 220, 230, 275, 330, 345, 380, 400, 500, 735, 765])
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,16 @@ def find_terminals(channels: Sequence[Channel]) -> list[Terminal]:
 
 
 def _matched(kinds: list[list[int]], channels: Sequence[Channel]) -> list[list[int]]:
-    """A column that the file repeats counts once."""
-    by_phase = [{phase_of(channels[row].name): row for row in reversed(rows)} for rows in kinds]
-    if all(set("abc") <= set(rows) for rows in by_phase):
+    # A column that the file repeats counts once.
+    kinds = [
+        [row for row in rows if not re.search(r" #\d+( magnitude| angle)?$", channels[row].name)] for rows in kinds
+    ]
+    by_phase = [{phase_of(channels[row].name): row for row in rows} for rows in kinds]
+    phases = [[phase_of(channels[row].name) for row in rows] for rows in kinds]
+    if all(found.count(phase) == 1 for found in phases for phase in "abc"):
         return [[rows[phase] for rows in by_phase] for phase in "abc"]
     # "VA" and "IA" name angles as often as phase A, so only the magnitudes' phases must agree.
-    if all(len(rows) == 1 for rows in by_phase) and by_phase[0].keys() == by_phase[2].keys():
+    if all(len(rows) == 1 for rows in kinds) and by_phase[0].keys() == by_phase[2].keys():
         return [[row for rows in by_phase for row in rows.values()]]
     return []
 
@@ -78,6 +82,8 @@ def scale_to_mva(
     voltage_row, _, current_row, _ = terminal.phases[0]
     voltage_unit, *reference = re.split(r"[ _]+", channels[voltage_row].unit)
     current_unit, assumed = channels[current_row].unit, []
+    if channels[voltage_row].derived and not (voltage_unit and current_unit):
+        return None, ""
     if not voltage_unit:
         volts = level(voltage_row)
         voltage_unit = "pu" if volts < 2 else "kV" if volts < 1000 else "V"

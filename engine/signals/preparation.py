@@ -46,10 +46,10 @@ class _Preparation:
         self.silent = self._silent_meters()
         # For each waveform's row: its fundamental, and the row of its magnitude, which its angle follows.
         self.waveforms: dict[int, tuple[float, int]] = {}
-        if source.rate_hz >= point_on_wave.LOWEST_RATE_HZ:
-            self._add_phasors(own)
+        self._add_phasors(own)
         self.channels = own
-        self.terminals = self._add_powers()
+        secondary = any(finding.kind == "secondary" for finding in source.findings)
+        self.terminals = [] if secondary else self._add_powers()
         self.channels = named_uniquely(self.channels)
         self.shape = (len(self.channels), len(self.timeline.time_s))
 
@@ -92,19 +92,16 @@ class _Preparation:
         return silent
 
     def _add_phasors(self, channels: list[Channel]) -> None:
-        names = {channel.name for channel in channels}
-        for row, channel in enumerate(self.source.channels):
-            if f"{channel.name} magnitude" in names:
-                continue
-            if found_hz := point_on_wave.fundamental_hz(self._own([row])[0], channel, self.source.rate_hz):
-                self.waveforms[row] = (found_hz, len(channels))
-                channels += point_on_wave.phasor_channels(channel)
-                channels[row] = replace(channel, quantity=point_on_wave.WAVEFORM)
+        found = point_on_wave.find_waveforms(channels, lambda row: self._own([row])[0], self.source.rate_hz)
+        for row, found_hz in sorted(found.items()):
+            self.waveforms[row] = (found_hz, len(channels))
+            channels += point_on_wave.phasor_channels(channels[row])
+            channels[row] = replace(channels[row], quantity=Quantity.WAVEFORM)
         if self.waveforms:
             nominal_hz = point_on_wave.nominal_hz(float(np.median([hz for hz, _ in self.waveforms.values()])))
             message = (
                 f"{len(self.waveforms)} channels are {nominal_hz:g} Hz waveforms. Their magnitudes and angles are "
-                f"analysed, in which a component of the waveform at f Hz appears at its distance from {nominal_hz:g} Hz."
+                f"analysed; there, a tone in the waveform appears at its distance from {nominal_hz:g} Hz."
             )
             self.findings.append(Finding("point_on_wave", message))
 
@@ -205,10 +202,39 @@ def save_recording(
     return prepared
 
 
+def save_prepared(recording: Recording, folder: Path) -> Recording:
+    """Stores a recording that is prepared already, exactly as it is."""
+    assert recording.filled is not None
+    folder.mkdir(parents=True, exist_ok=True)
+    np.save(folder / stored.VALUES, recording.values)
+    np.save(folder / stored.FILLED, recording.filled)
+    np.save(folder / stored.PYRAMID, build_pyramid(recording.values))
+    stored.save_header(recording, folder)
+    return recording
+
+
+def corrected(recording: Recording, options: ReadOptions) -> Recording:
+    """A prepared recording with the user's corrections, and with what follows from them derived again."""
+    if not options.has_corrections:
+        return recording
+    assert recording.filled is not None
+    own = [row for row, channel in enumerate(recording.channels) if not channel.derived]
+    reading = Reading(
+        recording.time_s,
+        np.where(recording.filled[own], np.nan, recording.values[own]),
+        tuple(recording.channels[row] for row in own),
+        recording.start_time,
+        tuple(finding for finding in recording.findings if finding.kind != "assumed"),
+        recording.rate_hz,
+        recording.base_mva,
+    )
+    return prepare(reading.finished(options))
+
+
 def open_prepared(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> Recording:  # noqa: B008
     """A stored folder as it stands, or raw files read and prepared."""
     if len(paths) == 1 and stored.is_stored(Path(paths[0])):
-        return stored.load_recording(Path(paths[0]))
+        return corrected(stored.load_recording(Path(paths[0])), options)
     reading = open_reading(paths, options)
     with blaming(Path(paths[0]).name):
         return prepare(reading)

@@ -51,25 +51,28 @@ def plan_timeline(time_s: np.ndarray, rate_hz: float, channels: int) -> Timeline
         rows = np.argsort(time_s, kind="stable")
         findings.append(Finding("unordered", f"Time steps backward {backward:,} times; the rows were sorted."))
     offsets = off_grid(time_s[rows], rate_hz)
-    even = len(rows) < 3 or np.mean(np.abs(offsets) > _ROUNDING) <= _MOST_STRAYS
     places = (time_s[rows] - time_s[rows[0]]) * rate_hz
     _check_stretch(time_s[rows], places, channels)
+    slots = np.rint(places - offsets + offsets[0]).astype(np.int64)
+    kept = _best_of_each(slots, np.abs(offsets))
+    strays = np.abs(offsets[kept]) > _ROUNDING
+    even = strays.mean() <= _MOST_STRAYS and not (strays[1:] & strays[:-1]).any() and kept.mean() > 0.5
     if even:
-        places = np.rint(places - offsets + offsets[0]).astype(np.int64)
-    # Of rows at one time the last is kept: simulators write the states before and after a switching.
-    last = np.append(np.diff(places) > 1e-6, True)
-    if not last.all():
-        first_s = float(time_s[rows[np.argmin(last)]])
-        message = f"{np.count_nonzero(~last):,} rows repeat a time, first at {first_s:g} s; the last of each was kept."
+        places = slots
+    else:
+        kept = np.append(np.diff(places) > 1e-6, True)
+    if not kept.all():
+        first_s = float(time_s[rows[np.argmin(kept)]])
+        message = f"{np.count_nonzero(~kept):,} rows repeat a time, first at {first_s:g} s; one of each was kept."
         findings.append(Finding("repeated_time", message, None, first_s, first_s))
-    rows, places = rows[last], places[last]
+    rows, places = rows[kept], places[kept]
     if len(rows) < 2:
         raise InputError("it has fewer than two different times")
     axis_s = time_s.min() + np.arange(int(places[-1] + 1e-6) + 1) / rate_hz
     steps = np.diff(places)
     if even:
         gaps = np.flatnonzero(steps > 1)
-        if (worst := float(np.abs(offsets).max())) > 0.005:
+        if (worst := float(np.abs(offsets[kept]).max())) > 0.005:
             message = (
                 f"Times stray from an even {rate_hz:g} Hz by up to {worst / rate_hz * 1e3:.2g} ms and were evened."
             )
@@ -83,8 +86,18 @@ def plan_timeline(time_s: np.ndarray, rate_hz: float, channels: int) -> Timeline
     edges[np.floor(places[gaps]).astype(int) + 1] += 1
     edges[np.ceil(places[gaps + 1]).astype(int)] -= 1
     findings += _gap_findings(time_s[rows[gaps]], time_s[rows[gaps + 1]])
-    unchanged = not backward and last.all()
+    unchanged = not backward and kept.all()
     return Timeline(axis_s, rate_hz, None if unchanged else rows, places, edges.cumsum()[:-1] > 0, tuple(findings))
+
+
+def _best_of_each(slots: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Marks the row nearest to each slot, or the last of equals: simulators write both sides of a switching."""
+    ends = np.append(np.diff(slots) > 0, True)
+    if ends.all():
+        return ends
+    best = np.zeros_like(ends)
+    best[np.lexsort((-distances, slots))[ends]] = True
+    return best
 
 
 def _check_stretch(time_s: np.ndarray, places: np.ndarray, channels: int) -> None:

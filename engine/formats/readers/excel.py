@@ -1,0 +1,71 @@
+"""Workbooks. A worksheet is read as the text file that it would be saved as, titles and header rows included."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Sequence
+from datetime import timedelta
+from itertools import islice
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+
+from engine.errors import InputError
+from engine.formats import limits
+from engine.formats.delimited import HEAD_LINES, read_delimited
+from engine.formats.headers import is_data
+from engine.formats.options import ReadOptions, choose
+from engine.formats.reading import Reader, Reading, by_suffix
+from engine.formats.sources import Source, checked_members
+
+_FEWEST_DATA_ROWS = 8
+
+
+def _check_size(content: bytes) -> None:
+    """A sheet is loaded as one rectangle, so a single far cell can cost gigabytes."""
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    for member in checked_members(archive, len(content)):
+        with archive.open(member) as file:
+            corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(2048))
+        if corner:
+            columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
+            limits.check(columns * int(corner[2]), limits.MAX_WORKBOOK_CELLS, "cells in a worksheet")
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    if isinstance(cell, timedelta):
+        return repr(cell.total_seconds())
+    return str(int(cell)) if isinstance(cell, bool) else " ".join(str(cell).split())
+
+
+def _data_rows(sheet: CalamineSheet) -> int:
+    rows = islice(sheet.iter_rows(), HEAD_LINES) if sheet.height else ()
+    return sum(is_data([_text(cell) for cell in row]) for row in rows)
+
+
+def read(sources: Sequence[Source], options: ReadOptions) -> Reading:
+    content = sources[0].read()
+    with sources[0].open():
+        if content.startswith(b"PK"):
+            _check_size(content)
+        elif not content.startswith(b"\xd0\xcf"):
+            # Many tools write text and call it .xls.
+            return read_delimited(io.BytesIO(content), options).read(options)
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    except CalamineError as error:
+        raise InputError(f"the workbook cannot be opened ({error})") from None
+    counts = {name: _data_rows(sheet) for name, sheet in sheets.items()}
+    if not any(counts.values()):
+        raise InputError("no worksheet has rows of numbers")
+    fewest = min(_FEWEST_DATA_ROWS, max(counts.values()))
+    name = choose([name for name in sheets if counts[name] >= fewest], options.variable, "variable", "worksheets")
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t").writerows(map(_text, row) for row in sheets[name].iter_rows())
+    return read_delimited(io.BytesIO(text.getvalue().encode("utf-8-sig")), options).read(options)
+
+
+READER = Reader("Workbook", by_suffix(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read)
