@@ -1,0 +1,42 @@
+"""Simulate sub-synchronous oscillations of a wind farm."""
+
+import numpy as np
+
+from engine.context import Context
+from engine.jobs import Job, Result
+from engine.simulation.wind import simulate_wind
+from engine.simulation.wind_settings import WindSettings
+
+PRODUCT = "windows.npy"
+
+
+def run(settings: WindSettings, context: Context) -> Result:
+    windows = simulate_wind(settings, context)
+    windows.save(context.folder)
+    np.save(context.folder / PRODUCT, windows.x)
+    return {
+        "case": settings.preset,
+        "windows": len(windows),
+        "samples": windows.x.shape[1],
+        "rate_hz": windows.rate_hz,
+        **{name: [float(column.min()), float(column.max())] for name, column in windows.columns.items()},
+    }
+
+
+def describe(result: Result) -> str:
+    return (
+        "Simulated {windows} windows of the {case} case, {samples} samples each at {rate_hz:g} Hz. Their modes lie from "
+        "{frequency_hz[0]:.1f} to {frequency_hz[1]:.1f} Hz, damped at {damping_percent[0]:.2f}% to {damping_percent[1]:.2f}%."
+    ).format(**result)
+
+
+JOB = Job(
+    "simulate-wind",
+    "Simulate a wind farm",
+    "Simulate sub-synchronous oscillations of a direct-drive wind farm on a weak grid.",
+    WindSettings,
+    run,
+    describe,
+    needs_out=True,
+    product=PRODUCT,
+)

@@ -1,0 +1,43 @@
+"""Adapt a pretrained generator to a few real windows, and make more like them."""
+
+import numpy as np
+
+from engine.context import Context
+from engine.jobs import Job, Result
+from engine.synthesis.reporting import describe_quality
+from engine.synthesis.settings import SynthesizeSettings
+
+PRODUCT = "synthetic.npy"
+
+
+def run(settings: SynthesizeSettings, context: Context) -> Result:
+    from engine.synthesis.real_windows import check_count, load_windows, one_class
+
+    real = one_class(load_windows(settings.datasets, settings), settings.label)
+    check_count(settings.count, real.x.shape[1])
+
+    from engine.synthesis.assessment import train_and_assess
+    from engine.synthesis.generator import Generator
+
+    pretrained = Generator.load(settings.generator)
+    start = pretrained if settings.transfer else pretrained.design.architecture
+    assessed = train_and_assess(real, start, settings, context.stage(0, 0.9))
+    if assessed.refusal:
+        raise assessed.refusal
+    synthetic = assessed.generator.sample(settings.count, context.stage(0.9, 1))
+    assessed.save(context)
+    synthetic.save(context.folder)
+    np.save(context.folder / PRODUCT, synthetic.x)
+    return {"windows": len(synthetic), **assessed.report}
+
+
+JOB = Job(
+    "synthesize",
+    "Synthesize windows",
+    "Adapt the pretrained generator to a few real windows, make more like them, and report their quality.",
+    SynthesizeSettings,
+    run,
+    describe_quality,
+    needs_out=True,
+    product=PRODUCT,
+)

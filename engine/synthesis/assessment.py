@@ -1,0 +1,92 @@
+"""Trains a generator on some events and judges it on others."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from engine.context import Context
+from engine.errors import InputError
+from engine.learning.splits import split_by_event
+from engine.samples import SampleSet
+from engine.synthesis.cleaning import remove_spikes
+from engine.synthesis.generator import EmitsNoise, Generator, fit_generator
+from engine.synthesis.quality import MOST_WINDOWS, Comparison
+from engine.synthesis.real_windows import check_learnable, load_windows, one_class, take
+from engine.synthesis.settings import Architecture, SynthesizeSettings, TrainGeneratorSettings
+
+CURVES = "curves.npz"
+# With fewer windows than this, those held out are worth a second training.
+_PLENTY = 400
+_FEWEST_HELD_OUT = 5
+
+
+@dataclass(frozen=True)
+class Assessed:
+    generator: Generator
+    report: dict[str, Any]
+    # Why the generator must not be kept, if so.
+    refusal: EmitsNoise | None
+
+    def save(self, context: Context) -> None:
+        design = self.generator.design
+        limits = [
+            f"Makes windows of {design.samples} samples at {design.rate_hz:g} Hz, like the "
+            f"{self.report['training_windows']} that it learned from. It adds no kind of event that they lack.",
+            self.report["verdict"],
+        ]
+        self.generator.save(context.folder, self.report["metrics"], limits)
+
+
+def train_and_assess(
+    real: SampleSet,
+    start: Generator | Architecture,
+    settings: SynthesizeSettings | TrainGeneratorSettings,
+    context: Context,
+) -> Assessed:
+    """Also writes the curves of the result page into the context's folder."""
+    check_learnable(real.x)
+    training, held_out = _split(real, settings, context.seed)
+    refit = len(training) < len(real) < _PLENTY
+    judged_at = 0.5 if refit else 0.8
+    # Of two trainings, the live curve shows the one that is kept.
+    first = replace(context, metrics=Context().metrics) if refit else context
+    generator = fit_generator(training, start, settings, first.stage(0, judged_at - 0.15), "judged")
+
+    design, refusal = generator.design, None
+    try:
+        synthetic = generator.sample(MOST_WINDOWS, context.stage(judged_at - 0.15, judged_at - 0.1)).x
+    except EmitsNoise as error:
+        synthetic, refusal = generator.draw(MOST_WINDOWS, context.seed), error
+    context.progress(judged_at - 0.1, "Comparing with held-out windows")
+    learned, unseen = (remove_spikes(part.x) if settings.clean else part.x for part in (training, held_out))
+    comparison = Comparison(learned, unseen, synthetic, design.rate_hz, design.modes, context.seed)
+    report = comparison.report()
+    np.savez(context.folder / CURVES, allow_pickle=False, **comparison.curves())
+
+    if refusal:
+        report |= {"fit_to_use": False, "verdict": f"No model was kept, because {refusal}."}
+    elif refit:
+        generator = fit_generator(real, start, settings, context.stage(judged_at, 1), "final")
+    facts = {"training_windows": len(real if refit else training), "refitted": refit and not refusal}
+    return Assessed(generator, report | facts | generator.facts(), refusal)
+
+
+def _split(
+    real: SampleSet, settings: SynthesizeSettings | TrainGeneratorSettings, seed: int
+) -> tuple[SampleSet, SampleSet]:
+    if settings.held_out:
+        training, held_out = real, one_class(load_windows(settings.held_out, settings), settings.label)
+        if (held_out.rate_hz, held_out.x.shape[1]) != (real.rate_hz, real.x.shape[1]):
+            raise InputError("the held-out windows differ in rate or length from the training windows")
+        held_out = take(held_out, ~np.isin(held_out.event, real.event))
+    elif len(set(real.event)) < 2:
+        raise InputError("all the windows come from one event; a second is needed to judge the result on")
+    else:
+        split = split_by_event(real.y, real.event, min(0.25, MOST_WINDOWS / len(real)), seed)
+        training, held_out = take(real, split.train), take(real, split.test)
+    if len(held_out) < _FEWEST_HELD_OUT or len(training) < 2 * _FEWEST_HELD_OUT:
+        raise InputError(
+            f"too few windows: split by event, {len(training)} are left to learn from and {len(held_out)} to judge on"
+        )
+    return training, held_out

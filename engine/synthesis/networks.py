@@ -1,0 +1,72 @@
+"""The BiLSTM-WGAN of Feng, Zhang, Zheng, Lei and Tang (2025)."""
+
+import torch
+from torch import nn
+
+from engine.synthesis.settings import Architecture
+
+_KERNELS, _KERNEL_SIZE = 16, 5
+
+
+class Reader(nn.Module):
+    """A bidirectional LSTM over a row, a patch to a step. Without the LSTM, the row as it is."""
+
+    def __init__(self, architecture: Architecture, columns: int) -> None:
+        super().__init__()
+        self.patch, hidden = architecture.patch, architecture.hidden
+        self.lstm = nn.LSTM(self.patch, hidden, bidirectional=True, batch_first=True) if architecture.bilstm else None
+        self.outputs = 2 * hidden * (columns // self.patch) if architecture.bilstm else columns
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return rows if self.lstm is None else self.lstm(rows.view(len(rows), -1, self.patch))[0].flatten(1)
+
+
+class GeneratorNetwork(nn.Module):
+    def __init__(self, architecture: Architecture, columns: int) -> None:
+        super().__init__()
+        self.columns, width = columns, architecture.width
+        reader = Reader(architecture, columns)
+        layers: list[nn.Module] = [reader]
+        for inputs in (reader.outputs, width):
+            layers += [
+                nn.Linear(inputs, width),
+                nn.LayerNorm(width),
+                nn.LeakyReLU(0.2),
+                nn.Dropout(architecture.dropout),
+            ]
+        # No tanh at the end: it could not reach standardized values beyond 1.
+        self.layers = nn.Sequential(*layers, nn.Linear(width, columns))
+
+    def forward(self, count: int) -> torch.Tensor:
+        return self.layers(torch.randn(count, self.columns, device=next(self.parameters()).device))
+
+
+class Critic(nn.Module):
+    def __init__(self, architecture: Architecture, columns: int) -> None:
+        super().__init__()
+        width, reader = architecture.width, Reader(architecture, columns)
+        # FreezeD holds these still in transfer.
+        self.lower = nn.Sequential(reader, nn.Linear(reader.outputs, width), nn.LeakyReLU(0.2))
+        self.upper = nn.Sequential(nn.Linear(width, width // 2), nn.LeakyReLU(0.2))
+        self.kernels = nn.Linear(width // 2, _KERNELS * _KERNEL_SIZE, bias=False) if architecture.minibatch else None
+        # No sigmoid at the end: the Wasserstein loss needs an unbounded score.
+        self.score = nn.Linear(width // 2 + _KERNELS * architecture.minibatch, 1)
+
+    def forward(self, batches: torch.Tensor) -> torch.Tensor:
+        """Scores for batches by rows by columns. Rows are compared only within their own batch."""
+        features = self.upper(self.lower(batches.flatten(0, 1))).unflatten(0, batches.shape[:2])
+        if self.kernels is not None:
+            features = torch.cat([features, _likeness(self.kernels(features))], dim=2)
+        return self.score(features)[..., 0]
+
+
+def _likeness(projected: torch.Tensor) -> torch.Tensor:
+    """Mini-batch discrimination: how near each row lies to its neighbours in the batch, under each kernel.
+
+    A batch is in random order, so comparing within groups of 16 estimates the same mean at a fraction of the cost.
+    """
+    batches, rows, _ = projected.shape
+    group = max(size for size in range(1, 17) if rows % size == 0)
+    points = projected.view(batches, -1, group, _KERNEL_SIZE, _KERNELS)
+    distances = (points[:, :, :, None] - points[:, :, None]).abs().sum(dim=4)
+    return (((-distances).exp().sum(dim=3) - 1) / max(group - 1, 1)).flatten(1, 2)

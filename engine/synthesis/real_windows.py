@@ -1,0 +1,110 @@
+"""Gathers the real windows that a generator learns from, and refuses those that it cannot learn from."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from engine.datasets import Dataset, LabelledRecording, load_datasets
+from engine.errors import InputError
+from engine.recording import Quantity
+from engine.samples import FORCED, NATURAL, SampleSet
+from engine.signals.modes import detrend
+from engine.synthesis.settings import Label, RealWindows
+
+T = TypeVar("T", float, int, str)
+
+LABELS: dict[Label, int] = {"forced": FORCED, "natural": NATURAL}
+FEWEST_WINDOWS = 20
+SHORTEST, LONGEST = 32, 4096
+MOST_VALUES = 20_000_000
+_PREFERRED = (Quantity.ACTIVE_POWER, Quantity.FREQUENCY, Quantity.CURRENT, Quantity.VOLTAGE)
+_UNFIT = (Quantity.STATUS, Quantity.WAVEFORM, Quantity.VOLTAGE_ANGLE, Quantity.CURRENT_ANGLE)
+
+
+def take(found: SampleSet, rows: np.ndarray) -> SampleSet:
+    return replace(found, x=found.x[rows], y=found.y[rows], event=found.event[rows], columns={})
+
+
+def load_windows(paths: Sequence[Path], settings: RealWindows) -> SampleSet:
+    """Windows of one rate, length and unit. Synthetic data is left out."""
+    dataset = load_datasets(paths, settings.rate_hz)
+    sets = [found for found in dataset.sample_sets if found.origin != "synthetic" and found.layout != "buses"]
+    if not sets and not dataset.recordings:
+        raise InputError("the data holds no real windows or labelled recordings; synthetic data is not learned from")
+
+    rates = {found.rate_hz for found in sets} | ({settings.rate_hz} if settings.rate_hz else set())
+    rate_hz = _the_one(rates or {round(each.recording.rate_hz, 3) for each in dataset.recordings}, "sample rates in Hz")
+    lengths = {found.x.shape[1] for found in sets if found.layout == "windows"}
+    samples = _the_one(lengths or {round(settings.window_s * rate_hz)}, "window lengths in samples")
+    if not SHORTEST <= samples <= LONGEST:
+        raise InputError(f"windows must have {SHORTEST} to {LONGEST} samples, and these have {samples}")
+    if sum(found.x.size for found in sets) > MOST_VALUES:
+        raise InputError(f"the data holds more than {MOST_VALUES:,} values; a generator needs far fewer")
+
+    units = {found.unit for found in sets} - {""}
+    unit = _the_one(units, "units") if units else None
+    recordings, unit = _one_quantity(dataset.recordings, unit) if dataset.recordings else ([], unit)
+    windows = Dataset(sets, recordings).windows(samples, rate_hz)
+    return replace(windows, x=windows.x.astype(float), unit=unit or "")
+
+
+def one_class(windows: SampleSet, label: Label | None) -> SampleSet:
+    """The windows of one class. Unlabelled data is taken to be of the class that is named."""
+    if label is None:
+        if len(set(windows.y.tolist())) > 1:
+            raise InputError("the data holds more than one class; set the label to forced or natural")
+        return windows
+    if np.all(windows.y < 0):
+        return replace(windows, y=np.full(len(windows), LABELS[label]))
+    return take(windows, windows.y == LABELS[label])
+
+
+def check_learnable(windows: np.ndarray) -> None:
+    flat = detrend(windows).std(axis=1) <= 1e-9 * abs(windows).max(axis=1)
+    if flat.any():
+        raise InputError(
+            f"{flat.sum()} of the {len(windows)} windows are constant or straight lines (the first is window "
+            f"{flat.argmax()}); they hold no oscillation to learn"
+        )
+    if (distinct := len(np.unique(windows, axis=0))) < FEWEST_WINDOWS:
+        raise InputError(
+            f"too few windows: a generator needs {FEWEST_WINDOWS} different ones, and there are {distinct}"
+        )
+
+
+def check_count(count: int, samples: int) -> None:
+    if count * samples > MOST_VALUES:
+        raise InputError(f"at most {MOST_VALUES // samples:,} windows of {samples} samples can be made at once")
+
+
+def _the_one(values: set[T], what: str) -> T:
+    if len(values) > 1:
+        raise InputError(f"the data mixes {what} ({', '.join(map(str, sorted(values)))}); a generator learns one")
+    return next(iter(values))
+
+
+def _one_quantity(recordings: list[LabelledRecording], unit: str | None) -> tuple[list[LabelledRecording], str]:
+    """The recordings cut down to one kind of channel: the one that labels name most, or else active power."""
+    named, present = Counter[tuple[Quantity, str]](), set()
+    for each in recordings:
+        for channel in each.recording.channels:
+            if channel.quantity not in _UNFIT and unit in (None, channel.unit):
+                present.add((channel.quantity, channel.unit))
+                named[channel.quantity, channel.unit] += sum(channel.name in label.channels for label in each.labels)
+    if not present:
+        raise InputError(f"the recordings have no channel to learn from{f' in {unit}' if unit else ''}")
+    kind = min(present, key=lambda kind: (-named[kind], (*_PREFERRED, kind[0]).index(kind[0]), kind))
+    kept = []
+    for each in recordings:
+        whole = each.recording
+        if rows := [row for row, channel in enumerate(whole.channels) if (channel.quantity, channel.unit) == kind]:
+            channels, filled = tuple(whole.channels[row] for row in rows), whole.filled
+            part = replace(
+                whole, values=whole.values[rows], channels=channels, filled=None if filled is None else filled[rows]
+            )
+            kept.append(replace(each, recording=part))
+    return kept, kind[1]

@@ -1,0 +1,97 @@
+"""Settings of the generator's jobs."""
+
+from typing import Literal
+
+from engine.settings import Datasets, GeneratorFolder, Settings, setting
+
+Label = Literal["forced", "natural"]
+
+
+class Architecture(Settings):
+    representation: Literal["tracks", "raw"] = setting(
+        "tracks", "What the networks see: amplitude and frequency tracks, or raw samples as in the paper", advanced=True
+    )
+    bilstm: bool = setting(True, "Begin both networks with a bidirectional LSTM", advanced=True)
+    minibatch: bool = setting(True, "Give the critic a mini-batch discrimination layer", advanced=True)
+    patch: int = setting(8, "Values in each LSTM step", advanced=True, ge=1, le=64)
+    hidden: int = setting(16, "LSTM units in each direction", advanced=True, ge=4, le=128)
+    width: int = setting(128, "Units in each fully connected layer", advanced=True, ge=16, le=512)
+    dropout: float = setting(0.0, "Dropout in the generator", advanced=True, ge=0, le=0.5)
+
+
+class Training(Settings):
+    rounds: int = setting(200, "Generator updates", advanced=True, ge=1, le=200_000)
+    critic_updates: int = setting(2, "Critic updates for each generator update", advanced=True, ge=1, le=10)
+    batch_size: int = setting(64, "Windows in a batch", advanced=True, ge=8, le=512)
+    generator_rate: float = setting(1e-3, "The generator's learning rate", advanced=True, gt=0, le=1)
+    critic_rate: float = setting(2e-3, "The critic's learning rate", advanced=True, gt=0, le=1)
+    penalty: float = setting(1.0, "Weight of the gradient penalty", advanced=True, ge=0, le=1000)
+    moments: float = setting(
+        1.0, "Weight of matching means and covariances, which the paper does not do", advanced=True, ge=0, le=1000
+    )
+    blur: float = setting(
+        0.6, "Noise mixed into standardized tracks, so that few windows are not memorized", advanced=True, ge=0, le=1
+    )
+    clean: bool = setting(True, "Replace spikes, found by box plot, with the local median", advanced=True)
+
+
+class RealWindows(Settings):
+    datasets: Datasets = setting(..., "The real windows", flag="files", min_length=1)
+    rate_hz: float | None = setting(
+        None, "Sample rate of arrays, or the rate to resample to", unit="Hz", flag="--rate", gt=0, le=100_000
+    )
+    window_s: float = setting(20.0, "Length of the windows cut from labelled recordings", unit="s", gt=0, le=3600)
+
+
+class OneClass(RealWindows):
+    label: Label | None = setting(None, "The class to learn, where the data holds both")
+    held_out: Datasets = setting(
+        (),
+        "Other real windows to judge the result on; without them, a quarter of the events is held out",
+        advanced=True,
+    )
+
+
+class SynthesizeSettings(Training, OneClass):
+    count: int = setting(1000, "How many windows to make", ge=1, le=100_000)
+    generator: GeneratorFolder = setting(None, "The pretrained generator to adapt; the bundled one if left out")
+    transfer: bool = setting(True, "Start from the generator's weights, and not from scratch", advanced=True)
+
+
+class TrainGeneratorSettings(Training, Architecture, OneClass):
+    presets = {
+        "tracks": {},
+        "paper": {
+            "representation": "raw",
+            "patch": 1,
+            "hidden": 64,
+            "width": 256,
+            "dropout": 0.1,
+            "rounds": 20_000,
+            "batch_size": 128,
+            "penalty": 10.0,
+            "moments": 0.0,
+            "generator_rate": 3e-4,
+            "critic_rate": 2e-4,
+        },
+    }
+
+    datasets: Datasets = setting((), "The real windows; the simulated source domain if left out", flag="files")
+    preset: Literal["tracks", "paper"] = setting("tracks", "The default generator, or the paper's, which takes hours")
+    rounds: int = setting(2000, "Generator updates", ge=1, le=200_000)
+    start_from: GeneratorFolder = setting(
+        None, "A generator to transfer from, whose architecture is then used", advanced=True
+    )
+
+
+class SampleSettings(Settings):
+    generator: GeneratorFolder = setting(None, "The generator; the bundled one if left out")
+    count: int = setting(1000, "How many windows to make", ge=1, le=100_000)
+
+
+class AugmentationSettings(Training, RealWindows):
+    datasets: Datasets = setting(
+        (), "Forced and natural windows; the paper's two simulated cases if left out", flag="files"
+    )
+    folds: int = setting(10, "Folds, by event", ge=2, le=20)
+    generator: GeneratorFolder = setting(None, "The pretrained generator to adapt; the bundled one if left out")
