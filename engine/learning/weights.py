@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from engine.errors import InputError
 
@@ -34,7 +34,7 @@ class ModelCard(BaseModel):
 
 def save_model(folder: Path, card: ModelCard, arrays: Mapping[str, np.ndarray]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    save_file({name: np.array(array, order="C") for name, array in arrays.items()}, folder / WEIGHTS)
+    (folder / WEIGHTS).write_bytes(save({name: np.array(array, order="C") for name, array in arrays.items()}))
     (folder / CARD).write_text(card.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 
