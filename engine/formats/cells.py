@@ -13,7 +13,9 @@ MOMENT = re.compile(
     r"(?P<zone> ?(?:Z|[+-]\d\d:?\d\d|[+-]\d\d|(?-i:[A-Z]{3,4})))?)?",
     re.IGNORECASE,
 )
-_NUMBER = re.compile(r"[+\-−]?(\d+([.,]\d*)?|[.,]\d+|\d{1,3}([.,'\s]\d{3})+([.,]\d*)?)([ed][+-]?\d+)?", re.IGNORECASE)
+_SIZE = r"(\d+([.,]\d*)?|[.,]\d+|\d{1,3}([.,'\s]\d{3})+([.,]\d*)?)([ed][+-]?\d+)?"
+# Spreadsheets also write negative numbers as (1.5) and 1.5-.
+_NUMBER = re.compile(rf"[+\-−]?{_SIZE}|\({_SIZE}\)|{_SIZE}-", re.IGNORECASE)
 # Matched in any letter case.
 NO_VALUE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "bad", "-", "--", "#value!", "#div/0!", "inf", "-inf")
 _TIME_NAME = re.compile(

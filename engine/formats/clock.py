@@ -1,24 +1,17 @@
-"""A table's time: seconds, epoch counts, or dates and times of day in one column or several."""
+"""Finds a table's time, in one column or several, and collects it."""
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
+from datetime import datetime
 
 import numpy as np
 import polars as pl
 
 from engine.errors import InputError
-from engine.formats import cells
+from engine.formats import cells, timestamps
 from engine.formats.headers import Heading
-from engine.formats.naming import split_unit, tidy_unit
+from engine.formats.naming import tidy_unit
 from engine.formats.options import Ambiguous, ReadOptions
-
-SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "days": 86400.0}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# Days from the zero of a spreadsheet's and of MATLAB's dates to 1970, and seconds from that of .NET's ticks.
-_SHEET_DAYS, _MATLAB_DAYS, _TICKS_S = 25_569, 719_529, 62_135_596_800
-_ZONE_HOURS = {"UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 
 
 class Clock:
@@ -30,11 +23,9 @@ class Clock:
         self.columns = _time_columns(names, headings, first, options)
         self._fraction = _fraction_column(names) if self.columns else None
         self._heading = headings[self.columns[0]] if self.columns else Heading()
-        self._text = pl.concat_str(
-            [pl.nth(c).cast(pl.String).str.strip_chars() for c in self.columns or [0]], separator=" "
-        )
+        self._text = pl.concat_str([_as_text(column, first) for column in self.columns or [0]], separator=" ")
         self._example = None
-        if self.columns and not first.dtypes[self.columns[0]].is_numeric():
+        if self.columns and not first.dtypes[self.columns[-1]].is_numeric():
             self._example = _first_moment(first.select(self._text).to_series())
         if self._fraction:
             self.columns = [*self.columns, self._fraction[0]]
@@ -55,7 +46,7 @@ class Clock:
 
     def _read(self, frame: pl.DataFrame) -> dict[str, np.ndarray]:
         if self._example:
-            ways = _microseconds(self._text, self._example, self._options)
+            ways = timestamps.microseconds(self._text, self._example, self._options)
         else:
             ways = {"": pl.nth(self.columns[0])}
         if self._fraction:
@@ -70,15 +61,8 @@ class Clock:
         if not len(times):
             raise InputError("no row has a time that can be read")
         if self._example is None:
-            return self._from_numbers(times)
-        if not self._example["date"]:
-            # Times of day start again at midnight, and minutes and seconds on the hour.
-            turn_s = 86400 if self._example["clock"].count(":") == 2 or not self._example["fraction"] else 3600
-            return np.unwrap(times - times[0], period=turn_s * 1e6) / 1e6, None
-        zone = ZoneInfo(self._options.time_zone)
-        if self._example["zone"] and re.search(r"\d", self._example["zone"]):
-            zone = datetime.fromisoformat("2000-01-01T00:00" + self._example["zone"].strip()).tzinfo  # type: ignore[assignment]
-        return (times - times.min()) / 1e6, (_EPOCH + timedelta(microseconds=int(times.min()))).astimezone(zone)
+            return timestamps.counted(times, self._heading, self._options)
+        return timestamps.spelled(times, self._example, self._options)
 
     def _settled(self, ways: dict[str, np.ndarray]) -> np.ndarray:
         possible = [times for times in ways.values() if np.isfinite(times).all()]
@@ -90,27 +74,15 @@ class Clock:
         assert self._example
         raise Ambiguous(f"the date {self._example['date']} may have the day or the month first", "date_order", ways)
 
-    def _from_numbers(self, times: np.ndarray) -> tuple[np.ndarray, datetime | None]:
-        stated = tidy_unit(self._heading.unit) or split_unit(self._heading.name)[1]
-        first, step = float(times.min()), float(np.median(np.abs(np.diff(times[:1000])))) if len(times) > 1 else 0.0
-        unit = self._options.time_unit or (stated if stated in SECONDS_IN else None)
-        if unit is None and 0 < step < 1e-3 and (30_000 < first < 60_000 or 720_000 < first < 750_000):
-            raise Ambiguous(
-                f"the time {first} may count seconds, or days as spreadsheets do", "time_unit", ("days", "s")
-            )
-        if unit is None and 6.2e17 < first < 6.6e17:
-            return np.round((times - first) / 1e7, 5), _EPOCH + timedelta(seconds=round(first / 1e7 - _TICKS_S, 5))
-        unit = unit or next((name for name in ("ms", "us", "ns") if 3e8 < first * SECONDS_IN[name] < 5e9), "s")
-        scale = SECONDS_IN[unit]
-        if unit == "days" and 10_000 < first < 1e6:
-            days = first - (_MATLAB_DAYS if first > 700_000 else _SHEET_DAYS)
-            return (times - first) * scale, (_EPOCH + timedelta(seconds=round(days * scale, 3))).replace(tzinfo=None)
-        if 3e8 < first * scale < 5e9:
-            start_time = _EPOCH + timedelta(microseconds=round(first * (scale * 1e6)))
-            return np.round((times - first) * scale, 6), start_time.astimezone(ZoneInfo(self._options.time_zone))
-        described = self._heading.description
-        dated = re.fullmatch(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?", described)
-        return times * scale, datetime.fromisoformat(described) if dated else None
+
+def _as_text(column: int, first: pl.DataFrame) -> pl.Expr:
+    """A date beside a time of day may be a number: 20240131, or a spreadsheet's count of days."""
+    value = pl.nth(column)
+    if first.dtypes[column].is_numeric():
+        digits = value.cast(pl.Int64, strict=False)
+        days = (digits - timestamps.SHEET_DAYS).clip(0, 100_000).cast(pl.Date)
+        value = pl.when(digits > 10**7).then(digits.cast(pl.String)).otherwise(days.cast(pl.String))
+    return value.cast(pl.String).str.strip_chars()
 
 
 def _first_moment(column: pl.Series) -> re.Match[str] | None:
@@ -144,6 +116,7 @@ def _time_columns(
     # A column of dates alone, beside seconds, is only a label.
     counted = sorted(set(named) & set(numeric), key=lambda n: (-first.to_series(n).n_unique(), n))
     if clocks and not (counted and first.to_series(counted[0]).n_unique() > first.to_series(clocks[0]).n_unique()):
+        dates += [number for number in counted if names[number].lower() in ("date", "datum")]
         return clocks[:1] if moments[clocks[0]]["date"] else [*dates[:1], clocks[0]]
     if counted or dates:
         return (counted or dates)[:1]
@@ -173,51 +146,6 @@ def _rises_steadily(column: pl.Series) -> bool:
 def _fraction_column(names: Sequence[str]) -> tuple[int, float] | None:
     """A column of its own for the milliseconds or microseconds, and its unit in seconds."""
     return next(
-        ((n, SECONDS_IN[unit]) for n, name in enumerate(names) if (unit := tidy_unit(name)) in ("ms", "us")), None
+        ((n, timestamps.SECONDS_IN[unit]) for n, name in enumerate(names) if (unit := tidy_unit(name)) in ("ms", "us")),
+        None,
     )
-
-
-def _date_formats(date: str, options: ReadOptions) -> dict[str, str]:
-    parts = re.findall(r"\d+|[A-Za-z]+", date)
-    if len(parts) == 1:
-        return {"": "%Y%m%d"}
-    year = "%Y" if len(parts[2]) == 4 else "%y"
-    month = "%B" if any(part.isalpha() for part in parts) else "%m"
-    orders = {"day-first": ("%d", month, year), "month-first": (month, "%d", year)}
-    if len(parts[0]) == 4 and parts[0].isdigit():
-        orders = {"": ("%Y", "%m", "%d")}
-    elif month == "%B":
-        orders = {"": orders["month-first" if parts[0].isalpha() else "day-first"]}
-    elif order := options.date_order or ("day-first" if "." in date else None):
-        orders = {"": orders[order]}
-    template = re.sub(r"\d+|[A-Za-z]+", "{}", date)
-    return {order: template.format(*fields) for order, fields in orders.items()}
-
-
-def _microseconds(text: pl.Expr, example: re.Match[str], options: ReadOptions) -> dict[str, pl.Expr]:
-    """Microseconds since 1970 for each way in which text like the example can be read."""
-    clock, fraction, half, zone = (example[part] or "" for part in ("clock", "fraction", "half", "zone"))
-    if fraction[:1] != ".":
-        text = text.str.replace(r"(\d:\d\d:\d\d)[,:](\d)", "${1}.${2}")
-    if not example["date"]:
-        text = pl.lit("1970-01-01 00:" if clock.count(":") == 1 and fraction else "1970-01-01 ") + text
-        clock += ":" * bool(fraction)
-    hour = "%I" if half else "%H"
-    form = {0: f"{hour}%M%S%.f" if clock else "", 1: f"{hour}:%M"}.get(clock.count(":"), f"{hour}:%M:%S%.f")
-    form += re.sub(r"\w+", "%p", half)
-    if zone.strip() in _ZONE_HOURS:
-        text = text.str.replace_many(list(_ZONE_HOURS), [f"{hours:+03d}:00" for hours in _ZONE_HOURS.values()])
-    elif re.fullmatch(r" ?[A-Z]{3,4}", zone):
-        text, zone = text.str.replace(r" ?[A-Z]{3,4}$", ""), ""
-    form += re.sub(r"\S+", "%#z", zone)
-    ways = {}
-    for order, date in (_date_formats(example["date"], options) if example["date"] else {"": "%Y-%m-%d "}).items():
-        moment = text.str.to_datetime(date + (example["gap"] or "") + form, time_unit="us", strict=False, cache=False)
-        if example["date"] and not zone:
-            moment = moment.fill_null(text.str.to_datetime(date, time_unit="us", strict=False, cache=False))
-        if example["date"] and not zone and options.time_zone != "UTC":
-            # In the hour that autumn repeats, the second pass is the rows whose time has been seen already.
-            again = pl.when(moment < moment.cum_max()).then(pl.lit("latest")).otherwise(pl.lit("earliest"))
-            moment = moment.dt.replace_time_zone(options.time_zone, ambiguous=again, non_existent="null")
-        ways[order] = moment.dt.epoch("us")
-    return ways

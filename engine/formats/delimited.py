@@ -25,13 +25,15 @@ HEAD_BYTES = 4 * limits.MAX_LINE_BYTES
 BLOCK_BYTES = 2**24
 HEAD_LINES = 300
 BLANKS = " "
+_SNIFFED_BYTES, _JUDGED_CHARACTERS = 2**16, 600
 _SEPARATORS = (",", ";", "\t", "|", BLANKS)
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+({decimal}\d*)?$"
 
 
 def to_text(content: bytes) -> tuple[str, str]:
     """The text and its encoding."""
-    match = charset_normalizer.from_bytes(content).best()
+    # Numbers say little about a language, and bytes are hardly ever valid UTF-8 by chance.
+    match = min(charset_normalizer.from_bytes(content), key=lambda match: match.encoding != "utf_8", default=None)
     if match is None or "\0" in str(match):
         raise InputError("it is not text, nor any format that OscWeb reads (a COMTRADE .dat needs its .cfg)")
     return str(match), match.encoding
@@ -39,7 +41,7 @@ def to_text(content: bytes) -> tuple[str, str]:
 
 def text_blocks(file: IO[bytes]) -> Iterator[bytes]:
     """The file as UTF-8, in blocks of whole lines."""
-    head = file.read(2**16)
+    head = file.read(_SNIFFED_BYTES)
     _, encoding = to_text(head if b"\0" in head else head[: head.rfind(b"\n") + 1] or head)
     file.seek(0)
     # Decoding costs as much as parsing, so text that is fit already goes straight through.
@@ -54,7 +56,7 @@ def text_blocks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _split(line: str, separator: str) -> Row:
-    line = line.strip("\ufeff\r\x1a")
+    line = unicodedata.normalize("NFKC", line.strip("\ufeff\r\x1a"))
     if separator == BLANKS:
         return [cell.strip("'\" ") for cell in re.findall(r"""'[^']*'|"[^"]*"|\S+""", line)]
     try:
@@ -65,7 +67,7 @@ def _split(line: str, separator: str) -> Row:
 
 def _separator(lines: Sequence[str]) -> str:
     """The one that cuts the most lines into values."""
-    filled = [line[:2000] for line in lines if re.search(r"\w", line)]
+    filled = [line[:_JUDGED_CHARACTERS] for line in lines if re.search(r"\w", line)]
     sample = filled[-12:]
 
     def merit(separator: str) -> tuple[float, bool, int]:
@@ -87,7 +89,9 @@ def _has_decimal_comma(numbers: Sequence[str], separator: str, options: ReadOpti
     marks = Counter(
         found[-1]
         for number in numbers
-        if (found := re.findall("[.,]", number)) and found.count(found[-1]) == 1 and not grouped.fullmatch(number)
+        if (found := re.findall("[.,]", number))
+        and found.count(found[-1]) == 1
+        and not grouped.fullmatch(number.strip("()-"))
     )
     if marks:
         return marks[","] > marks["."]
@@ -108,6 +112,7 @@ def to_number(text: pl.Expr, decimal_comma: bool = False) -> pl.Expr:
     """Reads numbers with thousands marks, typographic signs or Fortran exponents. Anything else is null."""
     mark, decimal = (r"\.", ",") if decimal_comma else (",", r"\.")
     text = text.str.normalize("NFKC").str.strip_chars().str.replace("−", "-", literal=True)
+    text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
     grouped = text.str.contains(_GROUPED.format(mark=f"[{mark}' ]", decimal=decimal))
     text = pl.when(grouped).then(text.str.replace_all(f"[{mark}' ]", "")).otherwise(text)
     return text.str.replace_many([",", "D", "d"], [".", "e", "e"]).cast(pl.Float64, strict=False)
@@ -131,7 +136,7 @@ class Body:
             yield self._frame(single_spaced(block) if self.separator == BLANKS else block, unreadable)
         if unreadable:
             examples = ", ".join(repr(text[:30]) for text, _ in unreadable.most_common(3))
-            message = f"{unreadable.total():,} cells hold text such as {examples}, and count as missing."
+            message = f"Cells with text such as {examples} count as missing: {unreadable.total():,} in all."
             self.findings.append(Finding("unreadable", message))
 
     def _check_last_line(self, line: str) -> None:
@@ -184,17 +189,24 @@ class Body:
         return frame
 
 
+def _with_one_line_headings(block: bytes) -> bytes:
+    """A spreadsheet saves a wrapped heading with its line break, in quotes."""
+    top = block[:_SNIFFED_BYTES]
+    joined = re.sub(rb'"[^"]{0,200}"(?=[,;\t\r\n])', lambda quoted: re.sub(rb"[\r\n]", b" ", quoted[0]), top)
+    return block if joined == top else joined + block[_SNIFFED_BYTES:]
+
+
 def read_delimited(file: IO[bytes], options: ReadOptions) -> Table:
     blocks = text_blocks(file)
-    first = next(blocks, b"")
+    first = _with_one_line_headings(next(blocks, b""))
     head = first.split(b"\n", HEAD_LINES)[:HEAD_LINES]
     lines = [line.decode(errors="replace") for line in head]
     limits.check(max(map(len, head), default=0), limits.MAX_LINE_BYTES, "bytes in a line")
     separator = _separator(lines)
-    start = first_data_row([_split(line[:2000], separator)[:JUDGED_CELLS] for line in lines])
+    start = first_data_row([_split(line[:_JUDGED_CHARACTERS], separator)[:JUDGED_CELLS] for line in lines])
     above = [_split(line, separator) for line in lines[:start]]
     spread = lines[start : start + 4] + lines[start + 4 :: HEAD_LINES // 8]
-    sample = [row for line in spread if is_data(row := _split(unicodedata.normalize("NFKC", line), separator))]
+    sample = [row for line in spread if is_data(row := _split(line, separator))]
     width = Counter(map(len, sample)).most_common(1)[0][0]
     # Rows may leave out their last, empty cells.
     width = max([width, *(len(row) for row in above[-1:] if separator != BLANKS and len(row) > width)])

@@ -34,8 +34,12 @@ def _counts_columns(row: Row) -> bool:
     return len(row) > 2 and any(row[1:] == [str(n + start) for n in range(len(row) - 1)] for start in (0, 1))
 
 
+def _names_time(row: Row) -> bool:
+    return any(cell != "T" and cells.is_time_name(cell) for cell in row[:3])
+
+
 def is_data(row: Row) -> bool:
-    if not any(row) or any(map(cells.is_time_name, row[:3])):
+    if not any(row) or _names_time(row):
         return False
     return cells.is_value(row[0]) or _share(row, cells.is_value) >= 0.5
 
@@ -51,9 +55,9 @@ def first_data_row(rows: Sequence[Row]) -> int:
         row, following = rows[number], [rows[later] for later in filled[place + 1 : place + 3]]
         numbered = place == 0 and row[0] in ("", "0") and _counts_columns(row)
         # "Rate,30" above a table of two columns is no data, and a header follows it.
-        headed = any(any(map(cells.is_time_name, later[:3])) for later in following)
+        headed = any(map(_names_time, following))
         # The last of four header rows may start with a date.
-        describes = place > 2 and rows[filled[place - 2]][0].upper() == "T" and _share(row, cells.is_number) < 0.5
+        describes = place > 2 and "T" in rows[filled[place - 2]] and _share(row, cells.is_number) < 0.5
         if numbered or headed or describes or len(row) < min(width, 3):
             continue
         if is_data(row) and is_data([*following, row][0]):
@@ -72,7 +76,7 @@ def read_headings(above: Sequence[Row], width: int) -> list[Heading]:
     full = [row for row in rows if sum(map(bool, row)) > width / 2 or (any(map(cells.is_time_name, row)) and row[-1])]
     if not full:
         return [Heading()] * width
-    coded = [row for row in full[1:] if row[0].upper() in ("T", "TYPE") and _share(row, _is_code) > 0.5]
+    coded = [row for row in full[1:] if {"T", "t", "Type", "VPM", "VM"} & set(row) and _share(row, _is_code) > 0.5]
     if coded:
         at = rows.index(coded[0], 1)
         units, descriptions = [*rows[at + 1 :], [""] * width, [""] * width][:2]

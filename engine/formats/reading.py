@@ -1,6 +1,7 @@
 """What every reader gives back, and how a reader offers itself."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -57,7 +58,10 @@ def named_uniquely(channels: Sequence[Channel]) -> list[Channel]:
     taken: dict[str, Channel] = {}
     repeats: Counter[str] = Counter()
     for number, channel in enumerate(channels, 1):
-        name = stem = " ".join(re.sub(r"[\x00-\x1f]", " ", channel.name).split())[:200] or f"channel {number}"
+        name = stem = (
+            " ".join(re.sub(r"[\x00-\x1f]", " ", unicodedata.normalize("NFC", channel.name)).split())[:200]
+            or f"channel {number}"
+        )
         while name in taken:
             repeats[stem] += 1
             name = f"{stem} #{repeats[stem] + 1}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from engine.errors import InputError
-from engine.formats import limits
+from engine.formats import cells, limits
 from engine.formats.clock import Clock
 from engine.formats.headers import Heading, channels_of
 from engine.formats.naming import describe, located, with_angles_told_apart
@@ -23,7 +24,7 @@ _TERMINAL = re.compile(
     r"(?i)((term|terminal|pmu|device|station|substation|bus|line|site|signal|point|tag|channel|sensor|measurement"
     r"|variable|quantity)[ _]?(id|name|key|no|number)?|id|name|id[ _]?code)"
 )
-_COUNTER = re.compile(r"(?i)(index|idx|sample|row|no\.?|n|#|unnamed: 0|__index_level_0__)")
+_COUNTER = re.compile(r"(?i)(year|month|day|hour|minute|index|idx|sample|row|no\.?|n|#|unnamed: 0|__index_level_0__)")
 _VALUE = re.compile(r"(?i)_?(value|val|reading)")
 _MOST_UNTIMED = 0.2
 
@@ -72,7 +73,7 @@ class Table:
             if _TERMINAL.fullmatch(headings[row].name) or first.dtypes[number] in (pl.String, pl.Categorical)
         }
         spool, has_numbers, untimed = Spool(len(columns)), np.zeros(len(columns), bool), 0
-        for frame in chain([first], self.frames):
+        for frame in chain([first], _one_ahead(self.frames)):
             timed = clock.add(frame)
             if not timed.all():
                 untimed += _count_written(frame.filter(~timed))
@@ -105,12 +106,24 @@ class Table:
             raise InputError("it has no column of numbers besides the time")
         channels = [
             replace(channel, quantity=Quantity.STATUS, bus=None)
-            if _COUNTER.fullmatch(channel.name) or _TERMINAL.fullmatch(channel.name) and _is_code(labels[row])
+            if _COUNTER.fullmatch(channel.name)
+            or cells.is_time_name(channel.name)
+            or _TERMINAL.fullmatch(channel.name)
+            and _is_code(labels[row])
             else replace(channel, name=channel.name or f"column {columns[row] + 1}")
             for row, channel in zip(kept, channels_of([headings[row] for row in kept]), strict=True)
         ]
         reading = Reading(time_s, Picked([(spool, row) for row in kept]), tuple(channels), start_time, tuple(findings))
         return _widened(reading, [labels[row] for row in terminal_rows]) if terminal_rows else reading
+
+
+def _one_ahead(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Parses the next frame while this one is put away."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, frames, None)
+        while (frame := coming.result()) is not None:
+            coming = pool.submit(next, frames, None)
+            yield frame
 
 
 def _numbers(frame: pl.DataFrame) -> np.ndarray:

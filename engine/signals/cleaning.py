@@ -63,7 +63,9 @@ def _are_glitches(steps: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np
     usual = np.sort(np.abs(sides), axis=2)[:, :, -3:-2]
     before, after = np.ptp(sides.clip(-usual, usual).cumsum(axis=2), axis=2)
     calm = (after <= _WAKE * np.maximum(before, usual[0, :, 0]) + 1e-3 * height) | (starts < _AROUND / 2)
-    return (height > _GLITCH * usual.max(axis=(0, 2))) & calm
+    # A well-damped ringdown is over too soon to leave a wake, but its next swing follows at once.
+    settled = np.abs(sides[1, :, 0]) <= np.maximum(_WAKE * usual.max(axis=(0, 2)), 0.1 * height)
+    return (height > _GLITCH * usual.max(axis=(0, 2))) & calm & settled
 
 
 def _zero_dropouts(values: np.ndarray, steps: np.ndarray, quantity: Quantity) -> np.ndarray:

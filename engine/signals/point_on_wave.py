@@ -10,9 +10,10 @@ from engine.formats.naming import ANGLE_OF, describe
 from engine.recording import Channel, Quantity
 
 _LOWEST_RATE_HZ = 200.0
-_CARRIERS = (Quantity.VOLTAGE, Quantity.CURRENT, Quantity.OTHER)
+_CARRIERS = (Quantity.VOLTAGE, Quantity.CURRENT, Quantity.OTHER, Quantity.WAVEFORM)
 _NOMINAL_HZ = np.array([50.0, 60.0])
-_FILTER_CYCLES = 8
+# The filter's length in cycles, and its cut-off as a share of the fundamental.
+_FILTER_CYCLES, _PASSED = 8, 0.8
 _EXAMINED_SAMPLES = 2**16
 _FARTHEST_HZ, _LEAST_SHARE = 2.0, 0.15
 _ROTATING_FRAME = re.compile(r"(?i)(?<![a-z])[uvi]_?[dq](?![a-z])")
@@ -79,14 +80,17 @@ def demodulate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """RMS magnitude and unwrapped angle in degrees, and the samples that rest on filled ones."""
     from scipy.ndimage import maximum_filter1d
-    from scipy.signal import firwin, oaconvolve
+    from scipy.signal import oaconvolve
 
     period = rate_hz / found_hz
-    low_pass = firwin(round(_FILTER_CYCLES * period) | 1, 0.8 * found_hz, window=("kaiser", 6.0), fs=rate_hz)
     # A mean over exactly one cycle also nulls the offset, the image and every harmonic.
     reach = int(period / 2) + 1
     one_cycle = np.clip(period / 2 + 0.5 - np.abs(np.arange(-reach, reach + 1)), 0, 1)
-    taps = np.convolve(low_pass, one_cycle / one_cycle.sum())
+    # The low-pass filter makes up for that mean's droop.
+    cycles = (np.arange(2 * round(_FILTER_CYCLES * period / 2) + 1) - round(_FILTER_CYCLES * period / 2)) / period
+    passed = np.linspace(-_PASSED, _PASSED, 65)
+    low_pass = np.cos(2 * np.pi * np.outer(cycles, passed)) @ (1 / np.sinc(passed)) * np.kaiser(len(cycles), 6)
+    taps = oaconvolve(low_pass / low_pass.sum(), one_cycle / one_cycle.sum())
     margin = len(taps) // 2
     places = np.arange(-margin, len(values) + margin)
     # The first and last cycles are repeated outward, so that the ends make no step.

@@ -3,16 +3,17 @@
 The `comtrade` package reads the configuration. The samples are read here, because it pads a short file with zeros.
 """
 
+from __future__ import annotations
+
 import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
-from comtrade import AnalogChannel, Cfg
 
 from engine.errors import InputError
 from engine.formats import limits
@@ -24,9 +25,12 @@ from engine.formats.rows import Spool
 from engine.formats.sources import Source
 from engine.recording import Channel, Finding, Quantity
 
+if TYPE_CHECKING:
+    from comtrade import AnalogChannel, Cfg
+
 # Each binary type, and the value that stands for no reading.
 _BINARY = {"BINARY": ("<i2", -(2**15)), "BINARY32": ("<i4", -(2**31)), "FLOAT32": ("<f4", np.finfo(np.float32).min)}
-_SECTION = re.compile(rb"--- *file type: *([A-Z]+)[^\r\n]*?(?:: *(\d+))? *---[ \t]*\r?\n", re.IGNORECASE)
+_SECTION = re.compile(rb"--- *file type: *([A-Z]+)[^\r\n]*?(?:: *(\d+))? *---[ \t]*(?:\r\n?|\n)", re.IGNORECASE)
 
 
 def claim(name: str, together: frozenset[str]) -> str | None:
@@ -39,6 +43,9 @@ def claim(name: str, together: frozenset[str]) -> str | None:
 
 
 def _configuration(content: bytes) -> tuple[Cfg, timezone | None]:
+    # It imports pandas where that is installed, which other formats need not wait for.
+    from comtrade import Cfg
+
     text, _ = to_text(content)
     lines = text.lstrip("\ufeff").replace("\x1a", "").strip("\r\n").splitlines()
     config = Cfg(ignore_warnings=True)
