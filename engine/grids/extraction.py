@@ -42,7 +42,7 @@ def grid_of(name: str, opened: OpenCase) -> Grid:
     return replace(grid, warnings=(*grid.warnings, problem))
 
 
-def machine_values(system: Any, name: str, attribute: str = "v") -> np.ndarray:
+def _machine_values(system: Any, name: str, attribute: str = "v") -> np.ndarray:
     """A parameter or variable of every synchronous machine, in the order that `Dynamics` uses."""
     models = [model for model in system.SynGen.models.values() if model.n]
     return np.concatenate([getattr(getattr(model, name), attribute) for model in models])
@@ -107,7 +107,7 @@ def _linearize(system: Any, grid: Grid) -> Dynamics:
     whole = sparse.block_array([[_to_scipy(block) for block in row] for row in blocks], format="csr")
 
     def addresses(variable: str) -> np.ndarray:
-        return machine_values(system, variable, "a").astype(int)
+        return _machine_values(system, variable, "a").astype(int)
 
     states = np.arange(dae.n)
     terminals = dae.n + np.concatenate([system.Bus.a.a, system.Bus.v.a])
@@ -133,7 +133,7 @@ def _linearize(system: Any, grid: Grid) -> Dynamics:
     if not np.isfinite(entries).all():
         raise ValueError("a parameter gives a value that is not finite")
 
-    rating = machine_values(system, "Sn") / grid.base_mva
+    rating = _machine_values(system, "Sn") / grid.base_mva
     inverters = [bus for model in system.RenGen.models.values() for bus in model.bus.v]
     return Dynamics(
         time_constants=np.array(dae.Tf, float),
@@ -143,9 +143,7 @@ def _linearize(system: Any, grid: Grid) -> Dynamics:
         machine_bus=addresses("a") - system.Bus.a.a[0],
         speed_state=addresses("omega"),
         rating=rating,
-        transient_reactance=machine_values(system, "xd1"),
-        power=machine_values(system, "p0") + 1j * machine_values(system, "q0"),
-        damping=machine_values(system, "D") / rating,
+        damping=_machine_values(system, "D") / rating,
         inverter_buses=np.unique(_positions(system, inverters)),
     )
 

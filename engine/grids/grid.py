@@ -32,8 +32,6 @@ class Dynamics:
     machine_bus: np.ndarray
     speed_state: np.ndarray
     rating: np.ndarray
-    transient_reactance: np.ndarray
-    power: np.ndarray
     # Torque lost for each unit of speed, on the machine's own rating.
     damping: np.ndarray
     # The buses of converter-fed plants.

@@ -1,6 +1,5 @@
 """Simulated events as a sample set, with a table of their labels."""
 
-import csv
 import math
 from collections import Counter
 from dataclasses import replace
@@ -17,6 +16,7 @@ from engine.samples import FORCED, NATURAL, UNLABELLED, SampleSet
 from engine.signals.preparation import prepare
 from engine.simulation.electromechanical.events import SimulatedEvent, simulate_events
 from engine.simulation.electromechanical.settings import SimulateSettings
+from engine.tables import write_table
 
 MAX_VALUES = 500_000_000
 LABELS = {"forced": FORCED, "natural": NATURAL, "none": UNLABELLED}
@@ -57,10 +57,7 @@ def simulate_dataset(settings: SimulateSettings, context: Context) -> dict[str, 
         columns={name: column(name) for name in COLUMNS},
         about={"grid": grid.name, "grid_fingerprint": grid.fingerprint, "quantity": settings.quantity},
     ).save(context.folder)
-    with (context.folder / "events.csv").open("w", newline="", encoding="utf-8") as table:
-        writer = csv.DictWriter(table, list(rows[0]))
-        writer.writeheader()
-        writer.writerows({name: "" if value != value else value for name, value in row.items()} for row in rows)
+    write_table(context.folder / "events.csv", rows)
 
     kinds = Counter((row["verdict"], row["kind"]) for row in rows)
     return {

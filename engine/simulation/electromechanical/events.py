@@ -17,7 +17,7 @@ from engine.simulation.electromechanical.meters import add_meter_errors, choose_
 from engine.simulation.electromechanical.randomized import Draw, draw_model
 from engine.simulation.electromechanical.scenario import Scenario, Truth
 from engine.simulation.electromechanical.settings import FORCED_KINDS, NATURAL_KINDS, Kind, SimulateSettings
-from engine.simulation.electromechanical.sizing import draw_ambient
+from engine.simulation.electromechanical.sizing import draw_ambient, size_of
 
 MAX_STATES = 4000
 MAX_EVENT_VALUES = 50_000_000
@@ -48,8 +48,10 @@ def simulate_events(settings: SimulateSettings, seed: int) -> Iterator[Simulated
     for index, (name, scenario, model) in enumerate(scenarios(grid, settings, seed)):
         try:
             changes = _solve(grid, model, scenario, settings)
+            if not name and not np.median(size_of(np.diff(changes))) < 1:
+                raise InputError(f"{grid.name}: its events swing too far to be simulated")
         except InputError:
-            # A disturbance may be too much for the nonlinear grid. Another is drawn, unless most of them are.
+            # A disturbance may be too much for the grid. Another is drawn, unless most of them are.
             failures += 1
             if name or failures > 5 + made:
                 raise

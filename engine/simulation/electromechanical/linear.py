@@ -4,7 +4,7 @@ import numpy as np
 
 from engine.grids import Grid
 from engine.grids.modal import ModalModel
-from engine.simulation.electromechanical.faults import fault_effects
+from engine.simulation.electromechanical.faults import fault_loads, fault_sag
 from engine.simulation.electromechanical.scenario import (
     Forcing,
     Instability,
@@ -33,10 +33,13 @@ def solve_linear(grid: Grid, model: ModalModel, scenario: Scenario, duration_s: 
     for forcing in scenario.forcings:
         add(model.drive[:, forcing.input], model.direct[voltages, forcing.input], *step_means(forcing, time_s))
     if fault := scenario.fault:
-        change, torque = fault_effects(grid, fault.bus, fault.reactance)
-        sag = np.log(1 + change / grid.voltage)
+        inputs, loads = fault_loads(grid, model, fault)
         pulse = Forcing(0, "step", 1.0, fault.start_s, fault.start_s + fault.duration_s)
-        add(model.drive[:, : len(torque)] @ torque, np.concatenate([sag.imag, sag.real]), *step_means(pulse, time_s))
+        add(
+            model.drive[:, inputs] @ loads,
+            fault_sag(model.direct[voltages, inputs] @ loads),
+            *step_means(pulse, time_s),
+        )
     if ambient := scenario.ambient:
         active = input_of(grid, "load", 0) + ambient.buses
         load, noise = grid.load[ambient.buses], load_noise(ambient, time_s)

@@ -8,7 +8,7 @@ import numpy as np
 from engine.errors import InputError
 from engine.grids import Grid
 from engine.grids.modal import ModalModel, Tuning, modal_model
-from engine.simulation.electromechanical.faults import fault_effects, transfer_impedance
+from engine.simulation.electromechanical.faults import fault_loads, source_reactance
 from engine.simulation.electromechanical.scenario import (
     NOISE_KNOT_S,
     Fault,
@@ -124,7 +124,7 @@ class Draw:
         if self._chance(0.4):
             near_onset = start_s > 0 and self._chance(0.7)
             when_s = max(0.3, start_s + rng.uniform(-3, 1)) if near_onset else self._span(earlier=0)[0]
-            fault = self._fault(when_s, int(rng.integers(len(grid.buses))))
+            fault = self._fault(when_s)
         truth = Truth(kind, start_s, end_s, frequency_hz, source_buses=(grid.buses[bus],), waveform=waveform)
         return Scenario(truth, self.tuning, (forcing,), fault), shape * amplitude
 
@@ -146,10 +146,9 @@ class Draw:
             raise InputError(f"{grid.name} has no oscillatory mode to ring down")
         poles, shapes = model.poles[modes], self._mode_shapes(modes)
         if self._chance(0.6):
-            fault = self._fault(start_s, self._bus_near(self._machine()))
+            fault = self._fault(start_s, self._machine())
             scenario = Scenario(Truth("ringdown", 0, 0), self.tuning, fault=fault)
-            impulses = self._impulses(fault)
-            excited = model.drive[modes, : len(impulses)] @ impulses
+            excited = self._excitation(model.drive[modes], fault)
         else:
             # A load or a machine steps, or a brake is put in for a moment.
             steps_load = self._chance(0.5) and (grid.load.real > 0).any()
@@ -204,10 +203,10 @@ class Draw:
         """Start the mode at about this speed, by a fault or by a push that leaves no mark on the voltages."""
         start_s = scenario.truth.start_s
         if self._chance(0.55):
-            fault = self._fault(start_s, self._bus_near(mode.machine))
-            excess = abs(mode.excitation @ self._impulses(fault)) / speed
+            fault = self._fault(start_s, mode.machine)
+            excess = abs(self._excitation(mode.excitation, fault)) / speed
             if excess > 1:
-                own = abs(transfer_impedance(self.grid, fault.bus)[fault.bus])
+                own = source_reactance(self.grid, self.model)[fault.bus]
                 fault = replace(fault, reactance=(fault.reactance + own) * excess - own)
             if excess > 0.3:
                 return replace(scenario, fault=fault)
@@ -225,22 +224,24 @@ class Draw:
                 return min(modes, key=lambda mode: mode.frequency_hz)
         raise InputError(f"{self.grid.name}: no machine's damping can be lowered into an oscillation")
 
-    def _fault(self, start_s: float, bus: int) -> Fault:
-        sag, own = self.rng.uniform(0.08, 0.5), abs(transfer_impedance(self.grid, bus)[bus])
-        return Fault(bus, start_s, self.rng.uniform(0.03, 0.12), own * (1 - sag) / sag)
+    def _fault(self, start_s: float, near_machine: int | None = None) -> Fault:
+        reactance, ends = source_reactance(self.grid, self.model), self.grid.branch_ends
+        buses = np.flatnonzero(reactance > 0)
+        if near_machine is not None:
+            near = ends[(ends == self.grid.require_dynamics().machine_bus[near_machine]).any(axis=1)]
+            buses = np.intersect1d(buses, near) if np.isin(near, buses).any() else buses
+        bus, sag = int(self.rng.choice(buses)), self.rng.uniform(0.08, 0.5)
+        return Fault(bus, start_s, self.rng.uniform(0.03, 0.12), reactance[bus] * (1 - sag) / sag)
 
-    def _impulses(self, fault: Fault) -> np.ndarray:
-        return fault_effects(self.grid, fault.bus, fault.reactance)[1] * fault.duration_s
+    def _excitation(self, by_input: np.ndarray, fault: Fault) -> np.ndarray:
+        inputs, loads = fault_loads(self.grid, self.model, fault)
+        return by_input[..., inputs] @ loads * fault.duration_s
 
     def _mode_shapes(self, modes: np.ndarray) -> np.ndarray:
         return self.model.shapes[: 2 * len(self.grid.buses), modes]
 
     def _machine(self) -> int:
         return int(self.rng.integers(self.grid.require_dynamics().machines))
-
-    def _bus_near(self, machine: int) -> int:
-        bus, ends = self.grid.require_dynamics().machine_bus[machine], self.grid.branch_ends
-        return int(self.rng.choice(ends[(ends == bus).any(axis=1)].ravel()))
 
     def _span(self, earlier: float) -> tuple[float, float]:
         """When something starts, before the record with the chance `earlier`, and when it ends, if it does."""

@@ -12,7 +12,7 @@ from engine.simulation.electromechanical.scenario import Ambient, input_of
 # An oscillation of size 1 swings some angle, or some voltage, by this much.
 FULL_ANGLE_RAD, FULL_VOLTAGE = 0.15, 0.04
 MOST_NOISY_LOADS = 40
-SEARCH_HZ = np.geomspace(0.01, 4.0, 800)
+SEARCH_HZ = np.geomspace(0.01, 8.0, 900)
 
 
 def flow_size_of(shape: np.ndarray) -> np.ndarray:
@@ -40,7 +40,7 @@ class WeakMode:
     pole: complex
     # Phasors of the voltages for each unit of that machine's speed.
     shape: np.ndarray
-    # That machine's speed amplitude after a unit impulse of each machine's torque.
+    # That machine's speed amplitude after a unit impulse of each input.
     excitation: np.ndarray
 
     @property
@@ -63,8 +63,8 @@ def weaken(grid: Grid, model: ModalModel, machine: int, damping_percent: float) 
     slow, here, beside = model.sweep(np.array([1e-3, pole, pole + 1e-5]), speed, machine)
     if frequency_hz < 0.1 or here.real < 1.3 * abs(slow):
         return None
-    from_torques = model.response(pole, [speed], np.arange(grid.require_dynamics().machines))[0]
-    excitation = -2 * here * from_torques / ((beside - here) / 1e-5)
+    from_inputs = model.response(pole, [speed], np.arange(model.drive.shape[1]))[0]
+    excitation = -2 * here * from_inputs / ((beside - here) / 1e-5)
     return WeakMode(machine, 1 / here.real, pole, voltage_response(grid, model, pole, machine) / here, excitation)
 
 

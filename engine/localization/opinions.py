@@ -1,0 +1,108 @@
+"""What each method says about an oscillation's source, in one form."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.errors import InputError
+from engine.grids import Grid
+from engine.grids.matching import Meters
+from engine.localization.energy_flow import Flow, find_senders, independent_senders
+from engine.localization.operating_point import estimate_operating_point
+from engine.localization.phasors import Phasors, on_grid
+from engine.localization.response_matching import match_responses
+
+POOR_DAMPING = "poor damping"
+FEWEST_READINGS = 6
+
+
+class Place(NamedTuple):
+    """A bus or, with `beyond`, whatever lies behind that line from it."""
+
+    bus: str
+    beyond: str | None = None
+
+    def __str__(self) -> str:
+        bus = f"bus {self.bus}" if self.bus[0].isdigit() else self.bus
+        return f"beyond {self.beyond} from {bus}" if self.beyond else bus
+
+
+@dataclass(frozen=True)
+class Opinion:
+    name: str
+    title: str
+    # Its say in the combined score.
+    weight: float
+    says: str
+    scores: dict[Place, float]
+    # The sources that it holds to act at once, the main one first.
+    active: tuple[Place, ...] = ()
+    kinds: dict[Place, str] = field(default_factory=dict)
+
+
+def energy_opinion(flows: Sequence[Flow]) -> Opinion:
+    senders = find_senders(flows)
+    if not senders:
+        raise InputError("Energy flow needs a bus's voltage angle or frequency, and the power or current in its lines")
+    active = tuple(Place(sender.bus, sender.beyond) for sender in independent_senders(senders, flows))
+    weights = np.array([sender.power for sender in senders]) ** 2
+    # Two sources need not share one probability.
+    shares = np.minimum(weights / weights.sum() * len(active), 1)
+    scores = {Place(sender.bus, sender.beyond): float(share) for sender, share in zip(senders, shares, strict=True)}
+    says = f"The oscillation's energy comes from {' and '.join(map(str, active))}."
+    return Opinion("energy_flow", "Energy flow", 0.15, says, scores, active)
+
+
+def model_opinion(grid: Grid, meters: Meters, lines: Sequence[Phasors], natural: bool) -> Opinion:
+    """`lines` are the event's strong spectral lines, strongest first."""
+    grid.require_dynamics()
+    readings = [on_grid(phasors, grid, meters) for phasors in lines]
+    if len(readings[0]) < FEWEST_READINGS:
+        raise InputError(f"Response matching needs at least {FEWEST_READINGS} angles, voltages or flows on the grid")
+    present = estimate_operating_point(grid, readings[0])
+    found = [match_responses(present, line, phasors.s) for line, phasors in zip(readings, lines, strict=True)]
+
+    # A harmonic has its fundamental's source, so lines are pooled, unless one is sure of a source of its own.
+    pooled: defaultdict[int, float] = defaultdict(float)
+    for match in found:
+        for bus, probability in match.probability.items():
+            pooled[bus] += probability / len(found)
+    sources = dict.fromkeys(sorted(found[0].sources[:1] + found[-1].sources[:1], key=lambda bus: -pooled[bus])[:1])
+    for match in found:
+        for bus in match.sources:
+            if match.probability[bus] > 0.9:
+                sources[bus], pooled[bus] = None, max(pooled[bus], match.probability[bus])
+
+    kinds = {bus: kind for match in reversed(found) for bus, kind in match.kind.items()}
+    # A machine that is not the one being forced, and yet drives the same line, does so by its own poor damping.
+    followers = set(kinds) if natural else {bus for match in found for bus in match.sources[1:]}
+    kinds |= {bus: POOR_DAMPING for bus in followers if kinds[bus] in ("governor", "exciter")}
+    for bus in found[0].feeding:
+        sources[bus], kinds[bus], pooled[bus] = None, POOR_DAMPING, max(pooled[bus], 0.5)
+
+    named = " and ".join(f"{Place(grid.buses[bus])} ({kinds[bus]})" for bus in sources)
+    says = f"The metered phasors match a source at {named}." if sources else "The model needs no source to swing so."
+    return Opinion(
+        "response_matching",
+        "Response matching",
+        0.7,
+        says,
+        scores={Place(grid.buses[bus]): min(probability, 1.0) for bus, probability in pooled.items()},
+        active=tuple(Place(grid.buses[bus]) for bus in sources),
+        kinds={Place(grid.buses[bus]): kind for bus, kind in kinds.items()},
+    )
+
+
+def network_opinion(grid: Grid, meters: Meters, phasors: Phasors, localizer: Path) -> Opinion:
+    from engine.localization.lcgs.localizer import bus_probabilities
+
+    found = bus_probabilities(localizer, grid, on_grid(phasors, grid, meters), phasors.s.imag / (2 * np.pi))
+    scores = {Place(bus): float(probability) for bus, probability in found.items()}
+    best = max(scores, key=scores.__getitem__)
+    return Opinion(
+        "lcgs_net", "LCGS-Net", 0.15, f"It gives {best} a probability of {scores[best]:.0%}.", scores, (best,)
+    )

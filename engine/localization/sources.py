@@ -1,0 +1,187 @@
+"""One ranked list of an oscillation's sources, from whichever methods the meters, the grid and the models allow."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from engine.errors import InputError
+from engine.grids import Grid
+from engine.grids.matching import Corrections, Meters, match_meters
+from engine.grids.network import terminal_buses
+from engine.localization.energy_flow import Flow, energy_flows
+from engine.localization.opinions import POOR_DAMPING, Opinion, Place, energy_opinion, model_opinion, network_opinion
+from engine.localization.phasors import Phasors, measure_phasors
+from engine.recording import Quantity, Recording
+
+MOST_SOURCES = 10
+MOST_LINES = 2
+# A harmonic is used from this share of the strongest line's swing in power.
+STRONG_LINE_SHARE = 0.3
+# A ringdown that dies this fast only gives back what the disturbance put in.
+WELL_DAMPED = 0.03
+# How many unmetered branches away a bus may be, and still be what energy flow points at.
+HOPS_BEHIND = 3
+
+
+def locate(
+    recording: Recording,
+    start_s: float,
+    end_s: float,
+    frequency_hz: float,
+    grid: Grid | None = None,
+    localizer: Path | None = None,
+    *,
+    harmonics_hz: Sequence[float] = (),
+    natural: bool = False,
+    matches: Corrections = None,
+) -> dict[str, Any]:
+    """Where an event in a prepared recording comes from, as JSON. A method that cannot be used leaves a note."""
+    lines = _strong_lines(recording, start_s, end_s, [frequency_hz, *harmonics_hz[:4]])
+    flows = energy_flows(lines, {(c.bus or "", c.branch or ""): c.far_bus for c in recording.channels})
+    metered = {channel.bus for channel in recording.channels if channel.bus}
+    notes: list[str] = []
+    methods: list[Callable[[], Opinion]] = [lambda: energy_opinion(flows)]
+    meters = _match(recording, grid, matches, notes) if grid else None
+    if grid and meters:
+        flows = [_on_grid(flow, grid, meters) for flow in flows]
+        metered = {grid.buses[meters.buses[bus]] if bus in meters.buses else bus for bus in metered}
+        methods.append(lambda: model_opinion(grid, meters, lines, natural))
+        if localizer:
+            methods.append(lambda: network_opinion(grid, meters, lines[0], localizer))
+    if natural and -lines[0].s.real > WELL_DAMPED * abs(lines[0].s):
+        methods, notes = [], ["A ringdown that is this well damped has no source: nothing is feeding it"]
+
+    opinions = []
+    for method in methods:
+        try:
+            opinions.append(method())
+        except InputError as error:
+            notes.append(str(error))
+    behind: dict[Place, str] = {}
+    if grid and len(opinions) > 1 and opinions[0].name == "energy_flow":
+        opinions[0], behind = _follow_lines(opinions[0], opinions[1:], flows, grid)
+    sources = _rank(opinions, natural)
+    bus_scores: defaultdict[str, float] = defaultdict(float)
+    for source in sources:
+        place = Place(source["bus"], source["beyond"])
+        source["metered"] = not place.beyond and place.bus in metered
+        source["beyond"] = place.beyond or (None if source["metered"] else behind.get(place))
+        far = next((flow.far_bus for flow in flows if (flow.bus, flow.branch) == place), None)
+        bus_scores[far or place.bus] = max(bus_scores[far or place.bus], source["score"])
+    largest = max((abs(flow.power) for flow in flows), default=0) or 1
+    return {
+        "sources": sources[:MOST_SOURCES],
+        "confidence": _confidence(sources, opinions),
+        "methods": [{"name": opinion.name, "title": opinion.title, "says": opinion.says} for opinion in opinions],
+        "notes": [f"{note}." for note in notes],
+        "flows": [
+            {"bus": flow.bus, "far_bus": flow.far_bus, "branch": flow.branch, "flow": round(flow.power / largest, 4)}
+            for flow in sorted(flows, key=lambda flow: -abs(flow.power))
+        ],
+        "bus_scores": dict(bus_scores),
+        "metered_buses": sorted(metered),
+    }
+
+
+def _strong_lines(recording: Recording, start_s: float, end_s: float, frequencies_hz: list[float]) -> list[Phasors]:
+    lines = [measure_phasors(recording, start_s, end_s, hertz) for hertz in frequencies_hz]
+    swings = np.array(
+        [np.linalg.norm([line.of(*key) for key in line.readings if key[0] is Quantity.ACTIVE_POWER]) for line in lines]
+    )
+    strongest = np.argsort(-swings, kind="stable")[:MOST_LINES]
+    return [
+        lines[index] for index in strongest if index == strongest[0] or swings[index] > STRONG_LINE_SHARE * swings.max()
+    ]
+
+
+def _match(recording: Recording, grid: Grid, matches: Corrections, notes: list[str]) -> Meters | None:
+    """The meters on the grid, or None where the recording is not of this grid."""
+    meters = match_meters(recording.channels, grid, matches)
+    # Small bus numbers match most grids by chance, but then the lines between them do not.
+    lines = {(c.bus, c.branch) for c in recording.channels if c.far_bus and c.bus in meters.buses}
+    if not meters.buses:
+        notes.append(f"None of the recording's meters matches a bus of {grid.name}, so the grid was not used")
+    elif len(meters.terminals) < sum(branch in meters.unmatched for _, branch in lines):
+        notes.append(f"Most of the recording's lines are not in {grid.name}, so the grid was not used")
+    else:
+        if meters.unmatched:
+            listed = ", ".join(meters.unmatched[:5]) + (" and others" if len(meters.unmatched) > 5 else "")
+            notes.append(f"These meters match nothing in {grid.name}, and count in energy flow only: {listed}")
+        return meters
+    return None
+
+
+def _on_grid(flow: Flow, grid: Grid, meters: Meters) -> Flow:
+    if (terminal := meters.terminals.get((flow.bus, flow.branch))) is not None:
+        far = terminal_buses(grid)[terminal - len(grid.circuits)]
+        flow = replace(flow, far_bus=grid.buses[far])
+    return replace(flow, bus=grid.buses[meters.buses[flow.bus]]) if flow.bus in meters.buses else flow
+
+
+def _follow_lines(
+    energy: Opinion, others: Sequence[Opinion], flows: Sequence[Flow], grid: Grid
+) -> tuple[Opinion, dict[Place, str]]:
+    """Energy flow cannot see past its last meter. Hand its vote to the buses there that other methods suspect.
+
+    Also gives, for such buses, the line behind which they lie.
+    """
+    unmetered = nx.Graph([(grid.buses[first], grid.buses[second]) for first, second in grid.branch_ends.tolist()])
+    unmetered.remove_edges_from((flow.bus, flow.far_bus) for flow in flows)
+    far_buses = {Place(flow.bus, flow.branch): flow.far_bus for flow in flows}
+    scores: defaultdict[Place, float] = defaultdict(float)
+    behind: dict[Place, str] = {}
+    for place, score in energy.scores.items():
+        start = far_buses[place] if place.beyond else place.bus
+        near = nx.single_source_shortest_path_length(unmetered, start, HOPS_BEHIND) if start in unmetered else ()
+        suspicion = {bus: sum(other.scores.get(bus, 0) for other in others) for bus in map(Place, near)}
+        total = sum(suspicion.values())
+        if total < 0.1:
+            scores[place] += score
+            continue
+        for bus, share in suspicion.items():
+            scores[bus] = min(1, scores[bus] + score * share / total)
+            if place.beyond:
+                behind.setdefault(bus, place.beyond)
+    return replace(energy, scores=dict(scores)), behind
+
+
+def _rank(opinions: Sequence[Opinion], natural: bool) -> list[dict[str, Any]]:
+    if not opinions:
+        return []
+    total = sum(opinion.weight for opinion in opinions)
+    scores: defaultdict[Place, float] = defaultdict(float)
+    for opinion in opinions:
+        for place, score in opinion.scores.items():
+            scores[place] += score * opinion.weight / total
+    best = max(scores, key=scores.__getitem__)
+    leader = max(opinions, key=lambda opinion: opinion.weight)
+    # The leading method's further sources stand only if its first one does.
+    active = leader.active if best in leader.active else (best,)
+    ranked = [*active, *sorted(scores.keys() - active, key=lambda place: (-scores[place], str(place)))]
+    return [
+        {
+            "bus": place.bus,
+            "kind": leader.kinds.get(place, POOR_DAMPING if natural else None),
+            "score": round(scores[place], 4),
+            "beyond": place.beyond,
+            "active": place in active,
+            "methods": {opinion.name: round(opinion.scores.get(place, 0.0), 4) for opinion in opinions},
+        }
+        for place in ranked
+        if place in active or scores[place] >= 1e-3
+    ]
+
+
+def _confidence(sources: Sequence[dict[str, Any]], opinions: Sequence[Opinion]) -> str | None:
+    """Only a model can be sure: energy flow alone is misled by exciters and by what it cannot see."""
+    if not sources:
+        return None
+    score = sources[0]["score"]
+    if score >= 0.8 and any(opinion.name == "response_matching" for opinion in opinions):
+        return "high"
+    return "medium" if score >= 0.5 else "low"
