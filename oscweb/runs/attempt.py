@@ -60,7 +60,7 @@ def attempt(run: Run, keep_going: Callable[[], bool]) -> None:
         ending = {"error": str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"}
         ending["passing"] = isinstance(error, DatabaseError)
     if ending.keys() & {"error", "exit_code"} and _disk_is_full():
-        ending = {"error": "the disk is full; free some space and run it again"}
+        ending = {"error": child.FULL_DISK}
         remove(run.checkpoints)
     # First, because on a full disk the database needs the room too.
     remove(run.folder)

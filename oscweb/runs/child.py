@@ -1,6 +1,7 @@
 """What runs in a job's own process. It imports the engine, and no Django."""
 
 import contextlib
+import errno
 import json
 import logging
 import os
@@ -20,6 +21,7 @@ from engine.errors import InputError
 from engine.jobs import find_job
 
 PROGRESS_EVERY_S = 0.1
+FULL_DISK = "the disk is full; free some space and run it again"
 OUT_OF_MEMORY = "it ran out of memory; try less data or a smaller batch"
 logger = logging.getLogger(__name__)
 
@@ -119,6 +121,8 @@ def _execute(order: Order, reports: Connection) -> None:
 def _explain(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return FULL_DISK
     # Torch reports exhausted memory as a RuntimeError.
     if isinstance(error, MemoryError) or "out of memory" in str(error) or "can't allocate memory" in str(error):
         return OUT_OF_MEMORY

@@ -116,14 +116,14 @@ class SettingsForm(forms.Form):
 
     def _stored_field(self, name: str, field: FieldInfo, stored: Stored, common: dict[str, Any]) -> forms.Field:
         choices = list(SOURCES[stored.kind].choices(self.project))
-        # The declared help may speak of files and folders, as the command takes them.
+        if not choices:
+            common["help_text"] = f"This project has no {stored.kind} yet. {field.description}"
         if stored.many:
-            common["help_text"] = "" if choices else f"This project has no {stored.kind} yet."
             return forms.MultipleChoiceField(choices=choices, widget=forms.CheckboxSelectMultiple, **common)
         if takes_default_model(name, stored):
             choices.insert(0, ("", "The project's default"))
         elif not field.is_required() and not field.default:
-            choices.insert(0, ("", "None"))
+            choices.insert(0, ("", "Not set"))
         return forms.ChoiceField(choices=choices, **common)
 
     def groups(self) -> dict[str, list[forms.BoundField]]:
@@ -150,11 +150,11 @@ class SettingsForm(forms.Form):
                 self.given[name] = self.value_of(name, text)
             elif name in self.data and name not in self.preset_fields and _allows_none(self.declared[name]):
                 self.given[name] = None
-        # Stored inputs are resolved when the run is submitted; until then any path stands in for them.
+        # Files and stored inputs are checked when the run is submitted; until then any path stands in for them.
         stand_ins = {
             name: ["stored"] if takes_many_paths(field) else "stored"
             for name, field in self.declared.items()
-            if (stored_input(field) or is_upload(field)) and (field.is_required() or self.given.get(name))
+            if is_upload(field) or (stored_input(field) and (field.is_required() or self.given.get(name)))
         }
         try:
             self.job.settings.model_validate(self.given | stand_ins)
@@ -168,6 +168,8 @@ class SettingsForm(forms.Form):
             return
         for item in error.errors():
             name, message = str(next(iter(item["loc"]), "")), item["msg"].removeprefix("Value error, ")
+            if item["type"] == "missing" and name in self.declared and stored_input(self.declared[name]):
+                message = "Choose one."
             known = name in self.fields
             self.add_error(name if known else None, message if known or not name else f"{name}: {message}")
 

@@ -31,14 +31,12 @@ def is_upload(field: FieldInfo) -> bool:
 
 
 def upload_fields(job: Job) -> list[str]:
-    """The fields that uploaded files can fill: plain paths, and datasets beside the stored ones."""
-    fields = job.settings.model_fields.items()
-    return [name for name, field in fields if is_upload(field) or stored_input(field) == Stored("dataset", many=True)]
+    return [name for name, field in job.settings.model_fields.items() if is_upload(field)]
 
 
 def takes_default_model(name: str, stored: Stored) -> bool:
     """Whether the field, left empty, means the project's default model."""
-    return stored.kind in MODEL_KINDS and name in ("model", "current", stored.kind)
+    return stored.kind in MODEL_KINDS and name in ("model", stored.kind)
 
 
 def takes_many_paths(field: FieldInfo) -> bool:

@@ -29,7 +29,7 @@ class LaunchForm(forms.Form):
     def __init__(self, settings: SettingsForm, data: Any = None, earlier: Run | None = None) -> None:
         super().__init__(data, initial={name: getattr(earlier, name) for name in self.base_fields if earlier})
         self.settings, self.earlier = settings, earlier
-        self.upload_fields = upload_fields(settings.job)
+        self.upload_fields = {name: settings.declared[name].description for name in upload_fields(settings.job)}
         plain = [(field.name, field.label) for field in settings if not stored_input(settings.declared[field.name])]
         for row in range(SWEEP_ROWS):
             self.fields[f"vary{row}"] = forms.ChoiceField(

@@ -132,7 +132,7 @@ def _keep(run: Run, job: Job, uploads: Uploads) -> dict[str, Resolved]:
             raise InputError(f"{job.name} takes no uploaded files")
         if len(files) > 1 and not takes_many_paths(fields[name]):
             raise InputError(f"{name}: send one file")
-        # The engine reads a JSON dataset as a manifest, which could name any file on the server.
+        # The engine may read JSON as a manifest, which could name any file on the server.
         if any((file.name or "").lower().endswith(".json") for file in files):
             raise InputError(f"{name}: JSON files cannot be uploaded to a run")
     return {name: keep_uploads(files, run.home / "inputs" / name) for name, files in uploads.items() if files}
@@ -145,17 +145,17 @@ def _freeze(run: Run, job: Job, given: Mapping[str, Any], ready: dict[str, Resol
     for name, field in job.settings.model_fields.items():
         if is_upload(field) and name in given:
             raise InputError(f"{name}: send this as an uploaded file")
-        if not (stored := stored_input(field)) or (name in ready and not stored.many):
+        if name in ready or not (stored := stored_input(field)):
             continue
         if ids[name] is None and takes_default_model(name, stored):
             defaults = TrainedModel.objects.filter(project=run.project, kind=stored.kind, is_default=True)
             ids[name] = defaults.values_list("pk", flat=True).first()
+        elif ids[name] is None and not field.is_required() and field.default:
+            (ids[name],) = field.default
         if chosen := [str(one) for one in (ids[name] if stored.many else [ids[name]]) if one is not None]:
             folder = run.home / "inputs" / name
-            folder.mkdir(parents=True, exist_ok=True)
-            found = SOURCES[stored.kind].resolve(run.project, list(dict.fromkeys(chosen)), folder)
-            sent = ready.get(name, Resolved([]))
-            ready[name] = Resolved([*sent.paths, *found.paths], [*sent.references, *found.references])
+            folder.mkdir(parents=True)
+            ready[name] = SOURCES[stored.kind].resolve(run.project, list(dict.fromkeys(chosen)), folder)
             ids[name] = [_plain_id(one) for one in chosen] if stored.many else _plain_id(chosen[0])
     run.paths = {name: [pack(path) for path in resolved.paths] for name, resolved in ready.items()}
     run.settings = dict(given)

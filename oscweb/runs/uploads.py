@@ -45,7 +45,6 @@ def earlier_uploads(run: Run | None) -> Iterator[dict[str, list[File]]]:
     files: dict[str, list[File]] = {}
     with ExitStack() as stack:
         if run:
-            for used in run.inputs.filter(kind="file"):
-                path = run.stored_paths(used.field)[int(used.object_id)]
-                files.setdefault(used.field, []).append(stack.enter_context(File(path.open("rb"))))
+            for field in {used.field for used in run.inputs.filter(kind="file")}:
+                files[field] = [stack.enter_context(File(path.open("rb"))) for path in run.stored_paths(field)]
         yield files

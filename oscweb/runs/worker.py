@@ -97,7 +97,11 @@ def serve(queue: str) -> None:
     """Work until SIGTERM or SIGINT. A run that is under way then goes back to its queue."""
     runner = Runner(queue, find_gpu())
     app = broker.celery_app()
-    app.task(name=broker.DRAIN_TASK)(lambda: runner.drain_alone())
+
+    @app.task(name=broker.DRAIN_TASK)
+    def woken() -> None:
+        runner.drain_alone()
+
     worker_shutting_down.connect(lambda **_: runner.stopping.set(), weak=False)
     # Messages can be lost, so the table is read as well.
     poller = threading.Thread(target=runner.poll, name="poller")

@@ -6,6 +6,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from engine.errors import InputError
+from engine.jobs import Job
 from engine.settings import stored_input
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
@@ -28,6 +29,11 @@ RECENT_USES = 10
 def _metric_names(models: list[TrainedModel]) -> list[str]:
     names = dict.fromkeys(name for model in models for name in model.card.metrics)
     return list(dict.fromkeys([*(name for name in LEADING_METRICS if name in names), *names]))
+
+
+def _first_taking(job: Job, model: TrainedModel) -> str | None:
+    fields = job.settings.model_fields.items()
+    return next((name for name, field in fields if (stored := stored_input(field)) and stored.kind == model.kind), None)
 
 
 @require_safe
@@ -59,12 +65,7 @@ def model_page(request: HttpRequest, pk: int) -> HttpResponse:
         "versions": same_kind.filter(name=model.name).order_by("version"),
         "lineage": registry.lineage(model.run),
         "uses": tracking.with_details(uses)[:RECENT_USES],
-        "jobs": [
-            (job, name)
-            for job in offered_jobs().values()
-            for name, field in job.settings.model_fields.items()
-            if name != "current" and (stored := stored_input(field)) and stored.kind == model.kind
-        ],
+        "jobs": [(job, field) for job in offered_jobs().values() if (field := _first_taking(job, model))],
     }
     return render(request, "runs/model.html", context)
 
