@@ -1,0 +1,114 @@
+"""Channels against time, with events shaded."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import plotly.graph_objects as go
+
+from engine.recording import Channel, Quantity
+from oscweb.charts.theme import MUTED, SERIES, VERDICT_COLOURS
+
+MAX_SHADES = 60
+# The overview and the waveforms share their margins, so that their time axes line up.
+MARGINS = {"l": 84, "r": 16}
+
+
+class Shade(NamedTuple):
+    start_s: float
+    end_s: float
+    # A verdict, or "filled" for samples that were not measured.
+    kind: str
+
+
+def axis_title(channel: Channel) -> str:
+    name = "value" if channel.quantity == Quantity.OTHER else channel.quantity.replace("_", " ")
+    return f"{name.capitalize()}\n({channel.unit or 'no unit'})"
+
+
+def _shapes(shades: Sequence[Shade]) -> list[dict[str, Any]]:
+    return [
+        {"type": "rect", "x0": shade.start_s, "x1": shade.end_s, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
+        | {"fillcolor": VERDICT_COLOURS.get(shade.kind, MUTED), "line": {"width": 0}}
+        | {"opacity": 0.35 if shade.kind == "filled" else 0.16}
+        for shade in shades[:MAX_SHADES]
+    ]
+
+
+def _unchecked(traces: list[dict[str, Any]], layout: dict[str, Any]) -> go.Figure:
+    # Plotly's validation would take longer than all the rest of a pan or zoom.
+    return go.Figure({"data": traces, "layout": layout | {"template": {}}}, _validate=False)
+
+
+def waveform_figure(
+    time_s: np.ndarray,
+    values: np.ndarray,
+    channels: Sequence[Channel],
+    shades: Sequence[Shade],
+    span_s: tuple[float, float],
+    overlaid: bool = False,
+) -> go.Figure:
+    """A panel for each channel or, overlaid, for each quantity and unit, with every channel about its own mean."""
+    keys = [(channel.quantity, channel.unit) if overlaid else channel.name for channel in channels]
+    panel_of = {key: panel for panel, key in enumerate(dict.fromkeys(keys))}
+    count = len(panel_of)
+    panel_px, gap_px = max(100, 300 // count), 18
+    plot_px = count * panel_px + (count - 1) * gap_px
+    top_px = 56 if overlaid else 34
+    layout: dict[str, Any] = {
+        "height": plot_px + top_px + 44,
+        "margin": MARGINS | {"t": top_px, "b": 44},
+        "showlegend": overlaid,
+        "hovermode": "x",
+        "xaxis": {
+            "title": {"text": "Time (s)"},
+            "range": list(span_s),
+            "anchor": "free",
+            "position": 0,
+            "zeroline": False,
+        },
+        "shapes": _shapes(shades),
+        "annotations": [],
+    }
+    traces = []
+    for number, (channel, key, line) in enumerate(zip(channels, keys, values, strict=True)):
+        axis = panel_of[key] + 1 if panel_of[key] else ""
+        top = 1 - panel_of[key] * (panel_px + gap_px) / plot_px
+        layout[f"yaxis{axis}"] = {
+            "title": {"text": "Δ " * overlaid + axis_title(channel), "font": {"size": 11}},
+            "domain": [max(top - panel_px / plot_px, 0), top],
+            "fixedrange": True,
+            "zeroline": False,
+            "nticks": 5,
+            "exponentformat": "e",
+        }
+        if not overlaid:
+            place = {"xref": "paper", "x": 0, "xanchor": "left", "yref": "paper", "y": top, "yanchor": "bottom"}
+            layout["annotations"].append(place | {"text": channel.name, "showarrow": False, "borderpad": 0})
+        traces.append(
+            {
+                "type": "scatter",
+                "mode": "lines",
+                "x": time_s,
+                "y": line - line.mean() if overlaid else line,
+                "yaxis": f"y{axis}",
+                "name": channel.name,
+                "line": {"width": 1.2, "color": SERIES[number % len(SERIES) if overlaid else 0]},
+                "hovertemplate": "%{y:.6~g}",
+            }
+        )
+    return _unchecked(traces, layout)
+
+
+def overview_figure(time_s: np.ndarray, values: np.ndarray, channel: Channel, shades: Sequence[Shade]) -> go.Figure:
+    line = {"width": 1, "color": MUTED}
+    trace = {"type": "scatter", "mode": "lines", "x": time_s, "y": values, "name": channel.name, "line": line}
+    layout = {
+        "height": 70,
+        "margin": MARGINS | {"t": 2, "b": 20},
+        "hovermode": False,
+        "xaxis": {"ticksuffix": " s", "zeroline": False, "showgrid": False, "fixedrange": True},
+        "yaxis": {"visible": False, "fixedrange": True},
+        "shapes": _shapes(shades),
+    }
+    return _unchecked([trace], layout)

@@ -1,0 +1,16 @@
+from django.apps import AppConfig
+from django.db.models.signals import post_delete
+
+
+class LibraryConfig(AppConfig):
+    name = "oscweb.library"
+
+    def ready(self) -> None:
+        from oscweb.library import arrivals, deletion, models, sources
+        from oscweb.runs import extensions
+
+        extensions.SOURCES.update(sources.SOURCES)
+        extensions.INTERNAL_KINDS.update({"ingest", "inspect-grid"})
+        extensions.on_success(arrivals.store_results)
+        for model in (models.Upload, models.Recording, models.SampleSet, models.Grid):
+            post_delete.connect(deletion.remove_files, model)

@@ -1,0 +1,127 @@
+"""Turns what a finished run left in its folder into rows, inside the transaction that finishes it."""
+
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from engine import samples
+from engine.errors import InputError
+from engine.formats import ReadOptions
+from engine.formats.stored import load_recording
+from oscweb.library.deletion import in_use
+from oscweb.library.diagnoses import diagnose, input_id, store_diagnosis
+from oscweb.library.files import digest_of_texts
+from oscweb.library.grids import fitting_grid
+from oscweb.library.label_files import PortableLabel
+from oscweb.library.models import Dataset, Recording, SampleSet, Upload
+from oscweb.library.uploads import checked_options
+from oscweb.runs.models import Run
+from oscweb.runs.storage import relative, remove_on_commit
+
+
+def store_results(run: Run) -> None:
+    if run.kind == "diagnose":
+        store_diagnosis(run)
+    elif run.kind == "ingest" and (recording_id := input_id(run, "recording")):
+        _replace_recording(run, Recording.objects.select_for_update().get(pk=recording_id))
+    elif run.kind == "ingest":
+        upload = Upload.objects.select_for_update().filter(pk=input_id(run, "upload"), run=run).first()
+        if upload and not run.result["question"]:
+            _store_upload(run, upload)
+    elif (run.folder / samples.HEADER).is_file():
+        made = _add_sample_set(run, run.name or f"{run.kind_title} (run {run.pk})", run.folder)
+        Dataset.objects.create(project=run.project, created_by=run.created_by, name=made.name).sample_sets.add(made)
+
+
+def _facts(run: Run, found: dict[str, Any]) -> dict[str, Any]:
+    folder = run.folder / found["folder"]
+    signal = load_recording(folder)
+    options = {name: value for name, value in run.settings.items() if name in ReadOptions.model_fields}
+    return {
+        "ingest": run,
+        "folder": relative(folder),
+        "options": checked_options(options | {"member": None}),
+        "samples": found["samples"],
+        "channel_count": len(signal.channels),
+        "rate_hz": signal.rate_hz,
+        "start_s": float(signal.time_s[0]),
+        "end_s": float(signal.time_s[-1]),
+        "start_time": signal.start_time,
+    }
+
+
+def _store_upload(run: Run, upload: Upload) -> None:
+    found = run.result["recordings"]
+    alone = len(found) + len(run.result["failed"]) == 1
+    recordings = [_add_recording(run, upload, one, alone) for one in found]
+    sample_sets = []
+    for one in run.result["sample_sets"]:
+        earlier = upload.sample_sets.filter(name=one["name"][:255]).exclude(run=run).first()
+        sample_sets.append(earlier or _add_sample_set(run, one["name"], run.folder / one["folder"], upload))
+    # Samples are only ever used through a dataset, and an exported dataset comes back as one.
+    if not upload.dataset and (sample_sets or any(one["sha256"] for one in found)):
+        name = Path(upload.name).stem
+        upload.dataset = Dataset.objects.create(project=run.project, created_by=run.created_by, name=name)
+    if upload.dataset:
+        upload.dataset.recordings.add(*recordings)
+        upload.dataset.sample_sets.add(*sample_sets)
+    upload.settled = not run.result["failed"]
+    upload.save(update_fields=["dataset", "settled"])
+
+
+def _add_recording(run: Run, upload: Upload, found: dict[str, Any], alone: bool) -> Recording:
+    digest = (found["sha256"] or (upload.digest if alone else digest_of_texts(upload.digest, found["name"])))[:64]
+    own = {
+        "upload": upload,
+        "member": found["name"],
+        "name": (upload.name if alone and not found["sha256"] else found["name"])[-255:],
+    }
+    defaults = own | _facts(run, found) | {"created_by": upload.created_by, "localizer": upload.localizer}
+    recording, is_new = Recording.objects.get_or_create(project=run.project, digest=digest, defaults=defaults)
+    if is_new:
+        recording.grid = upload.grid or fitting_grid(recording)
+        recording.save(update_fields=["grid"])
+        diagnose(recording, run.created_by)
+    else:
+        remove_on_commit(run.folder / found["folder"])
+    batch = uuid4()
+    for label in found["labels"]:
+        given = {
+            name: value for name, value in label.items() if name in PortableLabel.model_fields and value is not None
+        }
+        PortableLabel.parse(given).store(recording, run.created_by, batch=batch)
+    return recording
+
+
+def _replace_recording(run: Run, recording: Recording) -> None:
+    if question := run.result["question"]:
+        raise InputError(f"{question['message']}; set {question['option']}")
+    if len(run.result["recordings"]) != 1:
+        raise InputError(f"{recording.member}: with these settings it is not one recording")
+    # A run that is reading the old folder keeps it, and it goes when the recording does.
+    if not in_use([recording]):
+        remove_on_commit(recording.path)
+    Recording.objects.filter(pk=recording.pk).update(**_facts(run, run.result["recordings"][0]))
+    diagnose(Recording.objects.get(pk=recording.pk), run.created_by)
+
+
+def _add_sample_set(run: Run, name: str, folder: Path, upload: Upload | None = None) -> SampleSet:
+    made = samples.SampleSet.load(folder)
+    return SampleSet.objects.create(
+        project=run.project,
+        created_by=run.created_by,
+        name=name[:255],
+        run=run,
+        upload=upload,
+        folder=relative(folder),
+        origin=made.origin,
+        layout=made.layout,
+        rate_hz=made.rate_hz,
+        duration_s=made.x.shape[-1] / made.rate_hz,
+        samples=len(made),
+        forced=np.count_nonzero(made.y == samples.FORCED),
+        natural=np.count_nonzero(made.y == samples.NATURAL),
+        events=len(np.unique(made.event)),
+    )

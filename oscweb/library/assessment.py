@@ -1,0 +1,104 @@
+"""What a diagnosed event means for an operator: when it was, how severe it is, and what is usually done about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from oscweb.accounts.models import Project
+from oscweb.library.models import Recording
+
+SUBSYNCHRONOUS_FROM_HZ = 5
+REMEDY_BY_SOURCE = {
+    "governor": "Have the plant check the unit's governor, valves and, for a hydro unit, whether it is running in its "
+    "rough zone. Move its output or put the governor on manual; take the unit off line if the swing persists.",
+    "exciter": "Have the plant check the unit's voltage regulator, limiters and stabilizer. Switch the regulator to "
+    "manual or to its standby channel; take the unit off line if the swing persists.",
+    "load": "Find the cyclic load at that bus, such as a mill, furnace, compressor or data centre, and have it change "
+    "its cycle or disconnect.",
+    "inverter": "Have the plant check its plant controller and inverter settings against the present grid strength. "
+    "Curtail it or change its control mode until they are retuned.",
+    "poor damping": "Reduce that machine's output, and check that its stabilizer is in service and tuned.",
+}
+REMEDY_BY_VERDICT = {
+    "forced": "A forced oscillation ends when its source is corrected or disconnected; adding damping only reduces it.",
+    "natural": "A natural oscillation is met with damping: reduce transfers across the path that swings, restore lines "
+    "that are out, raise voltage support, and check that stabilizers are in service.",
+    "inconclusive": "The remedies differ, so settle the kind first: get a longer record that includes the onset, and "
+    "ask the plants nearest the largest swing about changes at that time.",
+}
+SUBSYNCHRONOUS_REMEDY = (
+    "At this frequency, suspect converter controls acting on a weak or series-compensated grid: bypass the series "
+    "capacitor or curtail the plant, and check nearby turbine shafts for torsional stress."
+)
+
+
+@dataclass(frozen=True)
+class Severity:
+    level: str
+    reasons: list[str]
+
+
+def severity_of(event: Mapping[str, Any], project: Project) -> Severity:
+    """Severe when it is past both of the project's thresholds, moderate when past one."""
+    swing_mw = max((2 * line["amplitude_mw"] for line in event["line_mw"]), default=None)
+    damping, limit_mw, limit_percent = (
+        event["damping_percent"],
+        project.amplitude_threshold_mw,
+        project.damping_threshold_percent,
+    )
+    large = None if swing_mw is None else swing_mw > limit_mw
+    # A forced oscillation does not die away by itself, whatever damping is fitted to it.
+    lasting = True if event["verdict"] == "forced" else None if damping is None else damping < limit_percent
+    if swing_mw is None:
+        size = "Its size cannot be set against the threshold, since no channel gives MW."
+    else:
+        size = f"Its largest swing, {swing_mw:,.3g} MW peak to peak, is {'above' if large else 'within'} the {limit_mw:g} MW threshold."
+    if event["verdict"] == "forced":
+        decay = "Being forced, it lasts as long as its source does."
+    elif damping is None:
+        decay = "Its damping could not be measured."
+    else:
+        decay = (
+            f"Its damping, {damping:.1f}%, is {'below' if lasting else 'not below'} the {limit_percent:g}% threshold."
+        )
+    level = ["minor", "moderate", "severe"][bool(large) + bool(lasting)]
+    if None in (large, lasting):
+        level = "at least moderate" if large or lasting else "not known"
+    return Severity(level, [size, decay])
+
+
+def remedies_for(event: Mapping[str, Any]) -> list[str]:
+    ranked = (event.get("localization") or {}).get("sources") or event["sources"]
+    kinds = [source["kind"] for source in ranked if source.get("active")]
+    remedies = [REMEDY_BY_VERDICT[event["verdict"]], *filter(None, map(REMEDY_BY_SOURCE.get, dict.fromkeys(kinds)))]
+    return remedies + [SUBSYNCHRONOUS_REMEDY] * (event["frequency_hz"] >= SUBSYNCHRONOUS_FROM_HZ)
+
+
+def clock_time(recording: Recording, time_s: float) -> str | None:
+    """In the recording's own zone."""
+    if (start := recording.signal.start_time) is None:
+        return None
+    try:
+        moment = start + timedelta(seconds=time_s)
+    except OverflowError:
+        return None
+    return f"{moment:%Y-%m-%d %H:%M:%S.%f}"[:-3] + f" {moment:%Z}".rstrip()
+
+
+def assessed(recording: Recording, event: Mapping[str, Any], rank: int) -> dict[str, Any]:
+    """The event as the job gave it, with what pages and reports add."""
+    localization = event.get("localization") or {}
+    methods = [method["name"] for method in localization.get("methods", [])]
+    return {
+        **event,
+        "rank": rank,
+        "peak_to_peak": 2 * event["amplitude"],
+        "clock": {name: clock_time(recording, event[f"{name}_s"]) for name in ("start", "peak", "end")},
+        "severity": severity_of(event, recording.project),
+        "remedies": remedies_for(event),
+        "ranked_sources": [
+            source | {"by_method": [source["methods"].get(name) for name in methods]}
+            for source in localization.get("sources", [])
+        ],
+    }

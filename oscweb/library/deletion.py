@@ -1,0 +1,86 @@
+"""Deleting rows and their files, but never files that something kept, or a run under way, still reads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from engine.errors import InputError
+from oscweb.library.models import Dataset, Grid, Label, Recording, SampleSet, Upload
+from oscweb.runs.models import ACTIVE, Input, Run, TrainedModel
+from oscweb.runs.storage import absolute, remove_on_commit
+
+
+def runs_reading(rows: Sequence[Any]) -> QuerySet[Run]:
+    """`rows` are of one model."""
+    kind = rows[0]._meta.verbose_name if rows else ""
+    return Run.objects.filter(
+        pk__in=Input.objects.filter(kind=kind, object_id__in=[row.pk for row in rows]).values("run")
+    )
+
+
+def in_use(rows: Sequence[Any]) -> Run | None:
+    return runs_reading(rows).filter(state__in=ACTIVE).first()
+
+
+def models_from(rows: Sequence[Any]) -> QuerySet[TrainedModel]:
+    """Those trained on the rows, and on whatever was made with such a model."""
+    runs: set[int] = set()
+    newest = set(runs_reading(rows).values_list("pk", flat=True))
+    while newest:
+        runs |= newest
+        newest = set(Input.objects.filter(made_by__in=newest).values_list("run", flat=True)) - runs
+    return TrainedModel.objects.filter(run__in=runs)
+
+
+def _only_in(datasets: Sequence[Dataset]) -> list[SampleSet]:
+    others = Dataset.objects.exclude(pk__in=[dataset.pk for dataset in datasets])
+    return list(SampleSet.objects.filter(datasets__in=datasets).exclude(datasets__in=others).distinct())
+
+
+def consequences(rows: Sequence[Any]) -> dict[str, Any]:
+    """What to tell whoever is about to delete them."""
+    effects = []
+    if isinstance(rows[0], Recording):
+        labels = Label.objects.filter(recording__in=rows, deleted=False).count()
+        effects.append(f"The uploaded files, the diagnoses and the labels ({labels}) go too.")
+    elif isinstance(rows[0], Dataset):
+        effects.append("Its recordings and their labels are kept.")
+        if sample_sets := _only_in(rows):
+            effects.append(f"Sample sets that are in no other dataset go too: {', '.join(map(str, sample_sets))}.")
+    elif isinstance(rows[0], Grid):
+        users = Recording.objects.filter(grid__in=rows).count()
+        effects.append(f"Recordings that use it ({users}) keep their diagnoses, but lose the heatmap.")
+    return {"effects": effects, "models": models_from(rows)}
+
+
+@transaction.atomic
+def delete(rows: Sequence[Any]) -> None:
+    """`rows` are of one model."""
+    if not rows:
+        return
+    first, reading = rows[0], runs_reading(rows)
+    # These runs exist only for the object that they read, and so go with it.
+    own_kinds = ["inspect-grid"] if isinstance(first, Grid) else ["ingest", "diagnose"]
+    own_runs = list(reading.filter(kind__in=own_kinds).values_list("pk", flat=True))
+    if busy := reading.filter(state__in=ACTIVE).exclude(pk__in=own_runs).first():
+        raise InputError(f"Run {busy.pk} ({busy}) is reading this. Wait for it to end, or cancel it.")
+    if isinstance(first, Upload) and (first.recordings.exists() or first.sample_sets.exists()):
+        raise InputError("An upload is kept as long as what it made is: delete its recordings and sample sets.")
+    if isinstance(first, Dataset):
+        delete(_only_in(rows))
+    uploads = list(Upload.objects.filter(pk__in=[getattr(row, "upload_id", None) for row in rows]))
+    type(first).objects.filter(pk__in=[row.pk for row in rows]).delete()
+    Run.objects.filter(pk__in=own_runs).delete()
+    for upload in uploads:
+        if not upload.recordings.exists() and not upload.sample_sets.exists():
+            delete([upload])
+
+
+def remove_files(instance: Upload | Recording | SampleSet | Grid, **_: Any) -> None:
+    """A signal's receiver, so that files also go when their project is deleted."""
+    # Samples that a run made are also its results, and go with it.
+    is_result = isinstance(instance, SampleSet) and instance.upload_id is None
+    if instance.folder and not is_result:
+        remove_on_commit(absolute(instance.folder))

@@ -1,0 +1,110 @@
+"""How grids enter a project, and how well one fits a recording."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from django.core.files import File
+from django.db import transaction
+
+from engine.errors import InputError
+from engine.grids import BUILT_IN
+from engine.grids.matching import match_table
+from oscweb.accounts.models import Project, User
+from oscweb.library.files import check_names, digest_of_files, name_of, storing
+from oscweb.library.models import Grid, Recording
+from oscweb.runs.models import State
+from oscweb.runs.submission import submit
+
+GRID_SUFFIXES = (".raw", ".dyr", ".m")
+MAX_GRID_BYTES = 64 * 2**20
+# A grid is used unasked only when it is plainly the one that was metered.
+FITTING_SHARE, FITTING_BUSES = 0.9, 3
+ENDED_BADLY = (State.FAILED, State.CANCELLED)
+
+
+def is_grid_file(file: File) -> bool:
+    return Path(name_of(file)).suffix.lower() in GRID_SUFFIXES
+
+
+def _inspect(grid: Grid, user: User | None) -> Grid:
+    if grid.run is None or grid.run.state in ENDED_BADLY:
+        grid.run = submit(grid.project, user, "inspect-grid", {"grid": grid.pk}, name=grid.name)
+        grid.save(update_fields=["run"])
+    return grid
+
+
+def add_grid(project: Project, user: User | None, files: Sequence[File], name: str = "") -> Grid:
+    """The same files a second time give the grid that they made before."""
+    check_names(files)
+    if sum(file.size for file in files) > MAX_GRID_BYTES:
+        raise InputError(f"A grid's files may be at most {MAX_GRID_BYTES // 2**20} MiB in all.")
+    digest, names = digest_of_files(files), [name_of(file) for file in files]
+    if earlier := Grid.objects.filter(project=project, digest=digest).exclude(run__state__in=ENDED_BADLY).first():
+        return earlier
+    network = min(names, key=lambda file_name: file_name.lower().endswith(".dyr"))
+    with storing("grids", files) as folder:
+        facts = {"name": name or Path(network).stem[:200], "folder": folder, "file_names": names, "digest": digest}
+        return _inspect(Grid.objects.create(project=project, created_by=user, **facts), user)
+
+
+@transaction.atomic
+def built_in_grid(project: Project, user: User | None, name: str) -> Grid:
+    defaults = {"name": BUILT_IN[name], "digest": name, "created_by": user}
+    return _inspect(Grid.objects.get_or_create(project=project, built_in=name, defaults=defaults)[0], user)
+
+
+def grid_choices(project: Project) -> list[tuple[int | str, str]]:
+    uploaded = Grid.objects.filter(project=project, built_in="").exclude(run__state__in=ENDED_BADLY)
+    return [*uploaded.values_list("pk", "name"), *BUILT_IN.items()]
+
+
+def stored_grid(project_id: int, key: str) -> Grid | None:
+    """`key` is a grid's id, or a built-in grid's name."""
+    lookup = {"pk": key} if key.isascii() and key.isdecimal() else {"built_in": key or None}
+    return Grid.objects.filter(project_id=project_id, **lookup).first()
+
+
+def choose_grid(project: Project, user: User | None, key: str) -> Grid:
+    grid = built_in_grid(project, user, key) if key in BUILT_IN else stored_grid(project.pk, key)
+    if grid is None:
+        raise InputError(f"this project has no grid with the id {key}")
+    return grid
+
+
+def match_rows(recording: Recording, grid: Grid, matches: dict[str, str] | None = None) -> list[dict[str, Any]]:
+    """Each of the recording's buses and branches, with what it is in the grid."""
+    if not (topology := grid.topology):
+        return []
+    buses, names = ([bus[key] for bus in topology["buses"]] for key in ("bus", "name"))
+    return match_table(
+        recording.signal.channels, buses, names, [line["branch"] for line in topology["branches"]], matches
+    )
+
+
+def fits(recording: Recording, grid: Grid) -> bool:
+    rows = match_rows(recording, grid)
+    buses = [row for row in rows if row["kind"] == "bus" and row["match"]]
+    return len(buses) >= FITTING_BUSES and sum(bool(row["match"]) for row in rows) >= FITTING_SHARE * len(rows)
+
+
+def fitting_grid(recording: Recording) -> Grid | None:
+    """Of the uploaded grids that have nearly all of the recording's meters, the newest with machine data, or any."""
+    uploaded = Grid.objects.filter(project_id=recording.project_id, built_in="").select_related("run")
+    fitting = [grid for grid in uploaded if fits(recording, grid)]
+    return max(fitting, key=lambda grid: (grid.topology or {})["has_dynamics"], default=None)
+
+
+def checked_matches(recording: Recording, grid: Grid | None, matches: dict[str, str]) -> dict[str, str]:
+    if not matches:
+        return {}
+    if not grid or not (topology := grid.topology):
+        raise InputError("matches: the recording needs a grid that has been read")
+    kinds = {row["meter"]: row["kind"] for row in match_rows(recording, grid)}
+    known = {kind: {row[kind] for row in topology[f"{kind}es"]} for kind in ("bus", "branch")}
+    for meter, match in matches.items():
+        if meter not in kinds:
+            raise InputError(f"{recording.name} has no meter called {meter!r}")
+        if match and match not in known[kinds[meter]]:
+            raise InputError(f"{grid.name} has no {kinds[meter]} called {match!r}")
+    return matches

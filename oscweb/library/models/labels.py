@@ -1,0 +1,95 @@
+from typing import Any, ClassVar
+
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+
+from oscweb.accounts.models import ProjectQuerySet, User
+from oscweb.library.models.recordings import Event, Recording
+
+
+class Label(models.Model):
+    """What a person, or the simulator, says of a span. What the model says of it is an Event."""
+
+    class Verdict(models.TextChoices):
+        FORCED = "forced"
+        NATURAL = "natural"
+        NONE = "none", "No oscillation"
+
+    class Origin(models.TextChoices):
+        PERSON = "person"
+        SUGGESTION = "suggestion", "Accepted suggestion"
+        SIMULATOR = "simulator"
+
+    project_path: ClassVar[str] = "recording__project"
+    CONTENT = ("start_s", "end_s", "verdict", "channels", "source_bus", "frequency_hz", "note")
+
+    recording = models.ForeignKey(Recording, models.CASCADE, related_name="labels")
+    start_s = models.FloatField("from (s)")
+    end_s = models.FloatField("to (s)")
+    verdict = models.CharField(max_length=10, choices=Verdict.choices)
+    channels = models.JSONField(default=list, blank=True, help_text="None means all of them.")
+    source_bus = models.CharField(max_length=100, blank=True)
+    frequency_hz = models.FloatField(
+        "frequency (Hz)", null=True, blank=True, validators=[MinValueValidator(1e-6), MaxValueValidator(1e6)]
+    )
+    note = models.TextField(max_length=2000, blank=True)
+    # A name rather than an account: it outlives the account, and travels with an export.
+    author = models.CharField(max_length=150, editable=False)
+    origin = models.CharField(max_length=10, choices=Origin.choices, default=Origin.PERSON, editable=False)
+    imported = models.BooleanField(default=False, editable=False)
+    version = models.PositiveIntegerField(default=1, editable=False)
+    # A deleted label stays, for its history and for undo.
+    deleted = models.BooleanField(default=False, editable=False)
+
+    objects = ProjectQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["recording_id", "start_s", "pk"]
+
+    @property
+    def content(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.CONTENT}
+
+    def overlaps(self, other: "Label | Event") -> bool:
+        return self.start_s < other.end_s and other.start_s < self.end_s
+
+    def contradicts(self, other: "Label") -> bool:
+        share_channels = not (self.channels and other.channels) or bool({*self.channels} & {*other.channels})
+        return self.verdict != other.verdict and share_channels and self.overlaps(other)
+
+
+class LabelChange(models.Model):
+    """One step in a label's history: the fields that changed, as they were and as they became."""
+
+    project_path: ClassVar[str] = "label__recording__project"
+
+    label = models.ForeignKey(Label, models.CASCADE, related_name="history")
+    version = models.PositiveIntegerField()
+    user = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    created_at = models.DateTimeField(auto_now_add=True)
+    before = models.JSONField()
+    after = models.JSONField()
+    # Changes made by one action are undone together. Null once undone, and for an undo itself.
+    batch = models.UUIDField(null=True, db_index=True)
+
+    objects = ProjectQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-pk"]
+        constraints = [models.UniqueConstraint(fields=["label", "version"], name="one_change_per_version")]
+
+    @property
+    def action(self) -> str:
+        if self.version == 1:
+            return "imported" if self.label.imported else "created"
+        if "deleted" in self.after:
+            return "deleted" if self.after["deleted"] else "restored"
+        return "edited"
+
+    @property
+    def differences(self) -> list[tuple[str, Any, Any]]:
+        return [
+            (str(Label._meta.get_field(name).verbose_name), self.before.get(name), self.after[name])  # type: ignore[union-attr]
+            for name in Label.CONTENT
+            if name in self.after and (self.after[name] not in (None, "", []) or name in self.before)
+        ]

@@ -1,0 +1,91 @@
+"""The event report: one HTML file that needs no server and no network."""
+
+from pathlib import Path
+from typing import Any
+
+import plotly.graph_objects as go
+from django.contrib.staticfiles import finders
+from django.http import HttpResponse
+from django.template.loader import render_to_string
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+from django.utils.safestring import mark_safe
+
+from engine.errors import InputError
+from oscweb.accounts.models import User
+from oscweb.charts import Outcome
+from oscweb.charts import recording as charts
+from oscweb.library.assessment import assessed, clock_time
+from oscweb.library.datasets import download_name
+from oscweb.library.diagnoses import grid_used, is_narrowed
+from oscweb.library.models import Recording
+from oscweb.library.quality import quality_of
+from oscweb.library.viewer import View, figure_of, telling_channels
+from oscweb.runs.models import Run
+
+# The rest are listed in the table of events.
+DETAILED_EVENTS = 5
+LISTED_LINES, LISTED_FAULTS = 15, 30
+STYLES = ["vendor/bootstrap.min.css", "oscweb.css", "runs/charts.css", "library/library.css"]
+SCRIPTS = ["plotly/plotly.min.js", "runs/charts.js"]
+
+
+def heatmap_of(run: Run, event: dict[str, Any]) -> go.Figure | None:
+    grid, found = grid_used(run), event.get("localization") or {}
+    if grid and grid.topology and found.get("bus_scores"):
+        from oscweb.charts.topology import topology_figure
+
+        return topology_figure(grid.topology, found["bus_scores"], found["flows"], found["metered_buses"])
+    return None
+
+
+def _inlined(names: list[str]) -> list[str]:
+    texts = (Path(str(finders.find(name))).read_text(encoding="utf-8") for name in names)
+    return [mark_safe(text.replace("</script", r"<\/script")) for text in texts]
+
+
+def _section(recording: Recording, run: Run, event: dict[str, Any]) -> dict[str, Any]:
+    outcome, rank = Outcome(run.folder), event["rank"]
+    margin_s = (event["end_s"] - event["start_s"]) / 2
+    view = View(
+        channels=telling_channels(recording, event),
+        start_s=max(event["start_s"] - margin_s, recording.start_s),
+        end_s=min(event["end_s"] + margin_s, recording.end_s),
+    )
+    return {
+        "event": event,
+        "waveforms": figure_of(recording, view),
+        "tracks": charts.tracks(outcome, rank),
+        "mode_shape": charts.mode_shape(outcome, rank) if len(event["mode_shape"]) > 1 else None,
+        "heatmap": heatmap_of(run, event),
+        "modes": charts.modes(outcome, rank),
+        "harmonics": charts.harmonics(outcome, rank),
+        "lines": charts.line_swings(outcome, rank)[:LISTED_LINES],
+    }
+
+
+def report_response(recording: Recording, user: User) -> HttpResponse:
+    if (run := recording.diagnosis) is None:
+        raise InputError(f"{recording.name} has no diagnosis to report on yet.")
+    events = [assessed(recording, event, rank) for rank, event in enumerate(run.result["events"])]
+    quality = quality_of(recording)
+    context = {
+        "recording": recording,
+        "project": recording.project,
+        "run": run,
+        "result": run.result,
+        "events": events,
+        "narrowed": is_narrowed(run),
+        "sections": [_section(recording, run, event) for event in events[:DETAILED_EVENTS]],
+        "waveforms": None if events else figure_of(recording, View(channels=telling_channels(recording, None))),
+        "spectrum": charts.spectrum(Outcome(run.folder)),
+        "starts": clock_time(recording, recording.start_s),
+        "labels": recording.labels.filter(deleted=False),
+        "quality": quality | {"rows": quality["rows"][:LISTED_FAULTS]},
+        "author": user,
+        "now": timezone.now(),
+        "styles": _inlined(STYLES),
+        "scripts": _inlined(SCRIPTS),
+    }
+    disposition = content_disposition_header(True, download_name(f"{recording.name} report", "html")) or ""
+    return HttpResponse(render_to_string("library/report.html", context), headers={"Content-Disposition": disposition})

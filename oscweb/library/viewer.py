@@ -1,0 +1,100 @@
+"""What the waveform viewer shows of a recording."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import plotly.graph_objects as go
+from pydantic import Field, NonNegativeInt
+
+from engine.errors import InputError
+from engine.recording import Quantity
+from engine.settings import Settings
+from engine.signals.thinning import thin
+from oscweb.charts.waveforms import Shade, overview_figure, waveform_figure
+from oscweb.library.diagnoses import grid_used
+from oscweb.library.grids import match_rows
+from oscweb.library.models import Recording
+
+MAX_CHANNELS, FIRST_CHANNELS, CHANNELS_OF_A_BUS = 16, 3, 6
+BUCKETS = 1000
+FILLED_KINDS = ("gap", "dropout", "frozen")
+# The order in which an operator looks at quantities.
+TELLING = [Quantity.ACTIVE_POWER, Quantity.FREQUENCY, Quantity.VOLTAGE, Quantity.REACTIVE_POWER, Quantity.CURRENT]
+
+
+class View(Settings):
+    channels: list[NonNegativeInt] = Field([], max_length=MAX_CHANNELS)
+    start_s: float | None = None
+    end_s: float | None = None
+    mode: Literal["stacked", "overlaid", "overview"] = "stacked"
+
+
+def thinned(recording: Recording, view: View, buckets: int = BUCKETS) -> tuple[Any, Any]:
+    if any(number >= recording.channel_count for number in view.channels):
+        raise InputError(f"channels: this recording's are numbered 0 to {recording.channel_count - 1}")
+    if view.start_s is not None and view.end_s is not None and view.start_s >= view.end_s:
+        raise InputError("end_s must come after start_s")
+    return thin(recording.path, view.channels, view.start_s, view.end_s, buckets)
+
+
+def figure_of(recording: Recording, view: View) -> go.Figure:
+    if not view.channels:
+        raise InputError("Tick a channel to see it.")
+    channels = [recording.signal.channels[number] for number in view.channels]
+    start_s = recording.start_s if view.start_s is None else view.start_s
+    end_s = recording.end_s if view.end_s is None else view.end_s
+    events = recording.events.filter(start_s__lt=end_s, end_s__gt=start_s)
+    shades = [Shade(event.start_s, event.end_s, event.verdict) for event in events]
+    if view.mode == "overview":
+        time_s, values = thinned(recording, View(channels=view.channels[:1]), BUCKETS // 2)
+        return overview_figure(time_s, values[0], channels[0], shades)
+    names = {None, *(channel.name for channel in channels)}
+    for found in recording.signal.findings:
+        if found.kind in FILLED_KINDS and found.channel in names and None not in (found.start_s, found.end_s):
+            shades.append(Shade(found.start_s or 0, found.end_s or 0, "filled"))
+    seen = [shade for shade in shades if shade.start_s < end_s and shade.end_s > start_s]
+    return waveform_figure(*thinned(recording, view), channels, seen, (start_s, end_s), view.mode == "overlaid")
+
+
+def _one_of_each_quantity(recording: Recording, numbers: Sequence[int], count: int) -> list[int]:
+    """The first of each quantity, then the rest in order."""
+    firsts = {recording.signal.channels[number].quantity: number for number in reversed(numbers)}
+    leading = [firsts[quantity] for quantity in TELLING if quantity in firsts]
+    return list(dict.fromkeys([*leading, *numbers]))[:count]
+
+
+def telling_channels(recording: Recording, event: Mapping[str, Any] | None) -> list[int]:
+    """Those on which the event shows best or, without one, the first that measure anything."""
+    channels = recording.signal.channels
+    numbers = {channel.name: number for number, channel in enumerate(channels)}
+    names = [event["channel"], *(channel["name"] for channel in event["channels"])] if event else []
+    strongest = [numbers[name] for name in names if name in numbers]
+    measuring = [number for number, channel in enumerate(channels) if channel.quantity != Quantity.STATUS]
+    return _one_of_each_quantity(recording, strongest or measuring or [0], FIRST_CHANNELS)
+
+
+def _channels_at(recording: Recording, bus: str) -> tuple[list[int], str]:
+    """The channels metered at one of the grid's buses or, where it has no meter, next to it; and a caption."""
+    grid = grid_used(recording.diagnosis) if recording.diagnosis else None
+    rows = match_rows(recording, grid, recording.matches) if grid else []
+    matched = {row["meter"]: row["match"] for row in rows if row["kind"] == "bus"}
+    places = [matched.get(channel.bus, channel.bus) for channel in recording.signal.channels]
+    links = [{line["from"], line["to"]} for line in grid.topology["branches"]] if grid and grid.topology else []
+    reached, caption = {bus}, f"Waveforms at bus {bus}"
+    while not (numbers := [number for number, place in enumerate(places) if place in reached]):
+        further = reached.union(*(link for link in links if link & reached))
+        if further == reached:
+            return [], f"Waveforms (bus {bus} has no meter)"
+        reached, caption = further, f"Waveforms at the nearest meters to bus {bus}, which has none"
+    return _one_of_each_quantity(recording, numbers, CHANNELS_OF_A_BUS), caption
+
+
+def viewer_context(recording: Recording, event: Mapping[str, Any] | None, bus: str = "") -> dict[str, Any]:
+    shown, caption = _channels_at(recording, bus) if bus else ([], "Waveforms")
+    shown = shown or telling_channels(recording, event)
+    order = dict.fromkeys([*shown, *range(recording.channel_count)])
+    return {
+        "channels": [(number, recording.signal.channels[number], number in shown) for number in order],
+        "waveforms_caption": caption,
+        "max_channels": MAX_CHANNELS,
+    }

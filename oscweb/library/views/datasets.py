@@ -1,0 +1,128 @@
+"""Datasets and the sample sets in them."""
+
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from engine import samples
+from engine.settings import stored_input
+from oscweb.accounts.access import get_allowed
+from oscweb.accounts.models import Project, Role
+from oscweb.charts.samples import samples_figure
+from oscweb.charts.theme import figure_response
+from oscweb.library import uploads
+from oscweb.library.datasets import balance_of, export_response, members
+from oscweb.library.deletion import models_from, runs_reading
+from oscweb.library.forms import DatasetForm
+from oscweb.library.models import Dataset, SampleSet
+from oscweb.library.sources import snapshot_response
+from oscweb.library.views.shared import confirm_deletion, picked, reporting_errors, ticked
+from oscweb.runs.kinds import offered_jobs
+from oscweb.runs.models import Run
+
+PAGE_SIZE, LISTED_RUNS = 50, 10
+
+
+def datasets(request: Any, project_id: int) -> HttpResponse:
+    project = get_allowed(request, Project, project_id)
+    form = DatasetForm(request.POST or None, instance=Dataset(project=project, created_by=request.user))
+    if form.is_valid():
+        dataset = form.save()
+        if "labelled" in request.POST:
+            dataset.recordings.set(project.recording_set.filter(labels__deleted=False))
+        return redirect(dataset)
+    page = Paginator(project.dataset_set.all(), PAGE_SIZE // 2).get_page(request.GET.get("page"))
+    context = {
+        "page": page,
+        "rows": [(dataset, *(held := members([dataset])), balance_of(*held)) for dataset in page],
+        "loose": project.sampleset_set.filter(datasets=None),
+        "labelled": project.recording_set.filter(labels__deleted=False).distinct().count(),
+        "form": form,
+        "limits": uploads.limits(),
+        "simulators": [job for job in offered_jobs().values() if job.name.startswith("simulate")],
+    }
+    return render(request, "library/datasets.html", context)
+
+
+def _jobs_taking_datasets() -> list[tuple[Any, str]]:
+    """Each with the name of its first such setting."""
+    jobs = []
+    for job in offered_jobs().values():
+        inputs = {name: stored_input(field) for name, field in job.settings.model_fields.items()}
+        jobs += [(job, name) for name, stored in inputs.items() if stored and stored.kind == "dataset"][:1]
+    return sorted(jobs, key=lambda pair: pair[0].title)
+
+
+def dataset(request: Any, pk: int) -> HttpResponse:
+    dataset = get_allowed(request, Dataset, pk)
+    form = DatasetForm(request.POST or None, instance=Dataset.objects.get(pk=pk))
+    if form.is_valid():
+        return redirect(form.save())
+    recordings, sample_sets = members([dataset])
+    context = {
+        "dataset": dataset,
+        "form": form,
+        "balance": balance_of(recordings, sample_sets),
+        "page": Paginator(recordings, PAGE_SIZE).get_page(request.GET.get("page")),
+        "sample_sets": sample_sets,
+        "other_sample_sets": dataset.project.sampleset_set.exclude(datasets=dataset),
+        "jobs": _jobs_taking_datasets(),
+        "runs": runs_reading([dataset])[:LISTED_RUNS],
+        "models": models_from([dataset]),
+        "limits": uploads.limits(),
+    }
+    return render(request, "library/dataset.html", context)
+
+
+@require_POST
+def change_members(request: Any, pk: int) -> HttpResponse:
+    dataset = get_allowed(request, Dataset, pk)
+    dataset.recordings.remove(*ticked(dataset.recordings, request.POST.getlist("remove_recording")))
+    dataset.sample_sets.remove(*ticked(dataset.sample_sets, request.POST.getlist("remove_sample_set")))
+    if sample_set := picked(dataset.project.sampleset_set, request.POST.get("add_sample_set")):
+        dataset.sample_sets.add(sample_set)
+    if "add_labelled" in request.POST:
+        dataset.recordings.add(*dataset.project.recording_set.filter(labels__deleted=False))
+    return redirect(dataset)
+
+
+@require_safe
+def export(request: Any, pk: int) -> HttpResponseBase:
+    dataset = get_allowed(request, Dataset, pk)
+    with reporting_errors(request):
+        return export_response(dataset, request.GET.get("format", "parquet"))
+    return redirect(dataset)
+
+
+def delete(request: Any, pk: int) -> HttpResponse:
+    dataset = get_allowed(request, Dataset, pk, Role.EDITOR)
+    return confirm_deletion(
+        request, [dataset], dataset.get_absolute_url(), reverse("datasets", args=[dataset.project_id])
+    )
+
+
+@require_safe
+def snapshot(request: Any, pk: int) -> HttpResponse:
+    return snapshot_response(get_allowed(request, Run, pk))
+
+
+@require_safe
+def sample_set(request: Any, pk: int) -> HttpResponse:
+    sample_set = get_allowed(request, SampleSet, pk)
+    context = {"sample_set": sample_set, "balance": balance_of([], [sample_set])}
+    return render(request, "library/sample_set.html", context)
+
+
+@require_safe
+def sample_set_chart(request: Any, pk: int) -> HttpResponse:
+    return figure_response(samples_figure(samples.SampleSet.load(get_allowed(request, SampleSet, pk).path)))
+
+
+def delete_sample_set(request: Any, pk: int) -> HttpResponse:
+    row = get_allowed(request, SampleSet, pk, Role.EDITOR)
+    return confirm_deletion(request, [row], row.get_absolute_url(), reverse("datasets", args=[row.project_id]))

@@ -1,0 +1,91 @@
+"""Taking files in, and the page of an upload that is being read, has a question or could not be read."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import FileResponse, Http404, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from engine.errors import InputError
+from engine.formats import ReadOptions
+from engine.jobs import find_job
+from oscweb.accounts.access import get_allowed
+from oscweb.accounts.models import Project, Role
+from oscweb.library.forms import UploadForm
+from oscweb.library.models import Upload
+from oscweb.library.uploads import add_uploads, read_upload
+from oscweb.library.views.shared import after_upload, confirm_deletion, counted, reporting_errors
+from oscweb.runs.forms import SettingsForm
+
+CHANNEL_OPTIONS = ("quantities", "units", "buses", "branches")
+READING_OPTIONS = [name for name in ReadOptions.model_fields if name not in CHANNEL_OPTIONS]
+
+
+@require_POST
+def receive(request: Any, project_id: int) -> HttpResponse:
+    project = get_allowed(request, Project, project_id)
+    form, then = UploadForm(project, request.POST), project
+    with reporting_errors(request):
+        if not form.is_valid():
+            raise InputError("The grid, localizer or dataset that you chose is no longer there.")
+        made, grid = add_uploads(project, request.user, request.FILES.getlist("files"), **form.chosen(request.user))
+        if repeated := [upload.name for upload in made if upload.repeated]:
+            names = ", ".join(repeated[:5]) + ", and more" * (len(repeated) > 5)
+            messages.info(request, f"Uploaded before, and not stored twice: {names}.")
+        then = made[0] if len(made) == 1 else project if made else grid or project  # type: ignore[assignment]
+    return after_upload(request, then.get_absolute_url())
+
+
+def _asking_the_same(upload: Upload) -> list[Upload]:
+    def gist(one: Upload) -> object:
+        question = one.result.get("question")
+        return question and (question["option"], question["choices"])
+
+    others = upload.project.upload_set.filter(settled=False).exclude(pk=upload.pk).select_related("run")
+    return [other for other in others if gist(other) == gist(upload)] if gist(upload) else []
+
+
+def upload(request: Any, pk: int) -> HttpResponse:
+    upload = get_allowed(request, Upload, pk)
+    made = [*upload.recordings.all(), *upload.sample_sets.all()]
+    if request.method != "POST" and upload.settled and len(made) == 1:
+        return redirect(made[0])
+    question, alike = upload.result.get("question"), _asking_the_same(upload)
+    data = request.POST if request.method == "POST" else None
+    form = SettingsForm(find_job("ingest"), upload.project, data, only=READING_OPTIONS, initial=upload.options)
+    if form.is_valid():
+        read_upload(upload, request.user, upload.options | form.given)
+        if question and alike and "alike" in request.POST:
+            for other in alike:
+                read_upload(
+                    other, request.user, other.options | {question["option"]: form.given.get(question["option"])}
+                )
+            messages.success(request, f"The answer also went to {counted(alike, 'other upload')}.")
+        return redirect(upload)
+    context = {"upload": upload, "made": made, "form": form, "question": question, "alike": alike}
+    return render(request, "library/upload.html", context | {"asked": question and form[question["option"]]})
+
+
+@require_POST
+def dismiss(request: Any, pk: int) -> HttpResponse:
+    upload = get_allowed(request, Upload, pk)
+    if upload.status == Upload.Status.READ:
+        Upload.objects.filter(pk=pk).update(settled=True)
+    return redirect(upload.project)
+
+
+def file_response(upload: Upload, number: int) -> FileResponse:
+    if number >= len(upload.file_names):
+        raise Http404
+    return FileResponse(upload.paths[number].open("rb"), as_attachment=True, content_type="application/octet-stream")
+
+
+@require_safe
+def download(request: Any, pk: int, number: int) -> FileResponse:
+    return file_response(get_allowed(request, Upload, pk), number)
+
+
+def delete(request: Any, pk: int) -> HttpResponse:
+    upload = get_allowed(request, Upload, pk, Role.EDITOR)
+    return confirm_deletion(request, [upload], upload.get_absolute_url(), upload.project.get_absolute_url())
