@@ -7,6 +7,7 @@ from typing import Any
 
 from oscweb.accounts.models import Project
 from oscweb.library.models import Recording
+from oscweb.runs.templatetags.charts import number
 
 SUBSYNCHRONOUS_FROM_HZ = 5
 REMEDY_BY_SOURCE = {
@@ -53,7 +54,8 @@ def severity_of(event: Mapping[str, Any], project: Project) -> Severity:
     if swing_mw is None:
         size = "Its size cannot be set against the threshold, since no channel gives MW."
     else:
-        size = f"Its largest swing, {swing_mw:,.3g} MW peak to peak, is {'above' if large else 'within'} the {limit_mw:g} MW threshold."
+        side = "above" if large else "within"
+        size = f"Its largest swing, {number(swing_mw)} MW peak to peak, is {side} the {limit_mw:g} MW threshold."
     if event["verdict"] == "forced":
         decay = "Being forced, it lasts as long as its source does."
     elif damping is None:

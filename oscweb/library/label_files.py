@@ -21,6 +21,7 @@ from oscweb.library.labelling import add_label
 from oscweb.library.models import Label, Recording
 from oscweb.spreadsheets import csv_response, from_cell
 
+FORMATS = ("csv", "json")
 MAX_FILE_BYTES = 32 * 2**20
 
 Text = Annotated[str, pydantic.StringConstraints(pattern=r"^[^\x00]*$")]

@@ -36,7 +36,7 @@ def _clean(label: Label) -> None:
     label.start_s, label.end_s = max(label.start_s, recording.start_s), min(label.end_s, recording.end_s)
     if label.start_s >= label.end_s:
         raise InputError(
-            f"A label must end after it starts, within the recording's {recording.start_s:g} s to {recording.end_s:g} s."
+            f"A label must end after it starts, and lie within {recording.start_s:g} s to {recording.end_s:g} s."
         )
     if label.channels:
         recording.channel_numbers(label.channels)

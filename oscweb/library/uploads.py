@@ -6,6 +6,7 @@ from typing import Any
 from django.conf import settings
 from django.core.files import File
 from django.db import transaction
+from django.http import FileResponse, Http404
 
 from engine.errors import InputError
 from engine.formats import ReadOptions, group_files
@@ -111,3 +112,15 @@ def read_again(recording: Recording, user: User | None, options: Mapping[str, An
     recording.latest_run = _ingest(recording.upload, user, options, itself)
     recording.save(update_fields=["latest_run"])
     return recording.latest_run
+
+
+def dismiss(upload: Upload) -> None:
+    """Stop asking for attention over the members of an archive that could not be read."""
+    if upload.status == Upload.Status.READ:
+        Upload.objects.filter(pk=upload.pk).update(settled=True)
+
+
+def file_response(upload: Upload, number: int) -> FileResponse:
+    if number >= len(upload.file_names):
+        raise Http404
+    return FileResponse(upload.paths[number].open("rb"), as_attachment=True, content_type="application/octet-stream")

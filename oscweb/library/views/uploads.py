@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib import messages
-from django.http import FileResponse, Http404, HttpResponse
+from django.http import FileResponse, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
@@ -14,7 +14,7 @@ from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
 from oscweb.library.forms import UploadForm
 from oscweb.library.models import Upload
-from oscweb.library.uploads import add_uploads, read_upload
+from oscweb.library.uploads import add_uploads, dismiss, file_response, read_upload
 from oscweb.library.views.shared import after_upload, confirm_deletion, counted, reporting_errors
 from oscweb.runs.forms import SettingsForm
 
@@ -52,7 +52,7 @@ def upload(request: Any, pk: int) -> HttpResponse:
     if request.method != "POST" and upload.settled and len(made) == 1:
         return redirect(made[0])
     question, alike = upload.result.get("question"), _asking_the_same(upload)
-    data = request.POST if request.method == "POST" else None
+    data = request.POST if request.method == "POST" and not upload.settled else None
     form = SettingsForm(find_job("ingest"), upload.project, data, only=READING_OPTIONS, initial=upload.options)
     if form.is_valid():
         read_upload(upload, request.user, upload.options | form.given)
@@ -68,17 +68,10 @@ def upload(request: Any, pk: int) -> HttpResponse:
 
 
 @require_POST
-def dismiss(request: Any, pk: int) -> HttpResponse:
+def leave_unread(request: Any, pk: int) -> HttpResponse:
     upload = get_allowed(request, Upload, pk)
-    if upload.status == Upload.Status.READ:
-        Upload.objects.filter(pk=pk).update(settled=True)
+    dismiss(upload)
     return redirect(upload.project)
-
-
-def file_response(upload: Upload, number: int) -> FileResponse:
-    if number >= len(upload.file_names):
-        raise Http404
-    return FileResponse(upload.paths[number].open("rb"), as_attachment=True, content_type="application/octet-stream")
 
 
 @require_safe
