@@ -37,9 +37,9 @@ class RunFilter(ProjectFilter):
         return runs.filter(scores__metric__name=metric).order_by(f"{sign}scores__value", f"{sign}scores__run_id")
 
 
-def with_details(runs: QuerySet[Run]) -> QuerySet[Run]:
+def with_details(runs: QuerySet[Run], inputs: Any = "inputs") -> QuerySet[Run]:
     scores = Prefetch("scores", Score.objects.select_related("metric"))
-    return runs.prefetch_related("created_by", "tags", "inputs", scores)
+    return runs.prefetch_related("created_by", "tags", inputs, scores)
 
 
 def scores_of(run: Run) -> dict[str, float]:
@@ -49,8 +49,12 @@ def scores_of(run: Run) -> dict[str, float]:
 def shown_settings(run: Run) -> dict[str, Any]:
     """The settings with names in place of ids."""
     labels: dict[str, list[str]] = {}
+    chosen_kind: dict[str, str] = {}
     for used in run.inputs.all():
-        labels.setdefault(used.field, []).append(used.label)
+        # A dataset is followed by its members, and may have changed under the same name.
+        if chosen_kind.setdefault(used.field, used.kind) == used.kind:
+            state = f" ({used.digest[:6]})" if used.kind == "dataset" else ""
+            labels.setdefault(used.field, []).append(used.label + state)
     return run.settings | labels | {"seed": run.seed}
 
 

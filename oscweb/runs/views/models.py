@@ -10,7 +10,7 @@ from engine.jobs import Job
 from engine.settings import stored_input
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
-from oscweb.runs import registry, tracking
+from oscweb.runs import registry
 from oscweb.runs.forms import as_text
 from oscweb.runs.kinds import offered_jobs
 from oscweb.runs.models import Run, TrainedModel
@@ -64,7 +64,7 @@ def model_page(request: HttpRequest, pk: int) -> HttpResponse:
         "architecture": [(name, as_text(value)) for name, value in model.card.architecture.items()],
         "versions": same_kind.filter(name=model.name).order_by("version"),
         "lineage": registry.lineage(model.run),
-        "uses": tracking.with_details(uses)[:RECENT_USES],
+        "uses": uses[:RECENT_USES],
         "jobs": [(job, field) for job in offered_jobs().values() if (field := _first_taking(job, model))],
     }
     return render(request, "runs/model.html", context)

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db.models import Prefetch
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -18,7 +19,7 @@ from oscweb.accounts.models import Project
 from oscweb.charts.curves import overlaid_curves
 from oscweb.charts.theme import confusion_matrix, figure_response
 from oscweb.runs import lifecycle, tracking
-from oscweb.runs.models import Metric, Run, State, Sweep, Tag
+from oscweb.runs.models import Input, Metric, Run, State, Sweep, Tag
 from oscweb.runs.models.tracking import lower_is_better
 from oscweb.runs.status import status
 
@@ -34,7 +35,8 @@ def run_list(request: HttpRequest, project_id: int) -> HttpResponse:
     chosen = tracking.RunFilter(request.GET, Run.objects.filter(project=project))
     if request.GET.get("format") == "csv":
         return tracking.export(chosen.qs)
-    page = Paginator(tracking.with_details(chosen.qs), PAGE_SIZE).get_page(request.GET.get("page"))
+    first_input = Prefetch("inputs", Input.objects.all()[:1], to_attr="first_input")
+    page = Paginator(tracking.with_details(chosen.qs, first_input), PAGE_SIZE).get_page(request.GET.get("page"))
     scores = {run: tracking.scores_of(run) for run in page}
     best = request.GET.get("best", "")
     commonest = Counter(name for values in scores.values() for name in values).most_common(METRIC_COLUMNS)

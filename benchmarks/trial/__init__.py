@@ -1,0 +1,1 @@
+"""What the benchmarks and tests of the run machinery share."""

@@ -1,0 +1,36 @@
+"""Fixtures that add the trial job, which is quick and goes wrong on request."""
+
+import pytest
+
+from benchmarks.trial.job import JOB
+from engine.jobs import all_jobs
+from oscweb.runs import attempt, broker
+from oscweb.runs.submission import submit
+from oscweb.runs.worker import drain
+
+attempt.PRELOADED.append("benchmarks.trial.worker")
+
+
+@pytest.fixture(autouse=True)
+def trial_job(monkeypatch):
+    monkeypatch.setitem(all_jobs(), JOB.name, JOB)
+    yield
+    broker.celery_app.cache_clear()
+
+
+@pytest.fixture
+def queued(project, owner):
+    def queue(name="", seed=0, **settings):
+        return submit(project, owner, "trial", settings, name=name, seed=seed)
+
+    return queue
+
+
+@pytest.fixture
+def finished(queued):
+    def finish(**settings):
+        run = queued(**settings)
+        drain("training")
+        return type(run).objects.get(pk=run.pk)
+
+    return finish
