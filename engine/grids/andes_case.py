@@ -92,6 +92,19 @@ def _add_machines(opened: OpenCase, case: Case) -> None:
     try:
         if records and not psse.read_add(system, io.StringIO(records)):
             raise ValueError("a record refers to a device that is not there")
+        _keep_stabilizer_filters(system.IEEEST)
     except Exception as error:  # As above. The network is still of use.
         opened.system = open_case(Case(case.name, case.format, case.network)).system
         opened.warnings = [f"the DYR file could not be read ({explain(error)})"]
+
+
+def _keep_stabilizer_filters(stabilizers: Any) -> None:
+    """An IEEEST filter is one numerator over two denominators, and ANDES drops the numerator when A4 is zero.
+
+    That turns a stabilizer's phase lead into a lag. The denominators commute, so they are swapped.
+    """
+    a1, a2, a3, a4 = (getattr(stabilizers, f"A{index}").v for index in (1, 2, 3, 4))
+    for unit in range(stabilizers.n):
+        if not a4[unit] and (a2[unit] or not a3[unit]):
+            a1[unit], a2[unit], a3[unit], a4[unit] = a3[unit], a4[unit], a1[unit], a2[unit]
+        a4[unit] = a4[unit] or 1e-4 * a3[unit]

@@ -31,9 +31,9 @@ class Search:
     def __init__(
         self, measured: np.ndarray, covariance: np.ndarray, directions: np.ndarray, log_prior: np.ndarray
     ) -> None:
-        """`directions` has `WIDTH` columns for each cause, of which some may be zero."""
+        """`directions` has `WIDTH` rows for each cause, of which some may be zero."""
         root = linalg.cholesky(covariance, lower=True, check_finite=False)
-        self.directions = linalg.solve_triangular(root, directions, lower=True, check_finite=False).T
+        self.directions = linalg.solve_triangular(root, directions.T, lower=True, check_finite=False).T
         self.log_prior, self.count = log_prior, len(measured) + PRIOR_MEASUREMENTS
         self.products: dict[int, np.ndarray] = {}
         white = linalg.solve_triangular(root, measured, lower=True)
@@ -72,7 +72,7 @@ class Search:
             np.hstack([given.taken, shared]),
         )
 
-    def of(self, causes: tuple[int, ...]) -> Explanation:
+    def of(self, causes: list[int]) -> Explanation:
         explanation = self.empty
         for cause in causes:
             explanation = self.add(explanation, cause)
@@ -86,16 +86,15 @@ class Search:
 
 
 def fit_scales(
-    measured: np.ndarray, fixed: np.ndarray, parts: list[np.ndarray], scales: np.ndarray, bounds: np.ndarray
+    measured: np.ndarray, fixed: np.ndarray, parts: np.ndarray, scales: np.ndarray, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """MacKay's updates of the variance of each part of a covariance; also the measurements times its inverse."""
     for update in range(3):
-        covariance = fixed + sum(scale * part for scale, part in zip(scales, parts, strict=True))
-        inverse = linalg.inv(covariance, check_finite=False)
+        covariance = fixed + np.tensordot(scales, parts, 1)
+        inverse = linalg.inv(covariance, check_finite=False, assume_a="pos")
         weights = inverse @ measured
         if update == 2:
             break
-        seen = np.array([weights @ part @ weights for part in parts])
-        expected = np.array([np.vdot(inverse, part) for part in parts])
+        seen, expected = parts @ weights @ weights, np.tensordot(parts, inverse)
         scales = np.clip(scales * seen / (expected + 1e-300), *bounds)
     return scales, weights

@@ -19,6 +19,8 @@ UNIT_SIZE, UNIT_SPEED, UNIT_OTHER, UNIT_DISPATCH = 0.15, 0.05, 0.05, 0.15
 BRANCH_IMPEDANCE, BRANCH_LOADING = 0.03, 0.1
 LOAD_EXPONENT, LOAD_LAG = 0.6, 0.15
 METER_GAIN = 0.005
+# PMUs of different makes and classes filter differently, and not all correct their time stamps for it.
+METER_DELAY_S = 0.02
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class ErrorModel:
         metered = sparse.eye_array(2 * self.buses + len(terminals) * 2, format="csr")[rows]
         # Flow that the model lacks is drawn from a terminal's bus, and read by its meter.
         self.from_flow = sparse.vstack([-at_buses.T, metered[:, 2 * self.buses :]], format="csr")
+        row_buses = np.concatenate([np.tile(np.arange(self.buses), 2), terminals, terminals])
+        self.pmus = sparse.eye_array(self.buses, format="csr")[row_buses[rows]]
         self.identity = sparse.eye_array(2 * self.buses + len(rows), format="csc")
 
     def ordinary(self, voltages: np.ndarray, measured: np.ndarray, noise: np.ndarray) -> dict[str, sparse.sparray]:
@@ -78,12 +82,15 @@ class ErrorModel:
         ]
         # Instrument transformers scale what they pass, but shift an angle only by a constant.
         gain = METER_GAIN * abs(measured) * np.where(self.rows < self.buses, 0.2, 1)
+        lag = METER_DELAY_S * abs(self.s)
+        by_pmu = self._misread(measured) @ self.pmus
         strength = np.linalg.norm(active) / (np.linalg.norm(grid.load) or 1.0)
         groups = {
             "units": units,
             "loads": loads,
             "branches": branches,
             "meters": _any_phase(self._misread(gain)),
+            "timing": [1j * lag * by_pmu, lag**2 * by_pmu],
             "noise": _any_phase(self._misread(noise)),
             "ambient": _any_phase(0.01 * strength * self._inject(everywhere, grid.load.real, grid.load.imag)),
         }

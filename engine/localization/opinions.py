@@ -1,7 +1,7 @@
 """What each method says about an oscillation's source, in one form."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -14,10 +14,11 @@ from engine.grids.matching import Meters
 from engine.localization.energy_flow import Flow, find_senders, independent_senders
 from engine.localization.operating_point import estimate_operating_point
 from engine.localization.phasors import Phasors, on_grid
-from engine.localization.response_matching import match_responses
+from engine.localization.response_matching import MACHINE_KINDS, match_responses
 
 POOR_DAMPING = "poor damping"
 FEWEST_READINGS = 6
+SURE = 0.9
 
 
 class Place(NamedTuple):
@@ -57,32 +58,36 @@ def energy_opinion(flows: Sequence[Flow]) -> Opinion:
     return Opinion("energy_flow", "Energy flow", 0.15, says, scores, active)
 
 
-def model_opinion(grid: Grid, meters: Meters, lines: Sequence[Phasors], natural: bool) -> Opinion:
-    """`lines` are the event's strong spectral lines, strongest first."""
+def model_opinion(
+    grid: Grid, meters: Meters, lines: Sequence[Phasors], natural: bool, measure_earlier: Callable[[], Phasors]
+) -> Opinion:
+    """`lines` are the event's strong spectral lines, strongest first; the first can be measured before it too."""
     grid.require_dynamics()
     readings = [on_grid(phasors, grid, meters) for phasors in lines]
     if len(readings[0]) < FEWEST_READINGS:
         raise InputError(f"Response matching needs at least {FEWEST_READINGS} angles, voltages or flows on the grid")
     present = estimate_operating_point(grid, readings[0])
-    found = [match_responses(present, line, phasors.s) for line, phasors in zip(readings, lines, strict=True)]
+    found = [match_responses(present, rows, line.s, not natural) for rows, line in zip(readings, lines, strict=True)]
 
     # A harmonic has its fundamental's source, so lines are pooled, unless one is sure of a source of its own.
     pooled: defaultdict[int, float] = defaultdict(float)
     for match in found:
         for bus, probability in match.probability.items():
             pooled[bus] += probability / len(found)
-    sources = dict.fromkeys(sorted(found[0].sources[:1] + found[-1].sources[:1], key=lambda bus: -pooled[bus])[:1])
-    for match in found:
-        for bus in match.sources:
-            if match.probability[bus] > 0.9:
-                sources[bus], pooled[bus] = None, max(pooled[bus], match.probability[bus])
+    sure = {bus: match.probability[bus] for match in found for bus in match.sources if match.probability[bus] > SURE}
+    pooled |= sure
+    sources = list(sure) or sorted(pooled, key=lambda bus: -pooled[bus])[: len(found[0].sources[:1])]
 
     kinds = {bus: kind for match in reversed(found) for bus, kind in match.kind.items()}
-    # A machine that is not the one being forced, and yet drives the same line, does so by its own poor damping.
-    followers = set(kinds) if natural else {bus for match in found for bus in match.sources[1:]}
-    kinds |= {bus: POOR_DAMPING for bus in followers if kinds[bus] in ("governor", "exciter")}
-    for bus in found[0].feeding:
-        sources[bus], kinds[bus], pooled[bus] = None, POOR_DAMPING, max(pooled[bus], 0.5)
+    machines = {bus for bus, kind in kinds.items() if kind in MACHINE_KINDS}
+    poorly_damped = machines if natural else set()
+    if not natural and len(sure) > 1 and len(before := on_grid(earlier := measure_earlier(), grid, meters)) > 0:
+        # Forcing starts with the event. A machine that misbehaved already is poorly damped, and only joins in.
+        quiet = match_responses(present, before, earlier.s, forced=False)
+        already = {*quiet.sources, *quiet.odd_plants}
+        poorly_damped = machines & already & sure.keys() if sure.keys() - already else set()
+    kinds |= dict.fromkeys(poorly_damped, POOR_DAMPING)
+    sources.sort(key=poorly_damped.__contains__)
 
     named = " and ".join(f"{Place(grid.buses[bus])} ({kinds[bus]})" for bus in sources)
     says = f"The metered phasors match a source at {named}." if sources else "The model needs no source to swing so."

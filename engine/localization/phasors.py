@@ -50,7 +50,7 @@ def measure_phasors(recording: Recording, start_s: float, end_s: float, frequenc
     span, rate_hz = recording.span(start_s + spare_s, end_s - spare_s), recording.rate_hz
     rows = _usable_rows(recording, span)
     samples = len(recording.time_s[span])
-    if not rows or samples < 8:
+    if not rows or samples < max(8, rate_hz / frequency_hz):
         return Phasors(2j * np.pi * frequency_hz)
     channels = [recording.channels[row] for row in rows.values()]
     values = np.array(recording.values[list(rows.values()), span], float)

@@ -1,7 +1,7 @@
-"""Response matching: which source, put into the grid model, best explains the metered phasors, errors allowed for."""
+"""Response matching: which sources, put into the grid model, best explain the metered phasors, errors allowed for."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -15,15 +15,18 @@ from engine.localization.evidence import WIDTH, Explanation, Search, fit_scales
 from engine.localization.model_errors import Causes, ErrorModel
 from engine.localization.phasors import Reading
 
-MOST_READINGS = 400
+MOST_READINGS = 320
 # Rounds in which the unmetered voltages and the errors' sizes are estimated anew, and the sources tried in each.
 TRIED = (3, 10)
 # Errors are neither as independent nor as Gaussian as they are taken to be, so odds are flattened by this power.
 TEMPER = 3.0
 SECOND_SOURCE_ODDS = 0.01
+# A plant that is unlike its model is a source if the difference supplies this share of all the energy that is lost.
+FEEDING_SHARE = 0.2
 # How far each group's variance may be fitted away from its stated one.
-VARIANCE_BOUNDS = {"noise": (0.3, 1e3), "ambient": (1e-2, 1e3)}
+VARIANCE_BOUNDS = {"noise": (0.3, 1e3), "ambient": (1e-2, 1e3), "timing": (1e-3, 10.0)}
 USUAL_BOUNDS = (0.05, 20.0)
+MACHINE_KINDS = ("governor", "exciter")
 
 
 @dataclass(frozen=True)
@@ -33,34 +36,36 @@ class Match:
     kind: dict[int, str]
     # The sources of the best explanation, the main one first.
     sources: tuple[int, ...]
-    # Plants that, in that explanation, feed the oscillation although they are not forced.
-    feeding: tuple[int, ...]
+    # The plants that, in that explanation, behave unlike their models without being sources.
+    odd_plants: tuple[int, ...]
 
 
-def match_responses(grid: Grid, readings: dict[int, Reading], s: complex) -> Match:
-    fit = _Fit(grid, readings, s)
+def match_responses(grid: Grid, readings: dict[int, Reading], s: complex, forced: bool = True) -> Match:
+    """Unless the oscillation is `forced`, the model's own modes may explain it with no source at all."""
+    problem = _Problem(grid, readings, s)
+    voltages, scales = problem.first_voltages(), None
     for tried in TRIED:
-        explanations = fit.explain(tried)
-        fit.learn(explanations[0])
+        attempt = _Round(problem, voltages, scales)
+        explanations = attempt.explain(tried, forced)
+        voltages, scales = attempt.learn(explanations[0])
 
+    feeding = problem.feeding_buses(voltages)
+    found = [attempt.sources_in(explanation, feeding) for explanation in explanations]
     odds: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
-    weights = softmax([explanation.log_evidence / TEMPER for explanation in explanations])
-    for explanation, weight in zip(explanations, weights, strict=True):
-        for bus, kind in fit.sources_in(explanation).items():
+    for sources, weight in zip(found, softmax([item.log_evidence / TEMPER for item in explanations]), strict=True):
+        for bus, kind in sources.items():
             odds[bus][kind] += float(weight)
-    sources = tuple(fit.sources_in(explanations[0]))
-    energy = fit.energy()
-    suspects = [int(fit.buses[cause]) for cause in explanations[0].causes if fit.kinds[cause] == "plant"]
+    plants = [int(attempt.buses[cause]) for cause in explanations[0].causes if attempt.kinds[cause] == "plant"]
     return Match(
         probability={bus: sum(kinds.values()) for bus, kinds in odds.items()},
         kind={bus: max(kinds, key=kinds.__getitem__) for bus, kinds in odds.items()},
-        sources=sources,
-        feeding=tuple(bus for bus in suspects if bus not in sources and energy[bus] > 0.2 * energy.max()),
+        sources=tuple(found[0]),
+        odd_plants=tuple(bus for bus in plants if bus not in found[0]),
     )
 
 
-class _Fit:
-    """Measurements are scaled to about 1 for each quantity, and held as real parts above imaginary parts."""
+class _Problem:
+    """The measurements, scaled to about 1 for each quantity, and how anything in the grid reaches them."""
 
     def __init__(self, grid: Grid, readings: dict[int, Reading], s: complex) -> None:
         buses = len(grid.buses)
@@ -69,91 +74,113 @@ class _Fit:
         self.grid, self.errors = grid, ErrorModel(grid, s, rows)
         self.phasors = np.array([readings[row].phasor for row in rows])
         quantity = np.digitize(rows, [buses, 2 * buses])
-        typical = np.array([np.sqrt(np.mean(abs(self.phasors[quantity == which]) ** 2)) for which in quantity]) + 1e-12
-        self.noise = np.hypot([readings[row].noise for row in rows], 1e-3 * typical)
-        self.measured = _real(self.phasors / typical)
+        self.typical = np.sqrt(
+            np.bincount(quantity, abs(self.phasors) ** 2)[quantity] / np.bincount(quantity)[quantity]
+        )
+        self.typical += 1e-12
+        self.noise = np.hypot([readings[row].noise for row in rows], 1e-3 * self.typical)
+        self.measured = _real(self.phasors / self.typical)
 
-        self.balance = splu(balance_matrix(grid, self.errors.units, USUAL_LOAD_EXPONENTS))
+        self.matrix = balance_matrix(grid, self.errors.units, USUAL_LOAD_EXPONENTS)
+        self.balance = splu(self.matrix)
         meters = sparse.vstack([sparse.eye_array(2 * buses), self.errors.flows], format="csr")[rows]
-        transfer = self.balance.solve(meters.T.toarray() + 0j, "T").T
-        # From a direction of the error model to the scaled measurements.
-        self.effect = np.asfortranarray(np.hstack([transfer, np.eye(len(rows))]) / typical[:, None])
+        self.transfer = self.balance.solve(meters.T.toarray() + 0j, "T").T / self.typical[:, None]
+        # From the real, then the imaginary, part of a direction to the measurements; held transposed.
+        effect = np.hstack([self.transfer, np.diag(1 / self.typical)])
+        self._effect = np.ascontiguousarray(np.hstack([_real(effect), _real(1j * effect)]).T)
+        self.sources = [self._no_larger_than_needed(causes) for causes in self.errors.sources()]
 
-        # No source needs to be larger than what would explain the whole of the measurements.
-        self.sources = []
-        for causes in self.errors.sources():
-            reach = np.linalg.norm(self.effect @ sparse.hstack([causes.first, causes.second]), axis=0).reshape(2, -1)
-            shrink = sparse.diags_array(1 / np.maximum(1, reach.max(axis=0) / np.linalg.norm(self.measured)))
-            self.sources.append(
-                Causes(causes.kind, causes.buses, causes.first @ shrink, causes.second @ shrink, causes.prior)
-            )
-        self.source_count = sum(len(causes.buses) for causes in self.sources)
+    def effects(self, directions: sparse.sparray) -> np.ndarray:
+        """What each direction does to the measurements, as rows."""
+        parts = sparse.hstack([directions.real.T, directions.imag.T], format="csr")
+        parts.eliminate_zeros()
+        return parts @ self._effect
 
-        # A first guess at the unmetered voltages: the least injection, anywhere, that fits.
-        room = np.tile(abs(grid.generation) + 0.2 * abs(grid.load) + 1e-3, 2)
-        scaled = transfer / typical[:, None]
-        spread = (scaled * room) @ scaled.conj().T
-        slack = np.diag((self.noise / typical) ** 2 + 1e-4 * abs(self.phasors / typical) ** 2)
-        weights = np.linalg.solve(spread / spread.trace().real * 100 * len(rows) + slack, self.phasors / typical)
-        self.voltages = self.balance.solve(room * (weights @ scaled.conj())) / spread.trace().real * 100 * len(rows)
-        self.scales: np.ndarray | None = None
+    def first_voltages(self) -> np.ndarray:
+        """A guess at every bus's phasors: the least injection, anywhere, that fits."""
+        room = np.tile(abs(self.grid.generation) + 0.2 * abs(self.grid.load) + 1e-3, 2)
+        spread = (self.transfer * room) @ self.transfer.conj().T
+        slack = (self.noise**2 + 1e-4 * abs(self.phasors) ** 2) / self.typical**2 * spread.diagonal().real.mean() / 100
+        weights = np.linalg.solve(spread + np.diag(slack), self.phasors / self.typical)
+        return self.balance.solve(room * (weights @ self.transfer.conj()))
 
-    def explain(self, tried: int) -> list[Explanation]:
-        """Explanations that start from the likeliest single sources, best first."""
-        self.groups = self.errors.ordinary(self.voltages, self.phasors, self.noise)
-        effects = (_real(self.effect @ columns[:, abs(columns).sum(axis=0) > 0]) for columns in self.groups.values())
-        self.parts = [effect @ effect.T for effect in effects]
-        if self.scales is None:
-            self.scales = np.ones(len(self.parts))
+    def feeding_buses(self, voltages: np.ndarray) -> np.ndarray:
+        """Whether each bus, metered or not, sends out much energy that its model does not account for."""
+        sent, unexpected = (
+            ((matrix @ voltages) * voltages.conj()).imag.reshape(2, -1).sum(axis=0)
+            for matrix in (bus_jacobian(self.grid), self.matrix)
+        )
+        return (sent > 0) & (unexpected > FEEDING_SHARE * -sent[sent < 0].sum())
 
-        families = self.sources + self.errors.mistakes(self.voltages, self.phasors)
-        self.kinds = np.concatenate([[causes.kind] * len(causes.buses) for causes in families])
+    def _no_larger_than_needed(self, causes: Causes) -> Causes:
+        reach = np.maximum(*(np.linalg.norm(self.effects(part), axis=1) for part in (causes.first, causes.second)))
+        shrink = sparse.diags_array(1 / np.maximum(1, reach / np.linalg.norm(self.measured)))
+        prior = causes.prior * SECOND_SOURCE_ODDS
+        return replace(causes, first=causes.first @ shrink, second=causes.second @ shrink, prior=prior)
+
+
+class _Round:
+    """One search, given a guess at every bus's phasors and at the variance of each group of errors."""
+
+    def __init__(self, problem: _Problem, voltages: np.ndarray, scales: np.ndarray | None) -> None:
+        self.problem = problem
+        self.groups = problem.errors.ordinary(voltages, problem.phasors, problem.noise)
+        effects = (problem.effects(columns[:, abs(columns).sum(axis=0) > 0]) for columns in self.groups.values())
+        self.parts = np.stack([effect.T @ effect for effect in effects])
+        self.scales = np.ones(len(self.parts)) if scales is None else scales
+
+        families = problem.sources + problem.errors.mistakes(voltages, problem.phasors)
+        self.source_count = sum(len(causes.buses) for causes in problem.sources)
+        self.kinds = np.repeat([causes.kind for causes in families], [len(causes.buses) for causes in families])
         self.buses = np.concatenate([causes.buses for causes in families])
         priors = np.concatenate([np.broadcast_to(causes.prior, len(causes.buses)) for causes in families])
         first, second = (sparse.hstack([getattr(causes, part) for causes in families]) for part in ("first", "second"))
         by_cause = np.arange(WIDTH * len(priors)).reshape(WIDTH, -1).T.ravel()
         self.columns = sparse.hstack([first, 1j * first, second, 1j * second], format="csc")[:, by_cause]
-        # A first source is wanted far more than this, so the factor only tells against a second.
-        priors[: self.source_count] *= SECOND_SOURCE_ODDS
-        covariance = sum(scale * part for scale, part in zip(self.scales, self.parts, strict=True))
-        self.search = search = Search(self.measured, covariance, _real(self.effect @ self.columns), np.log(priors))
+        covariance = np.tensordot(self.scales, self.parts, 1)
+        self.search = Search(problem.measured, covariance, problem.effects(self.columns), np.log(priors))
 
-        alone = np.argsort(-search.gains(search.empty)[: self.source_count])
-        # Machines at one bus act almost alike, so the best of each kind speaks for them.
-        starts = {(self.buses[cause], self.kinds[cause]): int(cause) for cause in alone[::-1]}
-        order = sorted(starts.values(), key=alone.tolist().index)
-        explanations = [search.complete(search.add(search.empty, cause)) for cause in order[:tried]]
-        found = {frozenset(item.causes): item for item in [*explanations, search.complete(search.empty)]}
-        return sorted(found.values(), key=lambda item: -item.log_evidence)
+    def explain(self, tried: int, forced: bool) -> list[Explanation]:
+        """Explanations that start from the likeliest single sources, best first."""
+        search = self.search
+        starts: dict[tuple[int, str], int] = {}
+        for cause in np.argsort(-search.gains(search.empty)[: self.source_count]).tolist():
+            # Machines at one bus act almost alike, so the best of each kind speaks for them.
+            starts.setdefault((self.buses[cause], self.kinds[cause]), cause)
+        explanations = [search.complete(search.of([cause])) for cause in list(starts.values())[:tried]]
+        if not forced:
+            # A first source is charged the odds of a second, so having none is charged them too.
+            explanations.append(search.complete(replace(search.empty, log_evidence=np.log(SECOND_SOURCE_ODDS))))
+        distinct = {frozenset(item.causes): item for item in reversed(explanations)}
+        return sorted(distinct.values(), key=lambda item: -item.log_evidence)
 
-    def learn(self, explanation: Explanation) -> None:
-        """Take the explanation as true, and estimate the errors' sizes and every bus's voltage under it."""
-        assert self.scales is not None
+    def learn(self, explanation: Explanation) -> tuple[np.ndarray, np.ndarray]:
+        """Every bus's phasors and the errors' variances, if the explanation is true."""
+        problem = self.problem
         columns = self.columns[:, (WIDTH * np.array(explanation.causes, int)[:, None] + np.arange(WIDTH)).ravel()]
-        effects = _real(self.effect @ columns)
+        effects = problem.effects(columns)
         bounds = np.array([VARIANCE_BOUNDS.get(name, USUAL_BOUNDS) for name in self.groups]).T
-        self.scales, weights = fit_scales(self.measured, effects @ effects.T, self.parts, self.scales, bounds)
-        real, imaginary = np.split(weights, 2)
-        pull = (real - 1j * imaginary) @ self.effect
-        scaled = [(1.0, columns), *zip(self.scales, self.groups.values(), strict=True)]
-        injected = sum(scale * group @ (pull @ group).real for scale, group in scaled)
-        self.voltages = self.balance.solve(injected[: 2 * len(self.grid.buses)])
+        scales, weights = fit_scales(problem.measured, effects.T @ effects, self.parts, self.scales, bounds)
+        scaled = [(1.0, columns), *zip(scales, self.groups.values(), strict=True)]
+        injected = sum(scale * group @ (problem.effects(group) @ weights) for scale, group in scaled)
+        return problem.balance.solve(injected[: 2 * len(problem.grid.buses)]), scales
 
-    def sources_in(self, explanation: Explanation) -> dict[int, str]:
+    def sources_in(self, explanation: Explanation, feeding: np.ndarray) -> dict[int, str]:
         """Buses and kinds, starting with the source that would be missed most."""
         causes = explanation.causes
-        sources = [cause for cause in causes if cause < self.source_count]
-        if len(sources) > 1:
-            sources.sort(key=lambda cause: self.search.of(tuple(set(causes) - {cause})).log_evidence)
+        without = {
+            cause: self.search.of([other for other in causes if other != cause])
+            for cause in causes
+            if cause < self.source_count or (self.kinds[cause] == "plant" and feeding[self.buses[cause]])
+        }
         kinds: dict[int, str] = {}
-        for cause in sources:
-            kinds.setdefault(int(self.buses[cause]), str(self.kinds[cause]))
+        for cause in sorted(without, key=lambda cause: without[cause].log_evidence + self.search.log_prior[cause]):
+            bus = int(self.buses[cause])
+            if cause >= self.source_count:
+                here = np.flatnonzero(self.buses[: self.source_count] == bus)
+                cause = int(here[self.search.gains(without[cause])[here].argmax()])
+            kinds.setdefault(bus, str(self.kinds[cause]))
         return kinds
-
-    def energy(self) -> np.ndarray:
-        """The oscillation energy that each bus sends into the network, metered or not."""
-        work = (bus_jacobian(self.grid) @ self.voltages) * self.voltages.conj()
-        return work.imag.reshape(2, -1).sum(axis=0)
 
 
 def _real(values: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,11 @@ def locate(
     if grid and meters:
         flows = [_on_grid(flow, grid, meters) for flow in flows]
         metered = {grid.buses[meters.buses[bus]] if bus in meters.buses else bus for bus in metered}
-        methods.append(lambda: model_opinion(grid, meters, lines, natural))
+        # The onset is known only roughly, so the last stretch before it is left out.
+        before_s = min(start_s - recording.time_s[0], 60 / frequency_hz)
+        line_hz = abs(lines[0].s) / (2 * np.pi)
+        earlier = partial(measure_phasors, recording, start_s - before_s, start_s - before_s / 4, line_hz)
+        methods.append(lambda: model_opinion(grid, meters, lines, natural, earlier))
         if localizer:
             methods.append(lambda: network_opinion(grid, meters, lines[0], localizer))
     if natural and -lines[0].s.real > WELL_DAMPED * abs(lines[0].s):
