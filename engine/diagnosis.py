@@ -124,7 +124,8 @@ def _summary(event: Row) -> str:
 
 def _overview(events: list[Row], span: Row) -> str:
     if not events:
-        return f"No oscillation stands out of the ambient noise from {span['low_hz']:g} to {span['high_hz']:.4g} Hz."
+        quiet = f"No oscillation stands out of the ambient noise from {span['low_hz']:g} to {span['high_hz']:.4g} Hz."
+        return " ".join(filter(None, [quiet, too_slow(span["rate_hz"])]))
     others = {0: "", 1: " One weaker event was also found."}
     return events[0]["summary"] + others.get(len(events) - 1, f" {len(events) - 1} weaker events were also found.")
 

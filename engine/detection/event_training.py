@@ -34,16 +34,15 @@ class LabelledEvent:
     frequency_hz: float | None = None
 
     def find(self) -> Event | None:
-        """The strongest event in the labelled span, preferring one at the labelled frequency."""
+        """The strongest event in the labelled span, and near the labelled frequency if there is one."""
+        band_hz = (0.85 * self.frequency_hz, 1.15 * self.frequency_hz) if self.frequency_hz else ()
         try:
-            events = find_events(self.recording)
+            events = find_events(self.recording, *band_hz)
         except InputError:
             return None
         start_s = -np.inf if self.start_s is None else self.start_s
         end_s = np.inf if self.end_s is None else self.end_s
-        events = [event for event in events if event.start_s < end_s and event.end_s > start_s]
-        named = [event for event in events if abs(event.frequency_hz / (self.frequency_hz or np.inf) - 1) < 0.15]
-        return next(iter(named or events), None)
+        return next((event for event in events if event.start_s < end_s and event.end_s > start_s), None)
 
 
 def recording_of(values: np.ndarray, rate_hz: float) -> Recording:

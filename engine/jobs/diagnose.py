@@ -104,8 +104,8 @@ def describe(result: Result) -> str:
         lines += ["", "   Start s     End s        Hz  Damping %  Verdict       P(forced)  Amplitude"]
     for event in result["events"]:
         lines.append(
-            f"{event['start_s']:10.2f}{event['end_s']:10.2f}{event['frequency_hz']:10.4g}{event['damping_percent']:z11.2f}"
-            f"  {event['verdict']:14}{event['p_forced']:9.2f}  {event['amplitude']:.3g} {event['unit']} on {event['channel']}"
+            "{start_s:z10.2f}{end_s:10.2f}{frequency_hz:10.4g}{damping_percent:z11.2f}  {verdict:14}{p_forced:9.2f}  "
+            "{amplitude:.3g} {unit} on {channel}".format_map(event)
         )
     for event in result["events"]:
         lines += ["", f"At {event['frequency_hz']:.4g} Hz from {event['start_s']:.4g} s:"]

@@ -26,10 +26,12 @@ class Band:
     time_s: np.ndarray
     # Analytic signals, components by samples, the strongest first.
     components: np.ndarray
-    # Channels by components: how much of each component is in each channel's slopes.
-    loadings: np.ndarray
     # Each channel's typical level in this octave, in the units of its slopes.
     ambient: np.ndarray
+    # The amplitude of a component below which it is rounding on every channel.
+    resolution: float
+    # The channels, from those that stand furthest above their own noise in this octave.
+    clearest: np.ndarray
     # False where most channels were filled in.
     measured: np.ndarray
     flat_hz: tuple[float, float]
@@ -37,11 +39,6 @@ class Band:
     @property
     def high_hz(self) -> float:
         return min(2 * self.low_hz, self.flat_hz[1])
-
-    def clearest(self, count: int) -> np.ndarray:
-        """The channels that stand furthest above their own noise in this octave."""
-        power = abs(self.loadings) ** 2 @ np.mean(abs(self.components) ** 2, axis=1)
-        return np.argsort(-power / self.ambient**2)[:count]
 
 
 def split_bands(slopes: Slopes, low_hz: float, high_hz: float) -> list[Band]:
@@ -65,7 +62,7 @@ def _band(slopes: Slopes, spectra: np.ndarray, padded: int, low_hz: float) -> Ba
     directions = _leading_directions(core / ambient[:, None])
 
     fade = np.sin(np.pi / 2 * np.interp(relative, [0, *_FLAT, _RATE], [0, 1, 1, 0])) ** 2
-    mixed = ((directions.conj().T / ambient) @ spectra) * fade
+    mixed = ((directions.conj().T / ambient) @ spectra) * fade.astype(np.float32)
     rate_hz = length * step_hz
     samples = slopes.values.shape[1]
     kept = int(np.ceil(length * samples / padded))
@@ -76,7 +73,10 @@ def _band(slopes: Slopes, spectra: np.ndarray, padded: int, low_hz: float) -> Ba
     measured = np.diff(total[edges]) <= 0.5 * np.diff(edges)
     time_s = slopes.start_s + 0.5 / slopes.rate_hz + np.arange(kept) / rate_hz
     flat_hz = (_FLAT[0] * low_hz, min(_FLAT[1] * low_hz, 0.5 * slopes.rate_hz))
-    return Band(low_hz, rate_hz, time_s, components, directions * ambient[:, None], ambient, measured, flat_hz)
+    rounding = slopes.resolution / slopes.scale * abs(slopes.gain(low_hz))
+    resolution = float(np.min(rounding / (ambient * np.linalg.norm(directions, axis=1) + 1e-30)))
+    clearest = np.argsort(-(abs(directions) ** 2) @ np.mean(abs(components) ** 2, axis=1))
+    return Band(low_hz, rate_hz, time_s, components, ambient, resolution, clearest, measured, flat_hz)
 
 
 def _leading_directions(spectra: np.ndarray) -> np.ndarray:

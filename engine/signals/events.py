@@ -11,7 +11,7 @@ from engine.signals.grouping import leading_tracks, noise_energy
 from engine.signals.lines import find_lines
 from engine.signals.mode_fits import ModeFit, after_steps, fit_modes
 from engine.signals.modes import damping_percent, detrend
-from engine.signals.ringdowns import find_ringdowns
+from engine.signals.ringdowns import MOST_DAMPING_PERCENT, find_foretold, find_ringdowns
 from engine.signals.slopes import Slopes, take_slopes
 from engine.signals.tracks import Track, trace_all
 
@@ -68,9 +68,29 @@ def events_in(slopes: Slopes, bands: list[Band], low_hz: float, high_hz: float) 
 
     tracks = []
     for band in bands:
-        seeds = [seed for seed in [*find_lines(band), *find_ringdowns(slopes, band)] if wanted(seed.frequency_hz)]
+        seeds = [*find_lines(band), *find_ringdowns(slopes, band)] or find_foretold(slopes, band)
+        seeds = [seed for seed in seeds if wanted(seed.frequency_hz)]
         tracks += [track for track in trace_all(slopes, band, seeds) if wanted(track.frequency_hz)]
-    return [_measure(slopes, track) for track in leading_tracks(slopes, tracks)[:MOST_EVENTS]]
+    measured: dict[Track, Event] = {}
+    # A false track may have absorbed true ones, so grouping starts again without it.
+    while True:
+        leading = leading_tracks(slopes, tracks)[:MOST_EVENTS]
+        measured |= {track: _measure(slopes, track) for track in leading if track not in measured}
+        false = {track for track in leading if not _rings(measured[track])}
+        if not false:
+            return [measured[track] for track in leading]
+        tracks = [track for track in tracks if track not in false]
+
+
+def _rings(event: Event) -> bool:
+    """A few cycles count only if TLS-ESPRIT sees them too: filters ring at any sharp corner."""
+    if event.cycles > 10:
+        return True
+    if event.fit is None or event.cycles < 1.2:
+        return False
+    modes = event.fit.modes
+    near = (abs(modes.frequency_hz / event.frequency_hz - 1) < 0.25) & (modes.damping_percent < MOST_DAMPING_PERCENT)
+    return bool(modes.energy_share[near].sum() > max(0.02, modes.residual_share))
 
 
 def _measure(slopes: Slopes, track: Track) -> Event:
@@ -80,7 +100,8 @@ def _measure(slopes: Slopes, track: Track) -> Event:
     start_s, onset_ratio = _onset(slopes, track, rows)
     end_s = slopes.end_s if track.span.stop == len(track.envelope) else track.end_s
     fit_start_s = after_steps(slopes, start_s, 2 * cycle_s) + 0.2 * cycle_s
-    fit_end_s = end_s + (0.5 * track.duration_s if track.dies_away else -track.smoothing_s * (end_s < slopes.end_s))
+    beyond_s = max(0.5 * track.duration_s, 3 * cycle_s) if track.is_transient else -track.smoothing_s
+    fit_end_s = end_s + beyond_s * (end_s < slopes.end_s)
     fit = fit_modes(slopes, rows, fit_start_s, fit_end_s, _SAMPLES_PER_CYCLE / cycle_s, lags=64)
 
     frequency_hz, phasors = track.frequency_hz, track.phasors
@@ -88,7 +109,7 @@ def _measure(slopes: Slopes, track: Track) -> Event:
     mode = None if fit is None else _own_mode(fit, track)
     if fit is not None and mode is not None:
         frequency_hz, damping = float(fit.modes.frequency_hz[mode]), float(fit.modes.damping_percent[mode])
-        if track.dies_away:
+        if track.is_transient and damping > 0:
             # The track's smoothing rounds off a ringdown's first peak.
             phasors = phasors * np.clip(abs(fit.modes.phasor[0, mode]) / (abs(phasors[rows[0]]) + 1e-300), 1, 3)
     harmonics = _harmonics(slopes, track, rows)
@@ -135,11 +156,12 @@ def _onset(slopes: Slopes, track: Track, rows: np.ndarray) -> tuple[float, float
 def _own_mode(fit: ModeFit, track: Track) -> int | None:
     """The one mode that accounts for the track, if there is one: a drifting or modulated line takes several."""
     modes = fit.modes
-    width_hz = 0.25 * track.frequency_hz if track.dies_away else 1 / (2 * np.pi * track.smoothing_s)
-    near = np.flatnonzero(abs(modes.frequency_hz - track.frequency_hz) < width_hz)
+    width_hz = 0.25 * track.frequency_hz if track.is_transient else 1 / (2 * np.pi * track.smoothing_s)
+    rings = abs(modes.damping_percent) < MOST_DAMPING_PERCENT
+    near = np.flatnonzero(rings & (abs(modes.frequency_hz - track.frequency_hz) < width_hz))
     if not len(near):
         return None
-    if track.dies_away:
+    if track.is_transient:
         return int(near[0])
     alone = modes.energy_share[near[0]] > 0.9 * modes.energy_share[near].sum()
     agrees = abs(modes.frequency_hz[near[0]] - track.frequency_hz) * track.duration_s < 0.3

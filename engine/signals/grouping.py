@@ -12,6 +12,11 @@ from engine.signals.tracks import Track
 # Beside an event with this many times its energy on the same channels, a track is distortion.
 _OVERSHADOWED = 300
 _HIGHEST_HARMONIC = 60
+# Of the largest event's amplitude in the same quantity.
+_FAINT = 0.02
+# Of a channel's range, and of its level.
+_RIPPLE = 0.005
+_LAST_DIGITS = 1e-5
 # A ringdown belongs to a lasting oscillation that starts with it, unless it has this many times the energy.
 _MASKING = 30
 
@@ -19,7 +24,7 @@ _MASKING = 30
 @dataclass
 class _Group:
     track: Track
-    # For each channel, the track's share of all the oscillation and nearby noise there.
+    # For each channel, the track's share of all the oscillation there.
     shares: np.ndarray
     strength: float
 
@@ -30,20 +35,37 @@ class _Group:
 def leading_tracks(slopes: Slopes, tracks: list[Track]) -> list[Track]:
     """One track for each event, the strongest first."""
     tracks = [track for track in tracks if (abs(track.phasors) > slopes.resolution).any()]
-    total = sum(track.energy for track in tracks)
-    power = np.array([channel.quantity == Quantity.ACTIVE_POWER for channel in slopes.channels])
-    groups: list[_Group] = []
-    for track in tracks:
-        shares = track.energy / (total + 5 * noise_energy(slopes, track))
-        # Megawatts are what operators compare; without them every channel has an equal say.
-        strength = (track.energy * (shares > 1e-4))[power].sum() if power.any() else shares.sum()
-        groups.append(_Group(track, shares, float(strength)))
+    if len(tracks) < 2:
+        return tracks
+    energies = np.array([track.energy for track in tracks])
+    clear = energies > 5 * np.array([noise_energy(slopes, track) for track in tracks])
+    sizes = np.array([abs(track.phasors) for track in tracks]) / slopes.scale
+    # Channels that show no track clearly have no say, and neither do ripples on a far larger movement.
+    say = (clear.any(axis=0) + 0.01) * sizes**2 / (sizes**2 + _RIPPLE**2)
+    shares = say * energies / (energies.sum(axis=0) + 1e-300)
+    # Megawatts are what operators compare; without them every channel counts alike.
+    power = np.array([channel.quantity == Quantity.ACTIVE_POWER for channel in slopes.channels]) & clear.any(axis=0)
+    strengths = energies[:, power].sum(axis=1) if power.any() else shares.sum(axis=1)
+    groups = list(map(_Group, tracks, shares, strengths))
 
-    groups.sort(key=lambda group: -group.shares.sum())
+    # Of two views of one oscillation, that from its own octave is the better.
+    groups.sort(key=lambda group: -group.shares.sum() * (1 if group.track.in_own_octave else 0.6))
     groups = _absorb(groups, _repeats)
     groups = _absorb(sorted(groups, key=lambda group: group.track.frequency_hz), _is_harmonic)
-    groups = _absorb(sorted(groups, key=lambda group: (_is_brief(group.track), -group.strength)), _is_transient)
-    return [group.track for group in sorted(groups, key=lambda group: -group.strength)]
+    groups = _absorb(sorted(groups, key=lambda group: (group.track.is_transient, -group.strength)), _is_set_off)
+    groups = _absorb(sorted(groups, key=lambda group: -group.strength), _is_set_off)
+    return _noticeable(slopes, [group.track for group in groups])
+
+
+def _noticeable(slopes: Slopes, tracks: list[Track]) -> list[Track]:
+    """Leaves out the faint lines that every real meter shows, where there is an event to compare them with."""
+    kinds = [(c.quantity, c.name if c.quantity == Quantity.OTHER else c.unit) for c in slopes.channels]
+    kind_of = np.unique(kinds, axis=0, return_inverse=True)[1]
+    sizes = np.array([abs(track.phasors) for track in tracks])
+    largest = np.zeros(kind_of.max() + 1)
+    np.maximum.at(largest, kind_of, sizes.max(axis=0))
+    least = np.max([_FAINT * largest[kind_of], _RIPPLE * slopes.scale, _LAST_DIGITS * slopes.level], axis=0)
+    return tracks[:1] + [track for track, size in zip(tracks[1:], sizes[1:], strict=True) if (size > least).any()]
 
 
 def noise_energy(slopes: Slopes, track: Track) -> np.ndarray:
@@ -59,7 +81,7 @@ def _absorb(groups: list[_Group], belongs: Callable[[_Group, _Group], bool]) -> 
         host = next((host for host in kept if belongs(group, host)), None)
         if host is None:
             kept.append(group)
-        elif belongs is not _repeats:
+        elif belongs is _is_harmonic:
             host.strength += group.strength
             host.shares = host.shares + group.shares
     return kept
@@ -70,14 +92,14 @@ def _repeats(group: _Group, host: _Group) -> bool:
     if track.overlap_s(host.track) < 0.6 * track.duration_s:
         return False
     window = np.array([[(track.start_s + track.end_s) / 2], [track.frequency_hz], [track.duration_s]])
-    return bool(host.track.covers(*window)[0]) or host.dwarfs(group, _OVERSHADOWED)
+    return bool(host.track.covers(*window)[0]) or host.dwarfs(group, _OVERSHADOWED if track.cycles > 10 else 10)
 
 
 def _is_harmonic(group: _Group, host: _Group) -> bool:
     track, fundamental = group.track, host.track
     order = round(track.frequency_hz / fundamental.frequency_hz)
     overlap_s = track.overlap_s(fundamental)
-    if not 2 <= order <= _HIGHEST_HARMONIC or overlap_s < 0.6 * track.duration_s or _is_brief(fundamental):
+    if not 2 <= order <= _HIGHEST_HARMONIC or overlap_s < 0.6 * track.duration_s or fundamental.cycles < 3:
         return False
     weak = host.dwarfs(group, 20)
     if not weak and overlap_s < 0.6 * fundamental.duration_s:
@@ -88,16 +110,15 @@ def _is_harmonic(group: _Group, host: _Group) -> bool:
     return bool(abs(np.average(np.exp(1j * slip), weights=weights)) > (0.4 if weak else 0.75))
 
 
-def _is_brief(track: Track) -> bool:
-    return track.dies_away or track.cycles < 4
-
-
-def _is_transient(group: _Group, host: _Group) -> bool:
+def _is_set_off(group: _Group, host: _Group) -> bool:
+    """Whether it is one of the modes that ring when the host starts or stops."""
     track, main = group.track, host.track
     near_s = 3 / min(track.frequency_hz, main.frequency_hz)
-    if _is_brief(main):
-        return _is_brief(track) and track.overlap_s(main) > -near_s / 3
-    if not (_is_brief(track) or track.duration_s < 0.35 * main.duration_s) or track.overlap_s(main) < -near_s:
+    if main.is_transient:
+        overlaps = track.overlap_s(main) > -near_s / 3
+        return overlaps and (track.is_transient or track.end_s < main.end_s + near_s) and group.strength < host.strength
+    if not (track.is_transient or track.duration_s < 0.35 * main.duration_s) or track.overlap_s(main) < -near_s:
         return False
     at_an_edge = track.start_s < main.start_s + near_s or abs(track.start_s - main.end_s) < near_s
-    return at_an_edge and not group.dwarfs(host, _MASKING) and group.strength < _MASKING * host.strength
+    outlasted = main.end_s >= track.end_s and not group.dwarfs(host, _MASKING)
+    return at_an_edge and (group.strength < host.strength or (outlasted and group.strength < _MASKING * host.strength))

@@ -24,7 +24,11 @@ _POINTS_PER_BIN = 2
 # A Hann window spreads a line over this many bins to each side.
 _GUARD_BINS = 2.5
 _NEIGHBOUR_PLACES = np.linspace(0, 1, 12)
+# How far a burst must top the neighbouring frequencies to count as a line.
 _NARROW = 12
+# With this many windows, what is usual at a frequency is known, and a line must be unusual or persist.
+_ENOUGH_WINDOWS = 12
+_CYCLES_TO_PERSIST = 20
 # Lines with less than this share of the power of another in the same window and octave are its leakage.
 _LEAKAGE = 1e-3
 _MOST_PER_WINDOW_LENGTH = 200
@@ -42,6 +46,25 @@ class Seed:
     weights: np.ndarray
     # The variance per sample of white noise as strong as the neighbouring frequencies, in that combination.
     noise: float
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """The frequency axis of a short-time spectrum, in points."""
+
+    per_bin: float
+    lowest: float
+    highest: float
+
+    def neighbours(self, point: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The points to compare each with, which of them are in range, and how far a healthy mode would top them."""
+        guard = _GUARD_BINS * self.per_bin
+        furthest = np.maximum(8 * self.per_bin, reach * point)
+        offsets = np.round(guard + np.outer(furthest - guard, _NEIGHBOUR_PLACES)).astype(int)
+        near = point[:, None] + np.hstack([-offsets, offsets])
+        usable = (near >= self.lowest) & (near <= self.highest)
+        allowance = 1 + ((guard + furthest) / 2 / (HEALTHY_DAMPING * point + 0.5 * self.per_bin)) ** 2
+        return np.where(usable, near, point[:, None]), usable, allowance
 
 
 def find_lines(band: Band) -> list[Seed]:
@@ -70,35 +93,36 @@ def _lines_at(band: Band, length: int) -> list[Seed]:
     core = core[core * length / size >= _GUARD_BINS]
     if not len(starts) or not len(core):
         return []
-    taper = np.hanning(length + 2)[1:-1]
+    taper = np.hanning(length + 2)[1:-1].astype(np.float32)
     frames = sliding_window_view(band.components, length, axis=1)[:, starts] * (taper / taper.sum())
     spectra = fft.fft(frames, size)
     power = spectra.real**2 + spectra.imag**2
-    flat = (band.flat_hz[0] / step_hz, band.flat_hz[1] / step_hz)
-    # Shifts in time and frequency make about two tries of each cell.
-    false_alarm = FALSE_ALARMS / (2 * len(core) / _POINTS_PER_BIN * len(starts) / 2)
-    windows = (len(starts) - 1) / 2 + 1
+    grid = _Grid(size / length, band.flat_hz[0] / step_hz, band.flat_hz[1] / step_hz)
 
-    cells = power[..., core]
-    peaks = (cells > power[..., core - 1]) & (cells >= power[..., core + 1])
+    cells = power[..., core[0] : core[-1] + 1]
     # A cheap bound spares most peaks the comparison with their neighbours.
-    wide = power[..., max(core[0] - 8, 0) : min(core[-1] + 8, int(flat[1])) + 1]
-    peaks &= cells > _NARROW * np.partition(wide, wide.shape[2] // 4)[..., wide.shape[2] // 4, None]
-    part, frame, place = np.nonzero(peaks)
+    wide = power[..., max(core[0] - 8, 0) : min(core[-1] + 8, int(grid.highest)) + 1 : 1 + len(core) // 64]
+    least = np.maximum(_NARROW * np.sort(wide)[..., wide.shape[2] // 4, None], band.resolution**2 / 4)
+    part, frame, place = np.nonzero((cells > least) & (cells > power[..., core - 1]) & (cells >= power[..., core + 1]))
+    point, height = core[place], cells[part, frame, place]
+    # Shifts in time and frequency make about two tries of each cell.
+    false_alarm = FALSE_ALARMS / (len(core) / _POINTS_PER_BIN * len(starts))
+    windows = (len(starts) + 1) / 2
+    unusual = np.zeros(len(part), bool)
+    if len(starts) > 4 and len(part):
+        over_time = np.sort(power, axis=1)
+        burst = rank_threshold(windows, 0.25, false_alarm / 50) * over_time[part, len(starts) // 4, point]
+        unusual = height > burst
+        highest = (height >= over_time[part, -1, point]) & (point > _CYCLES_TO_PERSIST * grid.per_bin)
+        unusual[highest] |= _persists(over_time[:, len(starts) // 2], part[highest], point[highest], grid, windows)
+    if windows > _ENOUGH_WINDOWS:
+        part, frame, point, height, unusual = (each[unusual] for each in (part, frame, point, height, unusual))
     if not len(part):
         return []
-    point, height = core[place], cells[part, frame, place]
-    near, usable, allowance = _neighbours(point, size / length, flat, reach=0.08)
-    level = _median(power[part[:, None], frame[:, None], near], usable)
+    near, usable, allowance = grid.neighbours(point, reach=0.08)
+    prominence = height / (_median(power[part[:, None], frame[:, None], near], usable) + 1e-30)
     independent = np.minimum(usable.sum(axis=1), np.ptp(near, axis=1) / _POINTS_PER_BIN) * 0.75
-    found = height > level * allowance * rank_threshold(independent, 0.5, false_alarm)
-    if len(starts) > 4:
-        over_time = np.sort(cells, axis=1)
-        burst = rank_threshold(windows, 0.25, false_alarm) * over_time[part, len(starts) // 4, place]
-        found |= (height > burst) & (height > _NARROW * level)
-        highest = np.flatnonzero(~found & (height >= over_time[part, -1, place]))
-        usual = np.sort(power, axis=1)[:, len(starts) // 2]
-        found[highest] = _persists(usual, part[highest], point[highest], size / length, flat, windows)
+    found = prominence > np.where(unusual, _NARROW, allowance * rank_threshold(independent, 0.5, false_alarm))
 
     # Of the components that show one line, the strongest speaks for it.
     chosen = np.flatnonzero(found & (height > _LEAKAGE * cells.max(axis=(0, 2))[frame]))
@@ -109,11 +133,12 @@ def _lines_at(band: Band, length: int) -> list[Seed]:
         return []
     part, frame, point, usable = part[chosen], frame[chosen], point[chosen], usable[chosen]
     around, phasors = spectra[:, frame[:, None], near[chosen]], spectra[:, frame, point]
+    around, phasors = around.astype(complex), phasors.astype(complex)
     amplitudes = np.linalg.norm(phasors, axis=0)
     weights = phasors / (_median(abs(around) ** 2, usable) + 1e-3 * height[chosen])
     weights *= amplitudes / (phasors.conj() * weights).real.sum(axis=0)
     noise = _median(abs((weights.conj()[..., None] * around).sum(axis=0)) ** 2, usable) * length
-    before, top, after = (np.log(power[part, frame, point + shift] + 1e-300) for shift in (-1, 0, 1))
+    before, top, after = (np.log(power[part, frame, point + shift] + 1e-30) for shift in (-1, 0, 1))
     frequencies_hz = (point + vertex(before, top, after)) * step_hz
     times_s = band.time_s[starts[frame] + length // 2]
     return list(map(Seed, times_s, frequencies_hz, repeat(length / band.rate_hz), amplitudes, weights.T, noise))
@@ -124,26 +149,10 @@ def vertex(before: np.ndarray, top: np.ndarray, after: np.ndarray) -> np.ndarray
     return np.clip((after - before) / (2 * (2 * top - before - after) + 1e-12), -0.5, 0.5)
 
 
-def _persists(
-    usual: np.ndarray, part: np.ndarray, point: np.ndarray, per_bin: float, flat: tuple[float, float], windows: float
-) -> np.ndarray:
+def _persists(usual: np.ndarray, part: np.ndarray, point: np.ndarray, grid: _Grid, windows: float) -> np.ndarray:
     """Whether the usual spectrum has a sharper peak here than a healthy mode makes."""
-    near, usable, allowance = _neighbours(point, per_bin, flat, reach=0.15)
-    level = _median(usual[part[:, None], near], usable)
-    return usual[part, point] > level * allowance * (2 + 30 / np.sqrt(windows) ** 1.5)
-
-
-def _neighbours(
-    point: np.ndarray, per_bin: float, flat: tuple[float, float], reach: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The points to compare each point with, which of them are in range, and how far a healthy mode would top them."""
-    guard = _GUARD_BINS * per_bin
-    furthest = np.maximum(8 * per_bin, reach * point)
-    offsets = np.round(guard + np.outer(furthest - guard, _NEIGHBOUR_PLACES)).astype(int)
-    near = point[:, None] + np.hstack([-offsets, offsets])
-    usable = (near >= flat[0]) & (near <= flat[1])
-    allowance = 1 + ((guard + furthest) / 2 / (HEALTHY_DAMPING * point + 0.5 * per_bin)) ** 2
-    return np.where(usable, near, point[:, None]), usable, allowance
+    near, usable, allowance = grid.neighbours(point, reach=0.15)
+    return usual[part, point] > _median(usual[part[:, None], near], usable) * allowance * (2 + 30 / windows**0.75)
 
 
 def _median(values: np.ndarray, usable: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Ringdowns: too brief to make a spectral line, and so found as sudden activity that damped sinusoids explain."""
+"""Oscillations too brief to make a spectral line, found as what a few damped sinusoids explain or foretell."""
 
 from collections.abc import Iterator
 
@@ -7,61 +7,100 @@ from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from engine.signals.bands import Band
 from engine.signals.lines import FALSE_ALARMS, Seed, rank_threshold
-from engine.signals.mode_fits import after_steps, fit_modes
+from engine.signals.mode_fits import ModeFit, after_steps, fit_modes
+from engine.signals.modes import detrend
 from engine.signals.slopes import Slopes
 
 # Beyond this a swing overshoots once and is gone.
 MOST_DAMPING_PERCENT = 30
 
 _CHANNELS = 12
+_FEWEST_CYCLES = 1.8
 _MOST_PER_BAND = 20
 # A record of a few cycles gives no rank statistic worth the name; a fall of this much in power then has to do.
-_SURE_RATIO = 200
+_SURE_RATIO = 80
+# In a band's samples, of which a cycle takes two to four.
+_FIT_SAMPLES = (12, 160)
+_SHORT_RECORD_SAMPLES = 56
+# Noise-driven modes forget their phase within a few cycles, so a forecast this good means an event.
+_FORECAST_ERROR = 0.08
 
 
 def find_ringdowns(slopes: Slopes, band: Band) -> Iterator[Seed]:
+    """Sudden activity that rings."""
     if band.measured.sum() < 6:
         return
     activity = gaussian_filter1d((abs(band.components) ** 2).sum(axis=0), 0.8)
     cycles = band.measured.sum() / band.rate_hz * band.low_hz
     quiet = np.quantile(activity[band.measured], 0.25 if cycles > 30 else 0.1)
     needed = quiet * min(float(rank_threshold(cycles / 2, 0.25, 10 * FALSE_ALARMS / cycles)), _SURE_RATIO)
+    needed = max(needed, band.resolution**2)
     peaks = np.flatnonzero((activity >= maximum_filter1d(activity, 33)) & (activity > needed) & band.measured)
+    shortest, longest = _FIT_SAMPLES
     for peak in peaks[np.argsort(-activity[peaks])][:_MOST_PER_BAND]:
-        ahead = activity[peak : peak + 160]
-        if ahead.min() > activity[peak] / 6:
+        low = max(3 * quiet, 1e-3 * activity[peak])
+        first = peak
+        while first > 0 and activity[first - 1] > (low if first > len(activity) - shortest else activity[peak] / 2):
+            first -= 1
+        ahead = activity[first : first + longest]
+        # What lasts this long makes a line.
+        if peak - first > shortest or (len(ahead) > 4 * shortest and ahead.min() > activity[peak] / 6):
             continue
-        sunk = np.flatnonzero(maximum_filter1d(ahead, 5) < max(3 * quiet, 1e-3 * activity[peak]))
-        length = max(sunk[0] if len(sunk) else len(ahead), 10)
-        start_s = after_steps(slopes, band.time_s[peak], 1 / band.low_hz)
-        seed = _confirm(slopes, band, start_s, band.time_s[peak] + length / band.rate_hz, quiet)
-        if seed:
+        sunk = np.flatnonzero(maximum_filter1d(ahead, 5) < low)
+        end_s = band.time_s[first] + max(sunk[0] if len(sunk) else len(ahead), shortest) / band.rate_hz
+        start_s = after_steps(slopes, band.time_s[min(first + 1, peak)], 1 / band.low_hz)
+        fit = _fit(slopes, band, start_s, end_s)
+        seed = fit and _seed(band, fit, quiet)
+        if seed and seed.amplitude**2 > 8 * quiet:
             yield seed
 
 
-def _confirm(slopes: Slopes, band: Band, start_s: float, end_s: float, quiet: float) -> Seed | None:
-    """A seed at this octave's strongest mode, if a few modes explain the activity and that one rings on."""
-    fit = fit_modes(slopes, band.clearest(_CHANNELS), start_s, end_s, 10 * band.low_hz, lags=32)
-    if fit is None or fit.modes.residual_share > 0.35:
-        return None
+def find_foretold(slopes: Slopes, band: Band) -> Iterator[Seed]:
+    """In a record of a few cycles: modes of its first part that go on through the rest."""
+    if len(band.time_s) > _SHORT_RECORD_SAMPLES or not band.measured.all():
+        return
+    start_s = after_steps(slopes, slopes.start_s, 0.4 * (slopes.end_s - slopes.start_s))
+    middle_s = start_s + 0.6 * (slopes.end_s - start_s)
+    fit = _fit(slopes, band, start_s, middle_s) if (middle_s - start_s) * band.high_hz > _FEWEST_CYCLES else None
+    if fit is None or fit.modes.residual_share > _FORECAST_ERROR or not (seed := _seed(band, fit, 0)):
+        return
+    rest = slopes.excerpt(band.clearest[:_CHANNELS], middle_s, slopes.end_s, _rate_hz(band))
+    poles = 2j * np.pi * fit.modes.frequency_hz - fit.modes.decay_per_s.clip(-5 / fit.duration_s)
+    forecast = (fit.modes.phasor @ np.exp(np.outer(poles, rest.time_s - fit.start_s))).real
+    errors = detrend(rest.values - forecast).var(axis=1) / (detrend(rest.values).var(axis=1) + 1e-300)
+    if np.median(errors) < _FORECAST_ERROR:
+        yield seed
+
+
+def _rate_hz(band: Band) -> float:
+    return 12 * band.low_hz
+
+
+def _fit(slopes: Slopes, band: Band, start_s: float, end_s: float) -> ModeFit | None:
+    return fit_modes(slopes, band.clearest[:_CHANNELS], start_s, end_s, _rate_hz(band), lags=32)
+
+
+def _seed(band: Band, fit: ModeFit, noise: float) -> Seed | None:
+    """A seed at this octave's strongest mode, if a few modes explain the stretch and that one rings on."""
     modes = fit.modes
     rings = (
         (modes.frequency_hz > 0.9 * band.low_hz)
         & (modes.frequency_hz < 1.1 * band.high_hz)
-        & (modes.frequency_hz * fit.duration_s > 1.8)
-        & (modes.decay_per_s * fit.duration_s > 0.5)
-        & (modes.damping_percent < MOST_DAMPING_PERCENT)
+        & (modes.frequency_hz * fit.duration_s > _FEWEST_CYCLES)
+        & (abs(modes.damping_percent) < MOST_DAMPING_PERCENT)
         & (modes.energy_share > max(0.03, 2 * modes.residual_share))
     )
-    if not rings.any():
+    if modes.residual_share > 0.35 or not rings.any():
         return None
     frequency_hz, decay_per_s = modes.frequency_hz[rings][0], modes.decay_per_s[rings][0]
-    # The first cycle may hold the disturbance itself, so the mode must show after it.
-    since_s = band.time_s - start_s
-    later = (since_s > 0.5 / frequency_hz) & (band.time_s < end_s)
-    shape = np.exp((2j * np.pi * frequency_hz - decay_per_s) * (since_s[later] - 0.5 / frequency_hz))
-    phasor = band.components[:, later] @ shape.conj() / max(np.vdot(shape, shape).real, 1)
-    amplitude = float(np.linalg.norm(phasor))
-    if amplitude**2 < 8 * quiet:
+    # The first half cycle may hold the disturbance itself, so the mode must show after it.
+    since_s = band.time_s - fit.start_s
+    later = (since_s > 0.5 / frequency_hz) & (since_s < fit.duration_s)
+    if not later.any():
         return None
-    return Seed(start_s + 1 / frequency_hz, frequency_hz, 3 / frequency_hz, amplitude, phasor / amplitude, quiet)
+    peak_s = 0.5 / frequency_hz if decay_per_s > 0 else since_s[later][-1]
+    shape = np.exp((2j * np.pi * frequency_hz - decay_per_s) * (since_s[later] - peak_s))
+    phasor = band.components[:, later] @ shape.conj() / max(np.vdot(shape, shape).real, 1)
+    amplitude = float(np.linalg.norm(phasor)) + 1e-30
+    time_s = fit.start_s + peak_s + 0.5 / frequency_hz * np.sign(decay_per_s)
+    return Seed(time_s, frequency_hz, 3 / frequency_hz, amplitude, phasor / amplitude, noise)

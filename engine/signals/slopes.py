@@ -31,6 +31,8 @@ class Slopes:
     # Channels by samples, in units of each channel's `scale`.
     values: np.ndarray
     scale: np.ndarray
+    # Each channel's largest magnitude.
+    level: np.ndarray
     # The smallest amplitude on each channel that is more than rounding.
     resolution: np.ndarray
     channels: tuple[Channel, ...]
@@ -87,13 +89,14 @@ def take_slopes(
             "takes: choose a shorter span or fewer channels"
         )
     values = np.empty((len(rows), samples - 1), np.float32)
-    scale, resolution = np.empty((2, len(rows)))
+    scale, level, resolution = np.empty((3, len(rows)))
     filled, steps = np.zeros(samples), np.zeros(samples - 1)
     for part in np.array_split(np.arange(len(rows)), min(1 + len(rows) * samples // _ROWS_AT_ONCE, len(rows))):
         levels = recording.values[rows[part], span]
         low, high = levels.min(axis=1), levels.max(axis=1)
         scale[part] = np.where(high > low, high - low, 1)
-        resolution[part] = np.maximum(5e-5 * scale[part], 3e-7 * np.maximum(abs(low), abs(high)))
+        level[part] = np.maximum(abs(low), abs(high))
+        resolution[part] = np.maximum(_resolution(levels, scale[part]), 3e-7 * level[part])
         slopes = (np.diff(levels) / scale[part, None].astype(levels.dtype)).astype(np.float32, copy=False)
         steps += _remove_outliers(slopes)
         values[part] = slopes - slopes.mean(axis=1, keepdims=True)
@@ -104,7 +107,17 @@ def take_slopes(
     measured = (len(rows) - filled[1:]) / max(len(rows) - filled.min(), 1)
     first_s = float(recording.time_s[span.start])
     return Slopes(
-        recording, rows, values, scale, resolution, channels, recording.rate_hz, first_s, measured, steps / len(rows)
+        recording,
+        rows,
+        values,
+        scale,
+        level,
+        resolution,
+        channels,
+        recording.rate_hz,
+        first_s,
+        measured,
+        steps / len(rows),
     )
 
 
@@ -120,6 +133,13 @@ def _choose_rows(channels: Sequence[Channel], names: Sequence[str]) -> np.ndarra
     # The angle of a small current swings wildly, and the power derived from it says all that it does.
     steady = [row for row in signals if names or channels[row].quantity != Quantity.CURRENT_ANGLE]
     return np.array(steady or signals)
+
+
+def _resolution(levels: np.ndarray, extent: np.ndarray) -> np.ndarray:
+    """Rounding to few digits turns a slow drift into a sawtooth of about half the last digit."""
+    bends = abs(np.diff(levels[:, -_BLOCK * 8 :], 2))
+    digit = bends.min(axis=1, where=bends > 1e-7 * extent[:, None], initial=np.inf)
+    return np.maximum(np.where(digit < extent / 20, digit / 2, 0), 1e-4 * extent)
 
 
 def _remove_outliers(slopes: np.ndarray) -> np.ndarray:

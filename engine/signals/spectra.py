@@ -20,7 +20,7 @@ _RANGE_DB = 60
 
 def spectrum(slopes: Slopes, bands: list[Band], low_hz: float, high_hz: float) -> dict[str, np.ndarray]:
     """The mean power of the channels that are clearest in some octave, each scaled to the same variance."""
-    ranked = np.array([band.clearest(_CHANNELS) for band in bands]).T.ravel()
+    ranked = np.array([band.clearest[:_CHANNELS] for band in bands]).T.ravel()
     rows = np.array(list(dict.fromkeys(ranked))[:_CHANNELS] or [0])
     values = detrend(np.cumsum(slopes.values[rows], axis=1, dtype=float))
     values /= values.std(axis=1, keepdims=True) + 1e-30

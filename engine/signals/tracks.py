@@ -18,9 +18,10 @@ _PAUSE_CYCLES = 6
 # The envelope is smoothed until its power is this many times the noise's.
 _WANTED_CLARITY = 80
 _MOST_PER_BAND = 30
+_FEWEST_LASTING_CYCLES = 6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Track:
     band: Band
     # The band's components, combined as suits this oscillation, are about `envelope * exp(1j * carrier)`.
@@ -33,8 +34,6 @@ class Track:
     frequency_hz: float
     # Each channel's complex amplitude at the peak, in its own unit.
     phasors: np.ndarray
-    # Each component's share of the envelope.
-    shape: np.ndarray
 
     @cached_property
     def amplitude(self) -> np.ndarray:
@@ -75,7 +74,7 @@ class Track:
         """Whether it is at its largest early and fades from there, as a ringdown does."""
         thirds = np.array_split(self.amplitude[self.span], 3)
         early = self.peak_s - self.start_s < max(0.35 * self.duration_s, 2 / self.frequency_hz)
-        return bool(early and thirds[2].mean() < min(0.5, 0.8 * thirds[1].mean()))
+        return bool(early and thirds[2].mean() < 0.8 * thirds[1].mean() < 0.5)
 
     @cached_property
     def rates(self) -> np.ndarray:
@@ -83,6 +82,14 @@ class Track:
         logs = (np.log(self.amplitude + 1e-9) + 1j * self.phase)[self.span]
         width = max(self.smoothing_s, 1.5 / self.frequency_hz) * self.band.rate_hz
         return smooth(np.gradient(logs), width, self.amplitude[self.span] + 1e-9) * self.band.rate_hz
+
+    @property
+    def in_own_octave(self) -> bool:
+        return self.band.low_hz <= self.frequency_hz <= self.band.high_hz
+
+    @property
+    def is_transient(self) -> bool:
+        return self.dies_away or self.cycles < _FEWEST_LASTING_CYCLES
 
     def overlap_s(self, other: "Track") -> float:
         return min(self.end_s, other.end_s) - max(self.start_s, other.start_s)
@@ -109,11 +116,16 @@ def trace_all(slopes: Slopes, band: Band, seeds: Sequence[Seed]) -> list[Track]:
     table = np.array([[seed.time_s, seed.frequency_hz, seed.window_s, seed.amplitude] for seed in seeds]).reshape(-1, 4)
     waiting = np.argsort(-(table[:, 3] ** 2) * table[:, 2])
     tracks: list[Track] = []
-    while len(waiting) and len(tracks) < _MOST_PER_BAND:
+    for _ in range(min(len(seeds), _MOST_PER_BAND)):
         seed, waiting = seeds[waiting[0]], waiting[1:]
-        tracks.append(_trace(slopes, band, seed, _gap_to_rival_hz(seed, *table.T)))
-        waiting = waiting[~tracks[-1].covers(*table[waiting, :3].T)]
-    return [track for track in tracks if track.span.stop - track.span.start >= 3]
+        track = _trace(slopes, band, seed, _gap_to_rival_hz(seed, *table.T))
+        waiting = waiting[~track.covers(*table[waiting, :3].T)]
+        # A trace that strays this far has caught the leakage of something larger.
+        if abs(track.frequency_hz / seed.frequency_hz - 1) < 0.25 and track.span.stop - track.span.start >= 3:
+            tracks.append(track)
+        if not len(waiting):
+            break
+    return tracks
 
 
 def smooth(values: np.ndarray, width: float, weights: np.ndarray) -> np.ndarray:
@@ -171,9 +183,20 @@ def _trace(slopes: Slopes, band: Band, seed: Seed, rival_gap_hz: float) -> Track
 
     wave = (envelope * np.exp(1j * carrier))[span]
     frequency_hz = _peak_frequency(wave) * band.rate_hz
-    shape = band.components[:, span] @ wave.conj() / np.vdot(signal[span], wave).real
-    phasors = band.loadings @ shape * abs(wave).max() * slopes.scale / slopes.gain(frequency_hz)
-    return Track(band, envelope, carrier, width / band.rate_hz, noise, span, frequency_hz, phasors, shape)
+    phasors = _project(slopes, band.time_s[span], envelope[span], carrier[span]) / slopes.gain(frequency_hz)
+    return Track(band, envelope, carrier, width / band.rate_hz, noise, span, frequency_hz, phasors)
+
+
+def _project(slopes: Slopes, time_s: np.ndarray, envelope: np.ndarray, carrier: np.ndarray) -> np.ndarray:
+    """How much of this wave is in each channel's slopes, at the wave's peak."""
+    first, last = slopes.index(time_s[0]), slopes.index(time_s[-1])
+    moments_s = slopes.start_s + (np.arange(first, last) + 0.5) / slopes.rate_hz
+    wave = np.interp(moments_s, time_s, envelope) * np.exp(1j * np.interp(moments_s, time_s, carrier))
+    # The taper keeps larger oscillations at other frequencies from leaking in.
+    probe = (wave * np.sin(np.pi * (np.arange(len(wave)) + 0.5) / max(len(wave), 1))).conj()
+    probe *= 2 * abs(envelope).max() / ((probe @ wave).real + 1e-300)
+    parts = slopes.values[:, first:last] @ np.stack([probe.real, probe.imag], axis=1).astype(np.float32)
+    return parts @ [1, 1j] * slopes.scale
 
 
 def _noise(amplitude: np.ndarray, beside: float) -> float:
@@ -194,7 +217,7 @@ def _extent(amplitude: np.ndarray, seen: slice, noise: float, cycle: float, widt
     beyond = amplitude[last : last + int(24 * cycle)]
     if top - first < 8 * cycle and len(beyond) > 12 * cycle:
         earlier, later = (np.median(half) for half in np.array_split(beyond, 2))
-        if later > max(0.8 * earlier, 2.2 * noise, 0.02 * amplitude[top]):
+        if later > max(0.85 * earlier, 2.2 * noise, 0.04 * amplitude[top]):
             steady = last + len(beyond) // 2 + int(beyond[len(beyond) // 2 :].argmax())
             last = _run(amplitude, steady, max(later / 2, 1.5 * noise), _PAUSE_CYCLES * cycle)[1]
 
