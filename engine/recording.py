@@ -39,6 +39,8 @@ class Channel:
     far_bus: str | None = None
     # Computed from other channels, as P and Q are from phasors.
     derived: bool = False
+    # The smallest swing that means anything, in `unit`, where the channel was made by a filter.
+    resolution: float = 0.0
 
 
 @dataclass(frozen=True)
