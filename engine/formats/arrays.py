@@ -53,21 +53,33 @@ def holds_windows(arrays: Mapping[str, np.ndarray]) -> bool:
     return x is not None and x.ndim > 1 and not {"t", "time", "time_s"} & set(arrays)
 
 
-def to_sample_set(arrays: Mapping[str, np.ndarray], rate_hz: float | None) -> SampleSet:
-    """From `x` (windows by samples) and, where given, `y` (1 is forced), `event` and `rate_hz`."""
+def windows_of(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The array `x`, which may hold NaN."""
     x = arrays.get("x", arrays.get("X"))
     if x is None:
         raise InputError(f"it has no array called x, only {', '.join(arrays) or 'none'}")
     x = np.atleast_2d(x)
-    if x.dtype.kind not in "fiu" or x.ndim > 4 or not len(x) or x.shape[-1] < 2:
+    if x.dtype.kind not in "fiu" or x.ndim > 4 or not x.size or x.shape[-1] < 2:
         raise InputError(f"x must hold real numbers, windows by samples, not {x.dtype} of shape {x.shape}")
-    if not (finite := np.isfinite(x).reshape(len(x), -1).all(axis=1)).all():
-        raise InputError(f"window {np.argmin(finite)} holds NaN or infinity")
+    return x
+
+
+def rate_of(arrays: Mapping[str, np.ndarray], rate_hz: float | None) -> float:
+    """The rate that the file states, or else the one given."""
     stated = arrays.get("rate_hz", np.zeros(0))
     if stated.size == 1 and stated.dtype.kind in "fiu" and 0 < stated.item() < np.inf:
-        rate_hz = stated.item()
+        return float(stated.item())
     if not rate_hz:
+        x = windows_of(arrays)
         raise Ambiguous("it does not say its sample rate", "rate_hz", preview=x.reshape(len(x), -1)[:12, :12].tolist())
+    return rate_hz
+
+
+def to_sample_set(arrays: Mapping[str, np.ndarray], rate_hz: float | None) -> SampleSet:
+    """From `x` (windows by samples) and, where given, `y` (1 is forced), `event` and `rate_hz`."""
+    x = windows_of(arrays)
+    if not (finite := np.isfinite(x).reshape(len(x), -1).all(axis=1)).all():
+        raise InputError(f"window {np.argmin(finite)} holds NaN or infinity")
     given = {name: _column(arrays, name, len(x)) for name in ("y", "event") if name in arrays}
     labels = [label.strip().lower() for label in given.get("y", [""] * len(x))]
     if unknown := set(labels) - set(_LABELS):
@@ -78,7 +90,7 @@ def to_sample_set(arrays: Mapping[str, np.ndarray], rate_hz: float | None) -> Sa
         x if x.dtype in (np.float32, np.float64) else x.astype(float),
         np.array([_LABELS[label] for label in labels]),
         np.array([f"{prefix}:{event}" for event in given.get("event", range(len(x)))]),
-        float(rate_hz),
+        rate_of(arrays, rate_hz),
         "recorded",
     )
 

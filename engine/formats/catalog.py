@@ -4,14 +4,14 @@ import importlib
 import pkgutil
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from engine.errors import InputError
 from engine.formats import readers
 from engine.formats.options import ReadOptions, blaming, choose
-from engine.formats.reading import Reader, Reading, side_by_side
+from engine.formats.reading import Reader, Reading, joined
 from engine.formats.sources import Source, open_sources
 from engine.recording import Recording
 
@@ -56,7 +56,8 @@ class FileSet:
 
     def read(self, options: ReadOptions) -> Reading:
         with blaming(self.name):
-            return self.reader.read(self.sources, options)
+            reading = self.reader.read(self.sources, options)
+        return replace(reading, start_time=reading.start_time and options.zoned(reading.start_time))
 
 
 def find_file_sets(paths: Sequence[Path]) -> list[FileSet]:
@@ -80,7 +81,7 @@ def open_reading(paths: Sequence[Path], options: ReadOptions) -> Reading:
             name = choose(list(sets), options.member, "member", "recordings")
             sets = {name: sets[name]}
         parts = {name: found.read(options) for name, found in sets.items()}
-        return (side_by_side(parts) if len(parts) > 1 else parts.popitem()[1]).finished(options)
+        return (joined(parts) if len(parts) > 1 else parts.popitem()[1]).finished(options)
 
 
 def read_recording(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> Recording:  # noqa: B008

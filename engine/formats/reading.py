@@ -5,7 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Self
 
@@ -14,7 +15,7 @@ import numpy as np
 from engine.errors import InputError
 from engine.formats.options import ReadOptions
 from engine.formats.rates import estimate_rate_hz
-from engine.formats.rows import Picked, Rows
+from engine.formats.rows import Chained, Picked, Rows
 from engine.formats.sources import Source
 from engine.recording import Channel, Finding, Recording
 
@@ -80,6 +81,33 @@ def _with_far_buses(channels: Sequence[Channel]) -> tuple[Channel, ...]:
         if channel.bus and not channel.far_bus and len(ends.get(channel.branch, ())) == 2
         else channel
         for channel in channels
+    )
+
+
+def joined(parts: dict[str, Reading]) -> Reading:
+    """Files with the same channels that follow one another in time, or else files with different channels."""
+    first = next(iter(parts.values()))
+    if any(
+        part.channels != first.channels or bool(part.start_time) != bool(first.start_time) for part in parts.values()
+    ):
+        return side_by_side(parts)
+    zero = first.start_time
+    shifted = [
+        replace(
+            part, time_s=part.time_s + ((part.start_time - zero).total_seconds() if part.start_time and zero else 0)
+        )
+        for part in parts.values()
+    ]
+    shifted.sort(key=lambda part: part.time_s[0])
+    if any(later.time_s[0] < earlier.time_s[-1] for earlier, later in pairwise(shifted)):
+        return side_by_side(parts)
+    time_s = np.concatenate([part.time_s for part in shifted])
+    return Reading(
+        time_s - time_s[0] if zero else time_s,
+        Chained([part.values for part in shifted]),
+        first.channels,
+        zero and zero + timedelta(seconds=time_s[0]),
+        tuple(finding for part in shifted for finding in part.findings),
     )
 
 

@@ -76,6 +76,18 @@ class Picked:
         return np.concatenate([holder[[number]] for holder, number in zip(holders, numbers, strict=True)])
 
 
+class Chained:
+    """Holders of the same channels, one after another in time."""
+
+    def __init__(self, holders: Sequence[Rows]) -> None:
+        self._holders = holders
+        self.shape = (holders[0].shape[0], sum(holder.shape[1] for holder in holders))
+        limits.check_shape(*self.shape)
+
+    def __getitem__(self, rows: Sequence[int]) -> np.ndarray:
+        return np.concatenate([holder[rows] for holder in self._holders], axis=1)
+
+
 class ArrayFile:
     """A new .npy file of zeros, read and written by whole rows from any thread."""
 

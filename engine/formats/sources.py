@@ -77,7 +77,7 @@ class _CappedGzip(gzip.GzipFile):
 
 @contextmanager
 def _gunzipped(source: Source) -> Iterator[Any]:
-    with source.opener() as packed, _CappedGzip(fileobj=packed) as file:
+    with source.opener() as packed, _CappedGzip(fileobj=packed, mode="rb") as file:
         file.limit = unpacked_limit(source.size)
         yield file
 

@@ -54,7 +54,11 @@ class Table:
     def read(self, options: ReadOptions) -> Reading:
         try:
             reading = self._read(options)
-            return replace(reading, rate_hz=options.rate_hz or estimate_rate_hz(reading.time_s))
+            if options.rate_hz:
+                return replace(
+                    reading, time_s=np.arange(len(reading.time_s)) / options.rate_hz, rate_hz=options.rate_hz
+                )
+            return replace(reading, rate_hz=estimate_rate_hz(reading.time_s))
         except Ambiguous as doubt:
             doubt.preview = self.preview
             raise

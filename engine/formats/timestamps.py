@@ -78,7 +78,7 @@ def spelled(times_us: np.ndarray, example: re.Match[str], options: ReadOptions) 
 
 
 def _from_local(times_us: np.ndarray, zone: str) -> np.ndarray:
-    set_back = np.abs(np.diff(times_us, prepend=times_us[0]) / 1e6 + 3570) <= 30
+    set_back = np.abs(np.diff(times_us, prepend=times_us[0]) / 1e6 + 3300) <= 300
     if set_back.sum() == 1 and zone == "UTC":
         raise Ambiguous("its clock goes back an hour, as when daylight saving ends", "time_zone")
     if zone == "UTC":

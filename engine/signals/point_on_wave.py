@@ -12,8 +12,12 @@ from engine.recording import Channel, Quantity
 _LOWEST_RATE_HZ = 200.0
 _CARRIERS = (Quantity.VOLTAGE, Quantity.CURRENT, Quantity.OTHER, Quantity.WAVEFORM)
 _NOMINAL_HZ = np.array([50.0, 60.0])
-# The filter's length in cycles, and its cut-off as a share of the fundamental.
-_FILTER_CYCLES, _PASSED = 8, 0.8
+_MARGIN_CYCLES = 12
+_LEAST_SWING, _OVER_NOISE, _LEAKAGE = 5e-4, 4.0, 0.15
+# The demodulator's width as a share of the fundamental, and the sharpness of the notches at the harmonics.
+_PASSED, _NOTCH_POWER = 0.8, 16
+# The remainder starts at this multiple of the fundamental, where the demodulator ends.
+_REMAINDER_FROM = 1.9
 _EXAMINED_SAMPLES = 2**16
 _FARTHEST_HZ, _LEAST_SHARE = 2.0, 0.15
 _ROTATING_FRAME = re.compile(r"(?i)(?<![a-z])[uvi]_?[dq](?![a-z])")
@@ -72,32 +76,56 @@ def phasor_channels(waveform: Channel) -> list[Channel]:
     return [
         replace(waveform, name=f"{waveform.name} magnitude", quantity=kind, derived=True),
         replace(waveform, name=f"{waveform.name} angle", quantity=ANGLE_OF.get(kind, kind), unit="deg", derived=True),
+        replace(waveform, name=f"{waveform.name} remainder", quantity=Quantity.OTHER, derived=True),
     ]
 
 
-def demodulate(
-    values: np.ndarray, filled: np.ndarray, rate_hz: float, found_hz: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """RMS magnitude and unwrapped angle in degrees, and the samples that rest on filled ones."""
-    from scipy.ndimage import maximum_filter1d
-    from scipy.signal import oaconvolve
+def demodulate(values: np.ndarray, rate_hz: float, found_hz: float) -> tuple[np.ndarray, np.ndarray]:
+    """RMS magnitude, unwrapped angle in degrees and remainder; and the smallest swing of each that means anything."""
+    from scipy import fft
 
     period = rate_hz / found_hz
-    # A mean over exactly one cycle also nulls the offset, the image and every harmonic.
-    reach = int(period / 2) + 1
-    one_cycle = np.clip(period / 2 + 0.5 - np.abs(np.arange(-reach, reach + 1)), 0, 1)
-    # The low-pass filter makes up for that mean's droop.
-    cycles = (np.arange(2 * round(_FILTER_CYCLES * period / 2) + 1) - round(_FILTER_CYCLES * period / 2)) / period
-    passed = np.linspace(-_PASSED, _PASSED, 65)
-    low_pass = np.cos(2 * np.pi * np.outer(cycles, passed)) @ (1 / np.sinc(passed)) * np.kaiser(len(cycles), 6)
-    taps = oaconvolve(low_pass / low_pass.sum(), one_cycle / one_cycle.sum())
-    margin = len(taps) // 2
-    places = np.arange(-margin, len(values) + margin)
-    # The first and last cycles are repeated outward, so that the ends make no step.
-    outside = np.r_[places[:margin] % period, len(values) - 1 - (-np.arange(1, margin + 1)) % period]
-    repeats = np.interp(outside, np.arange(len(values)), values)
-    extended = np.r_[repeats[:margin], values, repeats[margin:]]
-    phasor = oaconvolve(extended * np.exp(-2j * np.pi * places / period), taps, "valid") * 2**0.5
+    margin = round(_MARGIN_CYCLES * period)
+    extended = _extended(values, period, margin)
+    size = fft.next_fast_len(len(extended))
+    spectrum = fft.fft(extended, size)
+    # Frequencies as multiples of the fundamental.
+    order = fft.fftfreq(size, 1 / period)
+    inside = slice(margin, margin + len(values))
+    # Nil at the offset and the second harmonic. It falls gently, since a sharp edge would ring after every fault.
+    away = np.minimum((order - 1) ** 4, 30)
+    phasor = fft.ifft(spectrum * (1 - away) * np.exp(-away / _PASSED**4))[inside]
+    phasor *= 2**0.5 * np.exp(-2j * np.pi * np.arange(len(values)) / period)
     drift_deg = 360 * (found_hz - nominal_hz(found_hz)) * np.arange(len(values)) / rate_hz
     angle_deg = np.degrees(np.unwrap(np.angle(phasor))) + drift_deg
-    return np.stack([np.abs(phasor), angle_deg]), maximum_filter1d(filled, 2 * round(period) + 1)
+    notches = 1 - np.cos(np.pi * order) ** _NOTCH_POWER
+    remainder = fft.ifft(spectrum * notches * -np.expm1(-(np.minimum(np.abs(order) / _REMAINDER_FROM, 3) ** 8)))[
+        inside
+    ].real
+    magnitude = np.abs(phasor)
+    # Between the harmonics the spectrum is noise, of which the demodulator passes about one fundamental's width.
+    noise = np.median(np.abs(spectrum[np.abs(order) < 3])) * np.sqrt(3 / period / len(extended))
+    least = max(_LEAST_SWING * magnitude.max(), _OVER_NOISE * noise)
+    # Changes of the magnitude put sidebands on the harmonics, and a fault spreads over all frequencies.
+    leakage = 10 * least + _LEAKAGE * np.ptp(magnitude)
+    least_deg = np.degrees(least / max(np.quantile(magnitude, 0.02), least, 1e-300))
+    return np.stack([magnitude, angle_deg, remainder]), np.array([least, least_deg, leakage])
+
+
+def spread(filled: np.ndarray, rate_hz: float, found_hz: float) -> np.ndarray:
+    """The demodulated samples that rest on filled ones."""
+    from scipy.ndimage import maximum_filter1d
+
+    return maximum_filter1d(filled, 2 * round(rate_hz / found_hz) + 1)
+
+
+def _extended(values: np.ndarray, period: float, margin: int) -> np.ndarray:
+    """With the first and last cycles repeated outward, so that the ends make no step."""
+    from scipy.interpolate import make_interp_spline
+
+    ends = []
+    for inward in (values, values[::-1]):
+        cycle = inward[: int(period) + 6]
+        curve = make_interp_spline(np.arange(len(cycle)), cycle, min(5, len(cycle) - 1))
+        ends.append(curve(np.arange(-margin, 0) % period))
+    return np.concatenate([ends[0], values, ends[1][::-1]])

@@ -31,6 +31,12 @@ class Terminal:
         lag = np.radians(voltage_deg - current_deg)
         return np.stack([(apparent * np.cos(lag)).sum(axis=0), (apparent * np.sin(lag)).sum(axis=0)])
 
+    def resolution(self, values: np.ndarray, resolutions: np.ndarray, to_mva: float) -> float:
+        """The swing in P or Q that the phasors' own resolutions amount to."""
+        voltage, _, current, _ = np.abs(values).max(axis=1).reshape(-1, 4).T
+        of_voltage, _, of_current, _ = resolutions.reshape(-1, 4).T
+        return float(to_mva * (voltage @ of_current + current @ of_voltage))
+
 
 def find_terminals(channels: Sequence[Channel]) -> list[Terminal]:
     """The currents that have an angle and a voltage phasor to go with them, and no power in the file."""

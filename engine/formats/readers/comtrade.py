@@ -136,6 +136,8 @@ def _reading(config: Cfg, zone: timezone | None, file: IO[bytes]) -> Reading:
         times.append(block[:2].copy())
         spool.append(block[2:])
     numbers, stamps = np.concatenate(times, axis=1)
+    if len(numbers) > 1 and not 0 <= np.median(np.diff(numbers)) <= 1:
+        raise InputError("its rows are not numbered in order, so it does not fit its configuration")
     # Rising numbers show which samples a recorder skipped. Any others say nothing.
     counted = len(numbers) and (np.diff(numbers) > 0).all() and numbers[-1] - numbers[0] < max(declared, len(numbers))
     numbers = numbers - numbers[0] + 1 if counted else np.arange(1.0, len(numbers) + 1)

@@ -55,7 +55,7 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Reading:
             return read_delimited(io.BytesIO(content), options).read(options)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
     except CalamineError as error:
         raise InputError(f"the workbook cannot be opened ({error})") from None
     counts = {name: _data_rows(sheet) for name, sheet in sheets.items()}

@@ -1,0 +1,191 @@
+"""The steps of preparation, done on a few channels at a time so that a long recording takes little memory."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from engine.formats.naming import ANGLES
+from engine.formats.reading import Reading, named_uniquely
+from engine.formats.rows import ArrayFile
+from engine.recording import Channel, Finding, Quantity, Recording
+from engine.signals import point_on_wave
+from engine.signals.cleaning import clean
+from engine.signals.powers import Terminal, find_terminals, scale_to_mva
+from engine.signals.thinning import build_pyramid
+from engine.signals.timeline import plan_timeline
+
+_BATCH_VALUES = 250_000
+# Threads pay once numpy's calls are long, and each holds a few copies of a channel.
+_THREADED_SAMPLES, _MOST_THREADS, _VALUES_IN_FLIGHT = 20_000, 4, 10_000_000
+
+
+@dataclass(frozen=True)
+class Store:
+    """Arrays, or files that stand in for them. `filled` starts as all False."""
+
+    values: np.ndarray | ArrayFile
+    filled: np.ndarray | ArrayFile
+    pyramid: ArrayFile | None = None
+
+    def put(self, rows: list[int], values: np.ndarray, filled: np.ndarray) -> None:
+        self.values[rows] = values
+        if filled.any():
+            self.filled[rows] = np.broadcast_to(filled, values.shape)
+        if self.pyramid is not None:
+            self.pyramid[rows] = build_pyramid(values)
+
+
+class Pipeline:
+    """Settles the time axis and the channels first, and then fills whatever holds them."""
+
+    def __init__(self, source: Reading | Recording) -> None:
+        self.source = source
+        self.timeline = plan_timeline(source.time_s, source.rate_hz, len(source.channels))
+        self.findings = [*source.findings, *self.timeline.findings]
+        self.own_time_s = source.time_s if self.timeline.rows is None else source.time_s[self.timeline.rows]
+        self.in_radians, self.doubtful = self._angle_units()
+        own = [
+            replace(channel, unit="deg") if row in self.in_radians or self._is_bare_angle(channel) else channel
+            for row, channel in enumerate(source.channels)
+        ]
+        self.silent = self._silent_meters()
+        # For each waveform's row: its fundamental, and the row of its magnitude, which its angle follows.
+        self.waveforms: dict[int, tuple[float, int]] = {}
+        self._add_phasors(own)
+        self.channels = own
+        secondary = any(finding.kind == "secondary" for finding in source.findings)
+        self.terminals = [] if secondary else self._add_powers()
+        self.channels = named_uniquely(self.channels)
+        self.shape = (len(self.channels), len(self.timeline.time_s))
+        self.resolutions = np.zeros(len(self.channels))
+
+    def _own(self, rows: Sequence[int]) -> np.ndarray:
+        """A copy of the file's values in the rows that are kept."""
+        values = np.asarray(self.source.values[list(rows)], float)
+        filled = getattr(self.source, "filled", None)
+        if filled is not None:
+            values[filled[list(rows)]] = np.nan
+        return values if self.timeline.rows is None else values.take(self.timeline.rows, axis=1)
+
+    @staticmethod
+    def _is_bare_angle(channel: Channel) -> bool:
+        return channel.quantity in ANGLES and not channel.unit
+
+    def _angle_units(self) -> tuple[set[int], set[int]]:
+        """The rows that are in radians, and those that may be in either unit."""
+        channels = self.source.channels
+        stated = {row for row, channel in enumerate(channels) if channel.unit == "rad"}
+        bare = [row for row, channel in enumerate(channels) if self._is_bare_angle(channel)]
+        wraps = False
+        for row in bare:
+            values = self._own([row])[0]
+            values = values[np.isfinite(values)]
+            if np.abs(values).max(initial=0) > 2 * np.pi + 0.01:
+                return stated, set()
+            wraps |= bool((np.abs(np.diff(values)) > 1.8 * np.pi).any())
+        if wraps:
+            self.findings.append(Finding("assumed", "Angles without a unit wrap at pi, and were taken as radians."))
+            return stated | set(bare), set()
+        if bare:
+            message = "Angles without a unit may be degrees or radians. They are shown as degrees, and give no power."
+            self.findings.append(Finding("assumed", message))
+        return stated, set(bare)
+
+    def _silent_meters(self) -> dict[tuple[str | None, str | None], np.ndarray]:
+        """A meter that reports 0 Hz is reporting nothing, so its other zeros at those times are no readings."""
+        silent = {}
+        for row, channel in enumerate(self.source.channels):
+            if channel.quantity == Quantity.FREQUENCY:
+                values = self._own([row])[0]
+                if not values.all() and np.nanmax(values) > 40 and not ((values != 0) & (values < 10)).any():
+                    silent[channel.bus, channel.branch] = np.flatnonzero(values == 0)
+        return silent
+
+    def _add_phasors(self, channels: list[Channel]) -> None:
+        found = point_on_wave.find_waveforms(channels, lambda row: self._own([row])[0], self.source.rate_hz)
+        for row, found_hz in sorted(found.items()):
+            self.waveforms[row] = (found_hz, len(channels))
+            channels += point_on_wave.phasor_channels(channels[row])
+            channels[row] = replace(channels[row], quantity=Quantity.WAVEFORM)
+        if self.waveforms:
+            nominal_hz = point_on_wave.nominal_hz(float(np.median([hz for hz, _ in self.waveforms.values()])))
+            message = (
+                f"{len(self.waveforms)} channels are {nominal_hz:g} Hz waveforms. Their magnitudes and angles are "
+                f"analysed; there, a tone in the waveform appears at its distance from {nominal_hz:g} Hz."
+            )
+            self.findings.append(Finding("point_on_wave", message))
+
+    def _level(self, row: int) -> float:
+        """A channel's usual size; for a waveform's magnitude, its RMS."""
+        waveform = next((own for own, (_, magnitude) in self.waveforms.items() if magnitude == row), None)
+        values = np.abs(self._own([row if waveform is None else waveform])[0, :: len(self.own_time_s) // 1001 + 1])
+        values = values[values > 0]
+        # A sine's median size is its RMS.
+        return float(np.sort(values)[len(values) // 2]) if len(values) else 0.0
+
+    def _add_powers(self) -> list[tuple[Terminal, float, int]]:
+        terminals, assumptions = [], {}
+        for terminal in find_terminals(self.channels):
+            to_mva, assumed = scale_to_mva(terminal, self.channels, self._level, self.source.base_mva)
+            if to_mva and self.doubtful.isdisjoint(terminal.rows):
+                terminals.append((terminal, to_mva, len(self.channels)))
+                self.channels += [terminal.active, terminal.reactive]
+                assumptions[assumed] = Finding("assumed", f"P and Q were derived from the phasors, taking {assumed}.")
+        self.findings += [finding for assumed, finding in assumptions.items() if assumed]
+        return terminals
+
+    def fill(self, store: Store, progress: Callable[[float], None]) -> None:
+        count, samples = len(self.source.channels), self.shape[1]
+        step = max(_BATCH_VALUES // samples, 1)
+        batches = [list(range(first, min(first + step, count))) for first in range(0, count, step)]
+        wrapped = 0
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS, _VALUES_IN_FLIGHT // samples or 1)) as pool:
+            each: Any = pool.map if samples >= _THREADED_SAMPLES else map
+            for batch, (findings, wraps) in zip(
+                batches, each(partial(self._put_measured, store), batches), strict=True
+            ):
+                self.findings += findings
+                wrapped += wraps
+                progress(batch[-1] / self.shape[0])
+            list(each(partial(self._put_powers, store), self.terminals))
+        if wrapped:
+            self.findings.append(Finding("unwrapped", f"Unwrapped {wrapped:,} angle{'s' * (wrapped > 1)}."))
+
+    def _put_measured(self, store: Store, rows: list[int]) -> tuple[list[Finding], int]:
+        """Gives what cleaning found, and how many angles it unwrapped."""
+        block, results, rate_hz = self._own(rows), [], self.source.rate_hz
+        for row, own in zip(rows, block, strict=True):
+            channel = self.channels[row]
+            if row in self.in_radians:
+                np.degrees(own, out=own)
+            silent = self.silent.get((channel.bus, channel.branch), np.empty(0, int))
+            results.append(clean(own, channel, self.own_time_s, rate_hz, silent))
+        block, filled = self.timeline.regrid(block, np.stack([result.filled for result in results]))
+        store.put(rows, block, filled)
+        for row, wave, marks in zip(rows, block, filled, strict=True):
+            if row in self.waveforms:
+                found_hz, first = self.waveforms[row]
+                parts, resolutions = point_on_wave.demodulate(wave, rate_hz, found_hz)
+                derived = list(range(first, first + len(parts)))
+                self.resolutions[derived] = resolutions
+                store.put(derived, parts, point_on_wave.spread(marks, rate_hz, found_hz))
+        return [finding for result in results for finding in result.findings], sum(r.wrapped for r in results)
+
+    def _put_powers(self, store: Store, plan: tuple[Terminal, float, int]) -> None:
+        terminal, to_mva, first = plan
+        phasors, resolutions = store.values[terminal.rows], self.resolutions[terminal.rows]
+        if resolutions.any():
+            self.resolutions[first : first + 2] = terminal.resolution(phasors, resolutions, to_mva)
+        store.put([first, first + 1], terminal.power(phasors, to_mva), store.filled[terminal.rows].any(axis=0))
+
+    def recording(self, values: np.ndarray, filled: np.ndarray) -> Recording:
+        findings = tuple(dict.fromkeys(self.findings))
+        source, time_s = self.source, self.timeline.time_s
+        return Recording(
+            time_s, values, source.rate_hz, tuple(self.channels), source.start_time, filled, findings, source.base_mva
+        )

@@ -1,0 +1,172 @@
+"""Many files, archives, limits, and the public recordings."""
+
+import gzip
+import io
+import subprocess
+import sys
+
+import comtrade
+import numpy as np
+import pytest
+
+from engine.context import Context
+from engine.errors import InputError
+from engine.formats import Ambiguous, ReadOptions, group_files, limits, read_recording
+from engine.jobs import ingest
+from engine.signals.preparation import prepare
+from tests.engine import format_files as files
+from tests.engine.format_files import CSV, NAMES, ROWS, VALUES, lines, write, zipped
+
+
+def ingested(paths, **options):
+    return ingest.JOB.execute(ingest.IngestSettings(files=paths, **options), Context(paths[0].parent / "out"))
+
+
+def test_names_are_grouped_into_recordings():
+    groups = [
+        ["f.CFG", "f.dat.gz", "f.hdr", "f.inf"],
+        ["run.inf", "run_01.out", "run_02.out"],
+        ["Case1/BusVolMag.txt", "Case1/LinCurAng.txt"],
+        ["Case2/BusVolMag.txt"],
+        ["a.csv"],
+        ["b.dat"],
+        ["many.zip"],
+    ]
+    assert list(group_files(name for group in groups for name in group).values()) == groups
+
+
+def test_an_archive_of_many_stores_the_good_and_names_the_bad(tmp_path):
+    paths = zipped(tmp_path / "a.zip", {"one.csv": CSV, "empty.csv": "", "two.csv.gz": gzip.compress(CSV.encode())})
+    result = ingested(paths)
+    assert [made["name"] for made in result["recordings"]] == ["one.csv", "two.csv"]
+    assert result["failed"] == [{"name": "empty.csv", "message": "empty.csv: the file is empty"}]
+    assert [made["name"] for made in ingested(paths, member="two.csv")["recordings"]] == ["two.csv"]
+    with pytest.raises(Ambiguous, match=r"member.*one\.csv"):
+        read_recording(paths)
+    np.testing.assert_array_equal(read_recording(paths, ReadOptions(member="two.csv")).values, VALUES)
+
+
+def test_a_question_makes_nothing(tmp_path):
+    paths = files.workbook(tmp_path, {"Before": [["t", *NAMES], *ROWS], "After": [["t", *NAMES], *ROWS[:50]]})
+    result = ingested(paths)
+    assert (result["recordings"], result["question"]["choices"]) == ([], ["Before", "After"])
+    assert ingested(paths, variable="After")["recordings"][0]["samples"] == 50
+
+
+def test_a_mat_file_of_several_recordings_asks_which(tmp_path):
+    paths = files.matlab(tmp_path, {"first": np.array(ROWS), "second": np.array(ROWS[:50])})
+    assert ingested(paths)["question"]["choices"] == ["first", "second"]
+    assert len(read_recording(paths, ReadOptions(variable="second")).time_s) == 50
+
+
+def test_loose_files_join_side_by_side_or_end_to_end(tmp_path):
+    halves = [lines([["t", NAMES[at]], *([row[0], row[at + 1]] for row in ROWS)]) for at in (0, 1)]
+    np.testing.assert_array_equal(read_recording(write(tmp_path, a__csv=halves[0], b__csv=halves[1])).values, VALUES)
+    minutes = write(tmp_path, c__csv=lines([["t", *NAMES], *ROWS[70:]]), d__csv=lines([["t", *NAMES], *ROWS[:70]]))
+    np.testing.assert_array_equal(read_recording(minutes).values, VALUES)
+    with pytest.raises(InputError, match="cut short"):
+        read_recording([tmp_path / "a.csv", tmp_path / "d.csv"])
+
+
+def test_paths_in_an_archive_lead_nowhere(tmp_path):
+    (tmp_path / "in").mkdir()
+    result = ingested(zipped(tmp_path / "in/a.zip", {"../../up.csv": CSV, f"{tmp_path}/root.csv": CSV}))
+    assert [made["folder"] for made in result["recordings"]] == ["recordings/1", "recordings/2"]
+    assert result["recordings"][0]["name"] == "up.csv"
+    assert not list(tmp_path.rglob("*.csv"))
+
+
+def too_wide(folder):
+    return write(folder, a__csv=lines([["t", *["x"] * 10_001], *([row, *[1] * 10_001] for row in (0, 1))]))
+
+
+def far_cell(folder):
+    return files.workbook(folder, {"Data": [["t", "P"], *[[]] * 5000, [None] * 9000 + [1]]})
+
+
+def overstated_array(folder):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)})
+    return write(folder, a__npy=header.getvalue())
+
+
+def pickled(folder):
+    np.save(folder / "a.npy", np.array([{}, {}]))
+    return [folder / "a.npy"]
+
+
+def nested(folder):
+    content = CSV.encode()
+    for _ in range(5):
+        content = gzip.compress(content)
+    return write(folder, a__csv__gz__gz__gz__gz__gz=content)
+
+
+REPEATED = "t,P\n" + "0,0\n" * 500_000
+REFUSALS = {
+    "channels": (too_wide, "10,000 channels"),
+    "line": (lambda folder: write(folder, a__csv="1" * 2**21), "bytes in a line"),
+    "zip": (lambda folder: zipped(folder / "a.zip", {"a.csv": REPEATED}), "unpacked bytes"),
+    "gzip": (lambda folder: write(folder, a__csv__gz=gzip.compress(REPEATED.encode())), "unpacked bytes"),
+    "nesting": (nested, "nested too deeply"),
+    "far cell": (far_cell, "cells in a worksheet"),
+    "array": (overstated_array, "does not fit its shape"),
+    "pickle": (pickled, "never loaded"),
+    "samples": (lambda folder: files.comtrade(folder, rates=f"1\n50,{10**12}"), "samples a channel"),
+    "gap": (lambda folder: write(folder, a__csv=CSV + "99999999,1,1\n"), "nearly all gap"),
+    "lone cfg": (lambda folder: files.comtrade(folder)[:1], r"a\.CFG: .*\.dat file"),
+}
+
+
+@pytest.mark.parametrize(("make", "cause"), REFUSALS.values(), ids=REFUSALS)
+def test_input_past_a_limit_is_refused(make, cause, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_UNCHECKED_BYTES", 10**6)
+    with pytest.raises(InputError, match=cause):
+        ingested(make(tmp_path))
+
+
+def test_inspect_loads_no_heavy_library(tmp_path):
+    check = "import sys, engine.jobs.inspect as job; job.run(job.InspectSettings(files=sys.argv[1:]), None);"
+    check += "print(*{'torch', 'scipy', 'pandas'} & set(sys.modules))"
+    ran = subprocess.run([sys.executable, "-c", check, *write(tmp_path, a__csv=CSV)], capture_output=True, check=True)
+    assert not ran.stdout.strip()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "channels", "samples", "rate_hz"),
+    [
+        ("contest/Case1.zip", 294, 2701, 30),
+        ("contest/Case6.zip", 216, 2701, 30),
+        ("isone/case3.csv", 175, 5400, 30),
+        ("ringdown/two_area_undamped.csv", 4, 999, 100),
+        ("ringdown/PSDScase_Ex2MWB.mat", 39, 537, 1 / 0.054178),
+        ("ringdown/impulse_6508.csv", 2, 305, 30),
+        ("sso/pv_plant_simulink.mat", 4, 50_001, 20_000),
+        ("sso/Case1WF23input.xlsx", 12, 308, 60),
+        ("exports/pmu_with_gaps.csv", 10, 11_173, 30),
+        ("exports/psse_channels.csv", 62, 4006, 200),
+        ("exports/t3s2_type4_inj*", 10, 10_000, 2000),
+        ("exports/scada_10s.csv", 30, 360, 0.1),
+        ("comtrade/field/1.*", 19, 5316, 2402),
+        ("comtrade/field/5.*", 337, 202, 2000),
+        ("comtrade/field/keating*", 8, 2048, 30_707),
+        ("comtrade/small/sample_ascii.cff", 8, 40, 1200),
+        ("comtrade/small/sample_float32.cff", 2, 301, 100),
+    ],
+)
+def test_public_recordings_open(shared_data, pattern, channels, samples, rate_hz):
+    recording = read_recording(sorted(shared_data.glob(pattern)))
+    assert (recording.values.shape, recording.rate_hz) == ((channels, samples), pytest.approx(rate_hz, rel=1e-3))
+    prepared = prepare(recording)
+    assert np.isfinite(prepared.values).all()
+    assert sum(finding.kind == "gap" for finding in prepared.findings) == (14 if "gaps" in pattern else 0)
+
+
+def test_comtrade_values_agree_with_the_comtrade_package(shared_data):
+    configs = sorted((shared_data / "comtrade/small").glob("*.cfg"))
+    assert configs
+    for config in configs:
+        theirs = comtrade.load(str(config), encoding="latin-1", use_double_precision=True, ignore_warnings=True)
+        ours = read_recording([config, config.with_suffix(".dat")])
+        np.testing.assert_allclose(ours.values, [*theirs.analog, *theirs.status])
+        np.testing.assert_allclose(ours.time_s, theirs.time)
