@@ -15,6 +15,7 @@ from engine.errors import InputError
 from oscweb.accounts.models import User
 from oscweb.charts import Outcome
 from oscweb.charts import recording as charts
+from oscweb.charts.topology import topology_figure
 from oscweb.library.assessment import assessed, clock_time
 from oscweb.library.datasets import download_name
 from oscweb.library.diagnoses import grid_used, is_narrowed
@@ -33,8 +34,6 @@ SCRIPTS = ["plotly/plotly.min.js", "runs/charts.js"]
 def heatmap_of(run: Run, event: dict[str, Any]) -> go.Figure | None:
     grid, found = grid_used(run), event.get("localization") or {}
     if grid and grid.topology and found.get("bus_scores"):
-        from oscweb.charts.topology import topology_figure
-
         return topology_figure(grid.topology, found["bus_scores"], found["flows"], found["metered_buses"])
     return None
 

@@ -11,6 +11,7 @@ from engine.grids import BUILT_IN
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
 from oscweb.charts.theme import figure_response
+from oscweb.charts.topology import topology_figure
 from oscweb.library import uploads
 from oscweb.library.grids import MAX_GRID_BYTES, add_grid, choose_grid, fits
 from oscweb.library.models import Grid
@@ -54,8 +55,6 @@ def grid(request: Any, pk: int) -> HttpResponse:
 def diagram(request: Any, pk: int) -> HttpResponse:
     if not (topology := get_allowed(request, Grid, pk).topology):
         raise Http404
-    from oscweb.charts.topology import topology_figure
-
     return figure_response(topology_figure(topology))
 
 
