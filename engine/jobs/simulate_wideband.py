@@ -39,8 +39,8 @@ def run(settings: WidebandSettings, context: Context) -> Result:
 def describe(result: Result) -> str:
     return (
         f"{result['samples']:,} simulated samples on {result['grid']}, from {result['band_hz'][0]:g} to "
-        f"{result['band_hz'][1]:g} Hz: {result['points']} points at {result['rate_hz']:g} Hz of three voltages and three "
-        f"currents at each of {result['buses']} buses.\n"
+        f"{result['band_hz'][1]:g} Hz: {result['points']} points at {result['rate_hz']:g} Hz of three voltages and "
+        f"three currents at each of {result['buses']} buses.\n"
         f"Sources at buses {', '.join(source['bus'] for source in result['sources'])}."
     )
 

@@ -7,6 +7,7 @@ import numpy as np
 from engine.context import Context
 from engine.errors import InputError
 from engine.grids import Grid
+from engine.grids.layout import topology
 from engine.samples import FORCED, SampleSet
 from engine.simulation.wideband_circuit import (
     FUNDAMENTAL_HZ,
@@ -75,6 +76,7 @@ def simulate_wideband(settings: WidebandSettings, grid: Grid, context: Context) 
             "fingerprint": grid.fingerprint,
             "buses": grid.buses,
             "branch_ends": grid.branch_ends.tolist(),
+            "topology": topology(grid),
         },
     )
 

@@ -168,7 +168,7 @@ def _converters(circuit: Circuit, turning: np.ndarray, sides: np.ndarray) -> tup
 
 
 def _metered(network: Network, per_unit_s: np.ndarray, voltage: np.ndarray, injected: np.ndarray) -> np.ndarray:
-    """Each bus's voltage and one current: its converter's where it has one, and otherwise that into its first branch."""
+    """Each bus's voltage and one current: its converter's where it has one, or else that into its first branch."""
     into_ends = (_branch_admittances(network, per_unit_s) @ voltage[:, network.ends, None]).reshape(len(voltage), -1)
     current = into_ends[:, np.unique(network.ends, return_index=True)[1]]
     current[:, network.converter_bus] = injected

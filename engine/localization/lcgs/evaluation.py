@@ -25,8 +25,7 @@ def scores(layout: Layout, truth: np.ndarray, predicted: np.ndarray) -> Scores:
 
 def largest_swing_scores(layout: Layout, trial: Trial) -> Scores:
     """Name the candidate nearest to the bus that swings most, in whichever quantity makes that rule do best."""
-    seen = trial.observed & trial.per_sample(trial.views.error).isfinite()
-    size = (trial.per_sample(swing(trial.views.values)) * seen).cpu()
+    size = (trial.per_sample(swing(trial.views.values)) * trial.present).cpu()
     nearest = layout.hops_from_candidates().argmin(axis=0)[layout.channel_bus]
     quantity = torch.tensor(layout.channel_quantity)
     # The other quantities decide only where none of the chosen one is seen.

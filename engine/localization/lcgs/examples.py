@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,10 +31,13 @@ class Examples:
     # those, after any disturbance.
     show: Callable[[np.ndarray, torch.Tensor | None, Disturbance | None], Views]
     origin: str
+    # The grid as `engine.grids.layout.topology` describes it, for drawing.
+    topology: dict[str, Any]
 
     def split(self, seed: int) -> Split:
-        """8:1:1 by event."""
-        first = split_by_event(self.source, self.event, 1 / 10, seed)
-        rest = first.train
-        second = split_by_event(self.source[rest], self.event[rest], 1 / 9, seed)
-        return Split(rest[second.train], rest[second.test], first.test)
+        """8:1:1 by event, and source by source where each event has one."""
+        one_source = len(set(zip(self.event, self.source, strict=True))) == len(set(self.event))
+        strata = self.source * one_source
+        first = split_by_event(strata, self.event, 1 / 10, seed)
+        second = split_by_event(strata[first.train], self.event[first.train], 1 / 9, seed)
+        return Split(first.train[second.train], first.train[second.test], first.test)

@@ -15,6 +15,7 @@ from engine.learning.training import History
 from engine.localization.lcgs.evaluation import Scores, scores
 from engine.localization.lcgs.examples import Examples
 from engine.localization.lcgs.network import LcgsNet
+from engine.localization.lcgs.phasor_examples import recorded_examples, simulated_examples
 from engine.localization.lcgs.settings import LocalizerSettings
 from engine.localization.lcgs.training import Trial, make_trial, probabilities, train_network
 from engine.localization.lcgs.views import Views
@@ -48,6 +49,12 @@ class Experiment:
             for name, disturb in DISTURBANCES.items()
         }
 
+    def channels_seen(self, settings: LocalizerSettings) -> tuple[int, int]:
+        """The fewest and the most channels that a training sample shows."""
+        samples = np.resize(self.split.train[:: len(self.split.train) // 200 + 1], 200)
+        shown = make_trial(self.examples, samples, settings, self.seed).present.sum(dim=1)
+        return int(shown.min()), int(shown.max())
+
     def with_first_candidates(self, count: int) -> "Experiment":
         examples = self.examples
         kept = np.flatnonzero(examples.source < count)
@@ -75,12 +82,26 @@ def open_experiment(settings: LocalizerSettings, context: Context) -> Experiment
 
 def _simulated(settings: LocalizerSettings, context: Context, device: torch.device) -> Examples:
     grid = load_grid(settings.grid)
+    if settings.data == "electromechanical":
+        _require_tones(settings)
+        return simulated_examples(settings, grid, context, device)
     return wideband_examples([simulate_wideband(settings, grid, context)], settings.encoding, context.seed, device)
 
 
 def _from_datasets(settings: LocalizerSettings, context: Context, device: torch.device) -> Examples:
     dataset = load_datasets(settings.datasets)
     wideband = [found for found in dataset.sample_sets if found.layout == "buses" and "band" in found.about]
+    labelled = any(label.source_bus for found in dataset.recordings for label in found.labels)
+    if wideband and labelled:
+        raise InputError("one localizer cannot learn from both wideband samples and PMU recordings; give one kind")
     if wideband:
         return wideband_examples(wideband, settings.encoding, context.seed, device)
+    if labelled:
+        _require_tones(settings)
+        return recorded_examples(dataset.recordings, load_grid(settings.grid), device)
     raise InputError("the datasets hold neither a wideband sample set nor a recording labelled with its source bus")
+
+
+def _require_tones(settings: LocalizerSettings) -> None:
+    if settings.encoding != "tones":
+        raise InputError(f"encoding: {settings.encoding} are for wideband waveforms; PMU phasors are read as tones")

@@ -8,7 +8,7 @@ from engine.learning.metrics import tsne
 from engine.localization.lcgs.network import LcgsNet
 from engine.localization.lcgs.training import Trial
 
-_MOST_ROWS = 1000
+_MOST_ROWS = 500
 _MOST_POINTS = 300
 
 

@@ -18,7 +18,13 @@ class Lstm(nn.Module):
         self.lstm = nn.LSTM(features, width, batch_first=True)
 
     def forward(self, frames: Tensor) -> Tensor:
-        return self.lstm(frames)[1][0][0]
+        if frames.shape[1] > 1:
+            return self.lstm(frames)[1][0][0]
+        # One step from rest has no state to forget or feed back. Written out, it is several times quicker.
+        input_weight, _, input_bias, state_bias = self.lstm.parameters()
+        weights, biases = input_weight.chunk(4), (input_bias + state_bias).chunk(4)
+        admit, content, emit = (functional.linear(frames[:, 0], weights[gate], biases[gate]) for gate in (0, 2, 3))
+        return emit.sigmoid() * (admit.sigmoid() * content.tanh()).tanh()
 
 
 class TcnLstm(nn.Module):

@@ -25,7 +25,7 @@ class Layout(BaseModel):
     voltages: int
     # What attention is reported by: a phase of a quantity, or the quantity itself.
     kinds: list[str]
-    # One entry for each channel. Channels of one meter are masked together.
+    # One entry for each channel. Channels of one meter are masked together; those of meter -1 only with their bus.
     channel_bus: list[int]
     channel_quantity: list[int]
     channel_kind: list[int]
@@ -42,7 +42,7 @@ class Layout(BaseModel):
         return [self.buses[bus] for bus in self.candidates]
 
     def hops_from_candidates(self) -> np.ndarray:
-        """Candidates by buses: the fewest branches between them. Separate islands count as the number of buses apart."""
+        """Candidates by buses: the fewest branches between them. Islands are as far apart as can be."""
         size = len(self.buses)
         links = sparse.csr_matrix((np.ones(len(self.branch_ends)), np.transpose(self.branch_ends)), (size, size))
         return csgraph.shortest_path(links, directed=False, unweighted=True, indices=self.candidates).clip(max=size)

@@ -1,6 +1,7 @@
 """Train a localizer, try it on held-out samples, and write down all that its result page shows."""
 
 import hashlib
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ from engine.context import Context
 from engine.learning.metrics import confusion
 from engine.localization.lcgs.evaluation import OBSERVABILITIES, candidate_counts, largest_swing_scores, scores
 from engine.localization.lcgs.experiment import Experiment, open_experiment
+from engine.localization.lcgs.inference import save_localizer
 from engine.localization.lcgs.insights import insights
-from engine.localization.lcgs.localizer import save_localizer
 from engine.localization.lcgs.settings import VARIANT_TITLES, LocalizerSettings
 from engine.localization.lcgs.training import probabilities
 from engine.tables import write_table
@@ -26,10 +27,15 @@ def train_localizer(settings: LocalizerSettings, context: Context) -> dict[str, 
     probability = probabilities(network, test)
     predicted = probability.argmax(axis=1)
     metrics = scores(layout, test.source, predicted)
-    save_localizer(context.folder, network, settings, metrics, experiment.examples.origin)
+    save_localizer(context.folder, network, experiment.channels_seen(settings), metrics, experiment.examples.origin)
     _write_samples(context.folder, experiment, probability)
+    (context.folder / "topology.json").write_text(json.dumps(experiment.examples.topology), encoding="utf-8")
     found = insights(network, test, context.seed)
-    np.savez_compressed(context.folder / "insights.npz", allow_pickle=False, probability=probability, **found)
+    # A sample that is among the hardest shows more than an easy one does.
+    unsure = int(np.argsort(probability.max(axis=1))[len(probability) // 50])
+    found["probability"] = probability[unsure]
+    found["metered"] = np.unique(np.array(layout.channel_bus)[test.present[unsure].cpu().numpy()])
+    np.savez_compressed(context.folder / "insights.npz", allow_pickle=False, **found)
 
     def at_observability(share: float) -> dict[str, float]:
         trial = experiment.test(settings.model_copy(update={"observability": share}))
@@ -52,6 +58,7 @@ def train_localizer(settings: LocalizerSettings, context: Context) -> dict[str, 
             "counts": confusion(test.source, predicted, len(layout.candidates)).tolist(),
         },
         "test_set": hashlib.sha256(f"{events.tolist()} {test.observed.tolist()}".encode()).hexdigest()[:16],
+        "example_source": layout.candidate_names[test.source[unsure]],
         "has_branches": "point_source" in found,
         "disturbances": [{"disturbance": name, **figures} for name, figures in disturbed.items()],
         "by_observability": [at_observability(share) for share in OBSERVABILITIES],

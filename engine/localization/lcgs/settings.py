@@ -12,7 +12,7 @@ Variant = Literal["lcgs", Ablation, Baseline]
 Encoding = Literal["tones", "patches", "samples"]
 Experiment = Literal["ablations", "baselines", "disturbances", "observability", "candidates"]
 
-VARIANT_TITLES: dict[Variant, str] = {
+VARIANT_TITLES: dict[str, str] = {
     "lcgs": "LCGS-Net",
     "no-local-contrast": "Without the local-contrast branch",
     "no-global-smooth": "Without the global-smooth branch",
@@ -29,7 +29,7 @@ class Architecture(Settings):
     variant: Variant = setting("lcgs", "LCGS-Net, one of its four ablations, or one of four baselines.", advanced=True)
     encoding: Encoding = setting(
         "tones",
-        "What the encoder reads: each tone's complex amplitude, patches of 20 points, or single points as in the paper.",
+        "What the encoder reads: each tone's complex amplitude, patches of 20 points, or, as in the paper, points.",
         advanced=True,
     )
     channel_width: int = setting(16, "The size of the encoder's state.", advanced=True, ge=4, le=256)
@@ -41,10 +41,12 @@ class Architecture(Settings):
 _QUICK = {"samples": 2000, "epochs": 8, "bus_width": 16, "head_width": 96, "batch_size": 64}
 _ELECTROMECHANICAL = {
     "data": "electromechanical",
-    "samples": 100_000,
+    "samples": 150_000,
     "epochs": 3,
-    "observability": 0.9,
-    "channel_share": 0.9,
+    "observability": 1.0,
+    "channel_share": 0.8,
+    "bus_width": 16,
+    "learning_rate": 8e-3,
 }
 
 
@@ -85,7 +87,7 @@ class LocalizerSettings(WidebandSettings, Architecture):
     )
     observability: float = setting(0.5, "The share of metered buses seen in a sample.", advanced=True, ge=0.02, le=1)
     channel_share: float = setting(0.5, "The share of channels seen in a sample.", advanced=True, ge=0.1, le=1)
-    epochs: int = setting(50, "Passes over the training samples.", ge=1, le=5000)
+    epochs: int = setting(40, "Passes over the training samples.", ge=1, le=5000)
     batch_size: int = setting(128, "Rows in a step.", advanced=True, ge=8, le=4096)
     learning_rate: float = setting(6e-3, "The peak of the one-cycle schedule.", advanced=True, gt=0, le=0.1)
 

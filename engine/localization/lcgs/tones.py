@@ -60,12 +60,12 @@ def find_tones(x: Tensor, band: Band) -> Views:
     return Views(amplitude, noise.sqrt()[sample], rms(x)[sample], frequency_hz[sample, tone], sample)
 
 
-def without_fundamental(x: Tensor, band: Band) -> Tensor:
+def without_fundamental(x: Tensor, band: Band, window: Tensor | float = 1.0) -> Tensor:
     """Take away the offset and the steady sinusoid at the fundamental."""
     angle = 2 * math.pi * FUNDAMENTAL_HZ / band.rate_hz * torch.arange(POINTS, device=x.device)
     steady = torch.stack([torch.ones_like(angle), angle.cos(), angle.sin()])
     # Fitted under the window, so that distant tones do not leak into the fit.
-    weighted = steady * _hann(x)
+    weighted = steady * window
     return x - (x @ torch.linalg.solve(weighted @ steady.T, weighted).T) @ steady
 
 
@@ -95,7 +95,7 @@ def _refit(x: Tensor, mended: Tensor, basis: Tensor) -> Tensor:
 
 
 def _spectrum(x: Tensor, band: Band, window: Tensor) -> _Spectrum:
-    values = torch.fft.rfft(without_fundamental(x, band).mul_(window * 2 / window.sum()), _FFT_POINTS)
+    values = torch.fft.rfft(without_fundamental(x, band, window).mul_(window * 2 / window.sum()), _FFT_POINTS)
     power = values.real.square().addcmul_(values.imag, values.imag)
     pooled = ((rms(x).square() + _TINY).reciprocal()[:, None] @ power)[:, 0]
     floor = pooled.median(dim=1).values

@@ -37,6 +37,11 @@ class Trial:
     def rows(self) -> Tensor:
         return torch.arange(len(self.views), device=self.observed.device)
 
+    @property
+    def present(self) -> Tensor:
+        """Samples by channels: observed, and not lacking from the recording."""
+        return self.observed & self.per_sample(self.views.error).isfinite()
+
     def per_sample(self, by_row: Tensor) -> Tensor:
         return scatter(by_row, self.views.sample, dim_size=len(self.observed), reduce="mean")
 

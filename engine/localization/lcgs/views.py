@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -37,6 +38,16 @@ class Views:
         return cls(*(torch.cat([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
 
+def view_phasors(values: np.ndarray, frequency_hz: np.ndarray, device: torch.device) -> Views:
+    phasors = torch.as_tensor(values, device=device)
+    # Their errors are in the values already, so none is stated and none is added. Expanded zeros take no memory.
+    zeros = torch.zeros((), device=device).expand(phasors.shape)
+    missing = phasors.isnan()
+    error = zeros.masked_fill(missing, torch.inf) if missing.any() else zeros
+    frequencies = torch.as_tensor(frequency_hz, dtype=torch.float32, device=device)
+    return Views(phasors.masked_fill_(missing, 0), error, zeros, frequencies, torch.arange(len(values), device=device))
+
+
 @dataclass(frozen=True)
 class Seen:
     """The observed channels of a batch, packed so that no work is spent on masked ones. Rows by places."""
@@ -50,6 +61,7 @@ class Seen:
 
     @classmethod
     def of(cls, views: Views, rows: Tensor, observed: Tensor, places: int) -> Self:
+        """Where there are more channels than places, those with the largest `observed` are kept."""
         present, channel = observed.float().topk(places, sorted=False)
         picked = rows[:, None], channel
         error = views.error[picked]
@@ -59,10 +71,15 @@ class Seen:
 
 
 class Masks(nn.Module):
-    """Draws a share of the metered buses and a share of the meters. It never sees the source."""
+    """Draws a share of the metered buses and a share of the meters. It never sees the source.
+
+    Wideband samples show exactly those shares, as in the paper. PMU recordings lack more or fewer meters from day to
+    day, so each electromechanical sample shows up to a third more or less than them.
+    """
 
     bus: Tensor
     meter: Tensor
+    always: Tensor
 
     def __init__(self, layout: Layout, bus_share: float, meter_share: float) -> None:
         super().__init__()
@@ -70,16 +87,18 @@ class Masks(nn.Module):
         meters, meter = torch.tensor(layout.channel_meter).unique(return_inverse=True)
         self.register_buffer("bus", bus)
         self.register_buffer("meter", meter)
+        self.register_buffer("always", torch.tensor(layout.channel_meter) < 0)
         self._draws = [(len(metered), bus_share), (len(meters), meter_share)]
-        # Enough for nearly every mask. One that shows more channels loses the surplus.
-        self.places = max(1, int(self(512, torch.Generator().manual_seed(0)).sum(dim=1).max()))
+        self._spread = 0.0 if layout.domain == "wideband" else 1 / 3
+        # Enough places for nearly every mask. One that shows more channels loses the surplus.
+        self.places = int(self(512, torch.Generator().manual_seed(0)).sum(dim=1).max())
 
     def forward(self, rows: int, generator: torch.Generator | None = None) -> Tensor:
         """Rows by channels; true where observed."""
         buses, meters = (self._choose(rows, count, share, generator) for count, share in self._draws)
-        return buses[:, self.bus] & meters[:, self.meter]
+        return buses[:, self.bus] & (meters[:, self.meter] | self.always)
 
     def _choose(self, rows: int, count: int, share: float, generator: torch.Generator | None) -> Tensor:
-        lots = torch.rand(rows, count, generator=generator, device=self.bus.device)
-        chosen = lots.topk(max(1, round(share * count)), sorted=False).indices
-        return torch.zeros_like(lots, dtype=torch.bool).scatter_(1, chosen, True)
+        lots = torch.rand(rows, 1 + count, generator=generator, device=self.bus.device)
+        wanted = share * count * (1 + self._spread * (2 * lots[:, :1] - 1))
+        return lots[:, 1:].argsort(dim=1) < wanted.round().clamp(min=1)

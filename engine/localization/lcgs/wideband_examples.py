@@ -51,7 +51,7 @@ def wideband_examples(sets: list[SampleSet], encoding: Encoding, seed: int, devi
             parts.append(replace(views, sample=views.sample + start))
         return Views.join(parts)
 
-    return Examples(layout, source, np.concatenate([one.event for one in sets]), show, "simulated")
+    return Examples(layout, source, np.concatenate([one.event for one in sets]), show, "simulated", about["topology"])
 
 
 def view_waveforms(x: torch.Tensor, channel: torch.Tensor, layout: Layout, band: Band, encoding: Encoding) -> Views:

@@ -1,0 +1,46 @@
+"""A trained network on disk, and its answer for one oscillation."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from engine.learning.state import load_module, module_arrays
+from engine.learning.weights import ModelCard, load_model, save_model
+from engine.localization.lcgs.localizer import Design
+from engine.localization.lcgs.network import LcgsNet
+from engine.localization.lcgs.views import Seen, view_phasors
+
+_SUBSETS = 16
+
+
+def save_localizer(
+    folder: Path, network: LcgsNet, channels_seen: tuple[int, int], metrics: dict[str, float], origin: str
+) -> None:
+    layout = network.layout
+    design = Design(network=network.architecture, layout=layout, channels_seen=channels_seen)
+    limits = [
+        f"Trained on {origin} {layout.domain} oscillations of {layout.grid}, from {layout.lowest_hz:.3g} to "
+        f"{layout.highest_hz:.4g} Hz. It refuses any other grid.",
+        f"It always names one of its {len(layout.candidates)} candidate buses, even when the source is elsewhere.",
+    ]
+    card = ModelCard(kind="localizer", architecture=design.model_dump(), metrics=metrics, limits=limits)
+    save_model(folder, card, module_arrays(network))
+
+
+def load_network(folder: Path, design: Design) -> LcgsNet:
+    network = LcgsNet(design.layout, design.network)
+    load_module(network, load_model(folder, "localizer")[1])
+    return network.eval()
+
+
+@torch.no_grad()
+def phasor_probabilities(folder: Path, design: Design, values: np.ndarray, frequency_hz: float) -> np.ndarray:
+    """A recording with more meters than training ever showed is read in several subsets of its buses."""
+    layout, measured = design.layout, torch.from_numpy(np.isfinite(values))
+    views = view_phasors(values[None], np.array([frequency_hz]), torch.device("cpu"))
+    fewest, most = design.channels_seen
+    subsets, places = (1, most) if measured.sum() <= most else (_SUBSETS, (fewest + most) // 2)
+    lots = 1 + torch.rand(subsets, len(layout.buses), generator=torch.Generator().manual_seed(0))
+    seen = Seen.of(views, torch.zeros(subsets, dtype=torch.long), lots[:, layout.channel_bus] * measured, places)
+    return load_network(folder, design)(seen).logits.mean(dim=0).softmax(dim=0).numpy()
