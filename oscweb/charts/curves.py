@@ -7,12 +7,13 @@ from collections.abc import Mapping
 import plotly.graph_objects as go
 
 from oscweb.charts.theme import SERIES, figure, panels
+from oscweb.charts.wording import words
 
 Curve = Mapping[int, float | None]
 MAX_POINTS = 500
 MAX_PANELS = 12
 MAX_LEGEND_ENTRIES = 12
-_SPLIT = re.compile(r"^(train|training|validation|val|test)_")
+_SPLIT = re.compile(r"^(train|training|validation|val|test|held_out)_")
 
 
 def _line(curve: Curve, name: str, colour: str, legend: bool) -> dict[str, object]:
@@ -31,10 +32,6 @@ def _line(curve: Curve, name: str, colour: str, legend: bool) -> dict[str, objec
     }
 
 
-def _words(name: str) -> str:
-    return name.replace("_", " ").capitalize()
-
-
 def run_curves(curves: Mapping[str, Curve]) -> go.Figure:
     """One panel for each measure; its training and validation curves share it."""
     measures = list(dict.fromkeys(_SPLIT.sub("", name) for name in curves))[:MAX_PANELS]
@@ -44,12 +41,12 @@ def run_curves(curves: Mapping[str, Curve]) -> go.Figure:
         if (measure := _SPLIT.sub("", name)) in measures:
             row, column = divmod(measures.index(measure), columns)
             place = {"row": row + 1, "col": column + 1}
-            made.add_trace(_line(curve, _words(name), SERIES[index % len(SERIES)], True), **place)
-            made.update_xaxes(title_text="Step", **place).update_yaxes(title_text=_words(measure), **place)
+            made.add_trace(_line(curve, words(name), SERIES[index % len(SERIES)], True), **place)
+            made.update_xaxes(title_text="Step", **place).update_yaxes(title_text=words(measure), **place)
     return made
 
 
 def overlaid_curves(metric: str, curves: Mapping[str, Curve]) -> go.Figure:
     legend = len(curves) <= MAX_LEGEND_ENTRIES
     lines = [_line(curve, name, SERIES[n % len(SERIES)], legend) for n, (name, curve) in enumerate(curves.items())]
-    return figure(*lines, x="Step", y=_words(metric), hoverlabel_namelength=-1)
+    return figure(*lines, x="Step", y=words(metric), hoverlabel_namelength=-1)

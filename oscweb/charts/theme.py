@@ -49,7 +49,7 @@ def confusion_matrix(labels: Sequence[object], counts: Sequence[Sequence[float]]
         customdata=[[f"truth={row}&called={column}" for column in range(len(names))] for row in range(len(names))],
         texttemplate="%{text}" if len(names) <= 16 else "",
         hovertemplate="Truly %{y}, called %{x}: %{text} (%{z:.1%})<extra></extra>",
-        colorscale=[[0, "#E8EFF5"], [1, "#0B5C8A"]],
+        autocolorscale=True,
         zmin=0,
         zmax=1,
         xgap=2,

@@ -9,6 +9,7 @@ import signal
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any, cast
 
 from django.conf import settings
@@ -107,7 +108,7 @@ def _watch(run: Run, keep_going: Callable[[], bool]) -> dict[str, Any]:
         with child_reports, child_pulse:
             process.start()
         try:
-            return _follow(run, reports, pulse, keep_going)
+            return _follow(run, process, reports, pulse, keep_going)
         except EOFError:
             process.join()
             return {"exit_code": process.exitcode}
@@ -117,7 +118,9 @@ def _watch(run: Run, keep_going: Callable[[], bool]) -> dict[str, Any]:
             process.close()
 
 
-def _follow(run: Run, reports: Connection, pulse: Connection, keep_going: Callable[[], bool]) -> dict[str, Any]:
+def _follow(
+    run: Run, process: BaseProcess, reports: Connection, pulse: Connection, keep_going: Callable[[], bool]
+) -> dict[str, Any]:
     progress, step = 0.0, run.step
     next_beat = time.monotonic() + HEARTBEAT_S
     while True:
@@ -129,6 +132,9 @@ def _follow(run: Run, reports: Connection, pulse: Connection, keep_going: Callab
         if time.monotonic() < next_beat:
             continue
         next_beat = time.monotonic() + HEARTBEAT_S
+        # Processes that the job forked may hold the pipe open after its death.
+        if not process.is_alive() and not reports.poll():
+            raise EOFError
         try:
             if not (keep_going() and lifecycle.heartbeat(run, progress, step)):
                 return {}

@@ -17,7 +17,7 @@ def is_embedded() -> bool:
 
 @cache
 def celery_app() -> Celery:
-    app = Celery("oscweb", broker=settings.BROKER_URL, fixups=[])
+    app = Celery("oscweb", broker="memory://localhost" if is_embedded() else settings.BROKER_URL, fixups=[])
     app.conf.update(
         task_ignore_result=True,
         worker_prefetch_multiplier=1,

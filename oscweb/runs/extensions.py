@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oscweb.accounts.models import Project
-from oscweb.runs.models import Run
+from oscweb.runs.models import Input, Run
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,10 @@ class Reference:
     url: str = ""
     digest: str = ""
     made_by: Run | None = None
+
+    def as_input(self, run: Run, field: str) -> Input:
+        described = {name: value for name, value in vars(self).items() if name != "id"}
+        return Input(run=run, field=field, object_id=str(self.id), **described)
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from engine.errors import InputError
 from engine.jobs import Job
 from engine.settings import Stored, hint, stored_input
 from oscweb.accounts.models import Project
+from oscweb.charts.wording import words
 from oscweb.runs.extensions import SOURCES
 from oscweb.runs.kinds import is_upload, takes_default_model, takes_many_paths
-from oscweb.runs.templatetags.charts import words
 
 FROM_PRESET = "As in the preset"
 UNIT_ENDINGS = {"hz", "s", "ms", "db", "mw", "mva", "percent", "pu"}
@@ -146,7 +146,8 @@ class SettingsForm(forms.Form):
 
     def clean(self) -> None:
         for name, text in self.cleaned_data.items():
-            if text:
+            # Browsers send nothing for unticked boxes, so a hidden input tells "none" from "left out".
+            if text or (text == [] and "boxes_shown" in self.data and name not in self.preset_fields):
                 self.given[name] = self.value_of(name, text)
             elif name in self.data and name not in self.preset_fields and _allows_none(self.declared[name]):
                 self.given[name] = None
@@ -168,7 +169,7 @@ class SettingsForm(forms.Form):
             return
         for item in error.errors():
             name, message = str(next(iter(item["loc"]), "")), item["msg"].removeprefix("Value error, ")
-            if item["type"] == "missing" and name in self.declared and stored_input(self.declared[name]):
+            if item["type"] in ("missing", "too_short") and name in self.declared and stored_input(self.declared[name]):
                 message = "Choose one."
             known = name in self.fields
             self.add_error(name if known else None, message if known or not name else f"{name}: {message}")

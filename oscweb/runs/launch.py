@@ -16,7 +16,7 @@ from oscweb.runs.submission import submit, submit_sweep
 from oscweb.runs.uploads import earlier_uploads
 
 SWEEP_ROWS = 3
-DEVICES = dict(zip(get_args(Device), ["A GPU if the worker has one", "CPU", "GPU only"], strict=True))
+DEVICES = dict(zip(get_args(Device), ["GPU if there is one", "CPU", "GPU only"], strict=True))
 
 
 class LaunchForm(forms.Form):

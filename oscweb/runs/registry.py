@@ -1,6 +1,7 @@
 """Trained models: how they enter a project, become its default, and leave it."""
 
 import io
+import json
 import uuid
 import zipfile
 from functools import partial
@@ -87,15 +88,25 @@ def import_model(project: Project, user: Any, upload: Any, name: str = "") -> Tr
     folder.mkdir(parents=True)
     try:
         _unpack(upload, folder)
-        _, arrays = load_model(folder, read_card(folder).kind)
-        if not arrays or not all(np.isfinite(array).all() for array in arrays.values()):
-            raise InputError(f"{folder.name}: its weights are missing or not finite")
+        _check(folder)
         return _register(project, user, name or Path(upload.name).stem[:200], folder)
     except BaseException as error:
         remove(folder)
         if isinstance(error, InputError):
             raise InputError(str(error).replace(folder.name, upload.name)) from None
         raise
+
+
+def _check(folder: Path) -> None:
+    try:
+        card, arrays = load_model(folder, read_card(folder).kind)
+        json.dumps(card.model_dump(), allow_nan=False, ensure_ascii=False).encode()
+    except InputError:
+        raise
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        raise InputError(f"{folder.name}: its card or its weights hold values that OscWeb cannot use") from None
+    if not arrays or not all(np.isfinite(array).all() for array in arrays.values()):
+        raise InputError(f"{folder.name}: its weights are missing or not finite")
 
 
 def _unpack(upload: Any, folder: Path) -> None:

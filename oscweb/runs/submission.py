@@ -4,7 +4,8 @@ import hashlib
 import itertools
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from django.core.files import File
@@ -13,7 +14,7 @@ from pydantic import Field
 
 from engine.context import Device
 from engine.errors import InputError
-from engine.jobs import Job, find_job
+from engine.jobs import find_job
 from engine.settings import Settings, stored_input
 from oscweb.accounts.models import Project, User
 from oscweb.runs import broker
@@ -45,61 +46,61 @@ def submit(
     kind: str,
     settings: Mapping[str, Any] | None = None,
     *,
-    name: str = "",
-    seed: int = 0,
-    device: str = "auto",
     ready: Mapping[str, Resolved] | None = None,
     uploads: Uploads | None = None,
-    sweep: Sweep | None = None,
     idempotency_key: str = "",
+    **options: Any,
 ) -> Run:
-    """Queue a run. `settings` holds ids for stored inputs; `ready` and `uploads` give fields their files directly."""
-    job, settings, uploads = find_job(kind), settings or {}, uploads or {}
-    options = Options.parse({"name": name, "seed": seed, "device": device})
-    # A GPU run always joins the training queue, where the GPU workers are.
-    queue = "training" if options.device == "cuda" else job.queue or "quick"
-    run = Run(project=project, created_by=user, kind=kind, queue=queue, sweep=sweep, **options.model_dump())
+    """Queue a run. `settings` holds ids for stored inputs; `ready` and `uploads` give fields their files directly.
+
+    `options` are the name, the seed and the device.
+    """
+    settings, uploads = settings or {}, uploads or {}
+    run = _new_run(project, user, kind, options)
     if idempotency_key:
         files = {field: [(file.name, digest_of(file)) for file in files] for field, files in uploads.items()}
-        request = json.dumps([kind, settings, options.model_dump(), files], sort_keys=True)
+        request = json.dumps([kind, settings, run.name, run.seed, run.device, files], sort_keys=True)
         run.idempotency_key, run.request_digest = idempotency_key, hashlib.sha256(request.encode()).hexdigest()
         if earlier := _earlier(run):
             return earlier
-    if options.device == "cuda" and not gpu_available():
-        raise InputError(NO_GPU)
     try:
-        _insert(run, _freeze(run, job, settings, {**(ready or {}), **_keep(run, job, uploads)}))
-    except BaseException as error:
-        remove(run.home)
-        if isinstance(error, IntegrityError) and idempotency_key and (earlier := _earlier(run)):
+        with _removed_on_failure([run]):
+            _insert([run], _freeze(run, settings, {**(ready or {}), **_keep(run, uploads)}), run.queue)
+    except IntegrityError:
+        if idempotency_key and (earlier := _earlier(run)):
             return earlier
         raise
-    transaction.on_commit(lambda: broker.wake(queue))
     return run
 
 
 def submit_sweep(
-    project: Project, user: User, kind: str, settings: Mapping[str, Any], grid: Mapping[str, list[Any]], **common: Any
+    project: Project,
+    user: User,
+    kind: str,
+    settings: Mapping[str, Any],
+    grid: Mapping[str, list[Any]],
+    *,
+    name: str = "",
+    uploads: Uploads | None = None,
+    **options: Any,
 ) -> Sweep:
     """Queue one run for each combination in `grid`, which may also vary the seed. All are queued, or none."""
-    count = math.prod(map(len, grid.values()))
-    if not grid or not 0 < count <= MAX_SWEEP_RUNS:
+    if not grid or not 0 < math.prod(map(len, grid.values())) <= MAX_SWEEP_RUNS:
         raise InputError(f"a sweep takes 1 to {MAX_SWEEP_RUNS} combinations of at least one setting")
-    _refuse_nul(grid)
-    name = common.pop("name", "") or f"{find_job(kind).title} sweep"
+    _check_storable(grid)
+    name = Options.parse({"name": name or f"{find_job(kind).title}, sweep"}).name
+    sweep = Sweep(project=project, created_by=user, name=name, kind=kind, grid=grid)
     runs: list[Run] = []
-    try:
-        with transaction.atomic():
-            sweep = Sweep.objects.create(project=project, created_by=user, name=name, kind=kind, grid=grid)
-            for values in itertools.product(*grid.values()):
-                point = dict(zip(grid, values, strict=True))
-                label = f"{name}: {', '.join(f'{key}={value}' for key, value in point.items())}"[:200]
-                options = common | ({"seed": point.pop("seed")} if "seed" in point else {})
-                runs.append(submit(project, user, kind, {**settings, **point}, name=label, sweep=sweep, **options))
-    except BaseException:
-        for run in runs:
-            remove(run.home)
-        raise
+    inputs: list[Input] = []
+    with _removed_on_failure(runs):
+        for values in itertools.product(*grid.values()):
+            point = dict(zip(grid, values, strict=True))
+            own = {"name": f"{name}: {', '.join(f'{key}={value}' for key, value in point.items())}"[:200]}
+            own |= {"seed": point.pop("seed")} if "seed" in point else {}
+            runs.append(run := _new_run(project, user, kind, options | own))
+            run.sweep = sweep
+            inputs += _freeze(run, {**settings, **point}, _keep(run, uploads or {}))
+        _insert([sweep, *runs], inputs, runs[0].queue)
     return sweep
 
 
@@ -118,6 +119,15 @@ def job_values(run: Run) -> dict[str, Any]:
     return values
 
 
+def _new_run(project: Project, user: User | None, kind: str, given: Mapping[str, Any]) -> Run:
+    options = Options.parse(given)
+    if options.device == "cuda" and not gpu_available():
+        raise InputError(NO_GPU)
+    # A GPU run always joins the training queue, where the GPU workers are.
+    queue = "training" if options.device == "cuda" else find_job(kind).queue or "quick"
+    return Run(project=project, created_by=user, kind=kind, queue=queue, **options.model_dump())
+
+
 def _earlier(run: Run) -> Run | None:
     earlier = Run.objects.filter(project=run.project, idempotency_key=run.idempotency_key).first()
     if earlier and earlier.request_digest != run.request_digest:
@@ -125,7 +135,8 @@ def _earlier(run: Run) -> Run | None:
     return earlier
 
 
-def _keep(run: Run, job: Job, uploads: Uploads) -> dict[str, Resolved]:
+def _keep(run: Run, uploads: Uploads) -> dict[str, Resolved]:
+    job = find_job(run.kind)
     fields = job.settings.model_fields
     for name, files in uploads.items():
         if name not in upload_fields(job):
@@ -138,9 +149,10 @@ def _keep(run: Run, job: Job, uploads: Uploads) -> dict[str, Resolved]:
     return {name: keep_uploads(files, run.home / "inputs" / name) for name, files in uploads.items() if files}
 
 
-def _freeze(run: Run, job: Job, given: Mapping[str, Any], ready: dict[str, Resolved]) -> dict[str, Resolved]:
+def _freeze(run: Run, given: Mapping[str, Any], ready: dict[str, Resolved]) -> list[Input]:
     """Resolve the ids, validate the settings, and note both on the run."""
-    _refuse_nul(given)
+    job = find_job(run.kind)
+    _check_storable(given)
     ids = ids_model(job.name).model_validate(dict(given)).model_dump()
     for name, field in job.settings.model_fields.items():
         if is_upload(field) and name in given:
@@ -162,33 +174,37 @@ def _freeze(run: Run, job: Job, given: Mapping[str, Any], ready: dict[str, Resol
     checked = job.settings.model_validate(job_values(run)).model_dump(mode="json")
     run.settings = {name: value for name, value in checked.items() if not is_upload(job.settings.model_fields[name])}
     run.settings |= ids
-    return ready
+    return [used.as_input(run, field) for field, resolved in ready.items() for used in resolved.references]
 
 
 def _plain_id(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
 
-def _refuse_nul(given: Mapping[str, Any]) -> None:
+def _check_storable(given: Mapping[str, Any]) -> None:
+    try:
+        text = json.dumps(dict(given), default=str, allow_nan=False, ensure_ascii=False).encode()
+    except ValueError:
+        raise InputError("settings must hold finite numbers and valid Unicode") from None
     # PostgreSQL cannot store them.
-    if r"\u0000" in json.dumps(dict(given), default=str):
+    if rb"\u0000" in text:
         raise InputError("settings cannot hold NUL characters")
 
 
+@contextmanager
+def _removed_on_failure(runs: list[Run]) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        for run in runs:
+            remove(run.home)
+        raise
+
+
 @transaction.atomic
-def _insert(run: Run, resolved: Mapping[str, Resolved]) -> None:
-    run.save()
-    Input.objects.bulk_create(
-        Input(
-            run=run,
-            field=field,
-            kind=used.kind,
-            object_id=str(used.id),
-            label=used.label,
-            url=used.url,
-            digest=used.digest,
-            made_by=used.made_by,
-        )
-        for field, inputs in resolved.items()
-        for used in inputs.references
-    )
+def _insert(rows: Sequence[Run | Sweep], inputs: list[Input], queue: str) -> None:
+    """Apart from the slower resolving, because on SQLite a transaction holds up every heartbeat."""
+    for row in rows:
+        row.save()
+    Input.objects.bulk_create(inputs)
+    transaction.on_commit(lambda: broker.wake(queue))

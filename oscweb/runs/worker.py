@@ -1,18 +1,23 @@
 """A Celery worker that takes one queue's runs from the table, one at a time."""
 
+import contextlib
 import hashlib
 import logging
 import os
 import platform
+import signal
 import socket
+import sys
 import threading
 import time
 import uuid
+import warnings
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import psutil
+from celery.exceptions import SecurityWarning
 from celery.signals import worker_shutting_down
 from django.db import DatabaseError, connection
 from django.db.models.functions import Now
@@ -95,8 +100,22 @@ def check_health() -> None:
 
 def serve(queue: str) -> None:
     """Work until SIGTERM or SIGINT. A run that is under way then goes back to its queue."""
-    runner = Runner(queue, find_gpu())
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        _serve(Runner(queue, find_gpu()))
+    finally:
+        # The fork server would otherwise outlive this process by a moment.
+        helpers = psutil.Process().children()
+        for helper in helpers:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                helper.kill()
+        psutil.wait_procs(helpers, timeout=1)
+
+
+def _serve(runner: Runner) -> None:
     app = broker.celery_app()
+    # Its advice names an option that this command lacks, and its concern is pickled messages, which are refused.
+    warnings.simplefilter("ignore", SecurityWarning)
 
     @app.task(name=broker.DRAIN_TASK)
     def woken() -> None:
@@ -109,7 +128,7 @@ def serve(queue: str) -> None:
     try:
         app.Worker(
             hostname=runner.worker.name,
-            queues=[queue],
+            queues=[runner.worker.queue],
             pool_cls="threads",
             concurrency=1,
             quiet=True,

@@ -27,9 +27,9 @@ window.oscCharts ??= (() => {
 
   function template() {
     const dark = document.documentElement.dataset.bsTheme === "dark";
-    const [paper, ink, grid, line] = dark
-      ? ["#212529", "#dee2e6", "#363c42", "#6c757d"]
-      : ["#ffffff", "#212529", "#e9ecef", "#adb5bd"];
+    const [paper, ink, grid, line, accent] = dark
+      ? ["#212529", "#dee2e6", "#363c42", "#6c757d", "#7cc4ee"]
+      : ["#ffffff", "#212529", "#e9ecef", "#adb5bd", "#0b5c8a"];
     const axis = { gridcolor: grid, zerolinecolor: grid, linecolor: line, automargin: true, title: { standoff: 8 } };
     const ring = { gridcolor: grid, linecolor: line };
     return {
@@ -38,6 +38,7 @@ window.oscCharts ??= (() => {
         plot_bgcolor: paper,
         font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: ink },
         margin: { l: 56, r: 16, t: 30, b: 44 },
+        colorscale: { sequential: [[0, grid], [1, accent]] },
         xaxis: axis,
         yaxis: axis,
         polar: { bgcolor: paper, radialaxis: ring, angularaxis: ring },

@@ -18,24 +18,31 @@ def read_npy(stream: IO[bytes]) -> np.ndarray:
         raise InputError("windows: not a complete .npy file of numbers") from None
 
 
-def read_csv(stream: IO[bytes]) -> list[list[Any]]:
-    """One window a line. An empty cell is a missing sample."""
-    lines = [
-        line for line in str(charset_normalizer.from_bytes(stream.read()).best() or "").splitlines() if line.strip()
-    ]
+def read_csv(stream: IO[bytes]) -> list[np.ndarray | None]:
+    """One window a line, and None for a line that is not numbers. An empty cell is a missing sample."""
+    lines = str(charset_normalizer.from_bytes(stream.read()).best() or "").strip("\r\n").splitlines()
     separator = next((mark for mark in ";\t" if lines and mark in lines[0]), ",")
+    if separator != ",":
+        lines = [line.replace(",", ".") for line in lines]
     try:
-        cells = csv.reader(lines, delimiter=separator)
-        rows = [[cell.strip().replace(",", ".") or None for cell in row] for row in cells if any(row)]
+        rows = [_numbers(cells) for cells in csv.reader(lines, delimiter=separator) if any(cells)]
     except csv.Error as error:
         raise InputError(f"windows: not CSV ({error})") from None
-    first = [cell for cell in rows[0] if cell] if rows else []
     # Column numbers, as pandas writes them, would pass for a window.
-    if first and (
-        first == list(map(str, range(len(first)))) or all(cell[0].isalpha() for cell in first if cell != "nan")
-    ):
-        raise InputError("windows: send one window on each line, with no header line and no index column")
+    if rows and (rows[0] is None or _counts_up(rows[0][~np.isnan(rows[0])])):
+        raise InputError("windows: send one window of numbers on each line, with no header and no index column")
     return rows
+
+
+def _numbers(cells: list[str]) -> np.ndarray | None:
+    try:
+        return np.array([cell.strip() or "nan" for cell in cells], dtype=float)
+    except ValueError:
+        return None
+
+
+def _counts_up(values: np.ndarray) -> bool:
+    return len(values) > 1 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 class JsonParser(BaseParser):

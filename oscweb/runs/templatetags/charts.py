@@ -11,8 +11,10 @@ from django.utils.safestring import mark_safe
 
 from oscweb.charts import Outcome, all_builders
 from oscweb.charts.theme import figure_json
+from oscweb.charts.wording import words
 
 register = template.Library()
+register.filter(words)
 MISSING = "–"
 
 
@@ -37,12 +39,6 @@ def number(value: Any) -> Any:
 @register.filter
 def percent(share: Any) -> str:
     return f"{share:.1%}" if _is_number(share) and math.isfinite(share) else MISSING
-
-
-@register.filter
-def words(name: object) -> str:
-    text = str(name).replace("_", " ")
-    return text[:1].upper() + text[1:]
 
 
 @register.filter

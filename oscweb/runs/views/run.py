@@ -69,6 +69,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
         "repeatable": run.kind in offered_jobs(),
         "tags": as_text([tag.name for tag in run.tags.all()]),
         "inputs": run.inputs.all(),
+        "has_datasets": run.inputs.filter(kind="dataset").exists(),
         "settings": [
             (label_of(name, fields[name]) if name in fields else name, as_text(value))
             for name, value in run.settings.items()

@@ -46,6 +46,7 @@ def test_a_run_is_started_followed_and_read(rest, project):
         ({"settings": {"detector": "/etc"}}, "detector"),
         ({"settings": {"detector": 10**30}}, "detector"),
         ({"settings": {"files": ["/etc/hostname"]}}, "uploaded file"),
+        ({"settings": {"steps": 10**400}}, "steps"),
         ({"settings": []}, "settings"),
         ({"kind": "inspect"}, "kind"),
         ({"kind": "ingest"}, "kind"),

@@ -8,7 +8,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from engine.detection.detector import load_detector
 from oscweb.runs.api import classify
-from oscweb.runs.models import TrainedModel
+from oscweb.runs.models import Run, TrainedModel
 from oscweb.runs.worker import drain
 
 URL = "/api/v1/classify/"
@@ -97,6 +97,7 @@ def test_a_batch_of_files_runs_in_order_with_an_error_for_the_bad_one(api, owner
     body = {"kind": "classify-batch", "files": files, "settings": '{"rate_hz": 30}'}
     run = api(owner).post("/api/v1/runs/", body, format="multipart").json()
     drain("quick")
+    assert Run.objects.get().error == ""
     rows = api(owner).get(f"/api/v1/runs/{run['id']}/files/results.csv").content.decode().splitlines()[1:]
     assert [row.split(",")[0] for row in rows] == ["bad.npy"] + ["good.npy"] * 3
     assert all(load_detector().version in row for row in rows)

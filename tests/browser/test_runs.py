@@ -1,0 +1,100 @@
+import io
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.server import wait_for
+
+
+@pytest.fixture(scope="module")
+def project(server):
+    """Holds one dataset, of steady and decaying swings."""
+    project = server.api("POST", "projects/", json={"name": "Experiments"}).json()["id"]
+    chance = np.random.default_rng(0)
+    y, time_s = np.arange(96) % 2, np.arange(300) / 30
+    x = np.exp(-np.outer(0.4 * (1 - y), time_s)) * np.sin(np.outer(chance.uniform(3, 9, len(y)), time_s))
+    packed = io.BytesIO()
+    np.savez(packed, x=x + chance.normal(0, 0.1, x.shape), y=y, event=np.arange(len(y)) % 24, rate_hz=30)
+    server.api("POST", "uploads/", data={"project": project}, files={"files": ("swings.npz", packed.getvalue())})
+    wait_for(lambda: server.api("GET", "datasets/", params={"project": project}).json()["count"])
+    return project
+
+
+def open_form(page, project):
+    page.goto(f"/projects/{project}/runs/new/train-detector/")
+    page.get_by_label("swings").check()
+    page.get_by_text("Advanced").click()
+
+
+def drawn(page):
+    expect(page.locator(".chart-plot:empty:visible")).to_have_count(0)
+    expect(page.locator(".chart-message")).to_have_count(0)
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=button).click()
+    return download.value.path().read_bytes()
+
+
+def test_a_sweep_is_trained_compared_and_its_model_promoted(page, project, check_page):
+    page.goto(f"/projects/{project}/runs/")
+    page.get_by_role("link", name="New run").click()
+    check_page(page)
+    open_form(page, project)
+    page.get_by_label("Epochs").fill("0")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_text("greater than or equal to 1")).to_be_visible()
+    page.get_by_label("Epochs").fill("3")
+    page.get_by_label("Name", exact=True).fill("<b>West</b>")
+    page.get_by_text("Sweep", exact=True).click()
+    page.get_by_label("Setting to vary").first.select_option("Seed")
+    page.get_by_label("Its values").first.fill("1, 2")
+    check_page(page)
+    page.get_by_role("button", name="Start").click()
+
+    page.get_by_label("Tick every run").check()
+    expect(page.locator("tbody .state-succeeded")).to_have_count(2)
+    check_page(page)
+    page.get_by_role("button", name="Compare the ticked runs").click()
+    expect(page.get_by_text("2 different test sets")).to_be_visible()
+    drawn(page)
+    expect(page.locator(".legendtext").first).to_contain_text("<b>West</b>")
+    assert b"Run,Seed" in downloaded(page, "Download Comparison as CSV")
+    check_page(page)
+
+    page.get_by_role("link", name=re.compile("seed=1")).click()
+    drawn(page)
+    assert downloaded(page, "Download Metrics by step as PNG").startswith(b"\x89PNG")
+    assert b"Loss,Step,1,Loss," in downloaded(page, "Download Metrics by step as CSV")
+    page.locator("figure[data-opens] .nsewdrag").first.click(position={"x": 40, "y": 40})
+    expect(page.locator(".chart-opened .scatterlayer .trace").first).to_be_attached()
+    page.get_by_label("Your comment").fill("Good enough.")
+    check_page(page)
+    page.get_by_role("button", name="Add the comment").click()
+    expect(page.locator(".comment")).to_contain_text("Good enough.")
+
+    page.locator(".made a").click()
+    expect(page.get_by_text("for the current default")).to_be_visible()
+    check_page(page)
+    page.get_by_role("button", name="Make it the default").click()
+    page.get_by_role("link", name="Models").click()
+    expect(page.get_by_role("row", name=re.compile("seed=1"))).to_contain_text("Default")
+    check_page(page)
+
+
+def test_a_training_shows_its_progress_and_curves_until_it_is_cancelled(page, project, check_page):
+    open_form(page, project)
+    page.get_by_label("Epochs").fill("1000")
+    page.get_by_label("Altered copies").fill("16")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    expect(page.locator("#live-curves .scatterlayer .trace").first).to_be_attached()
+    check_page(page)
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_text("was cancelled")).to_be_visible()
+    page.goto("/status/")
+    expect(page.get_by_text("Idle")).to_have_count(2)
+    check_page(page)
