@@ -8,6 +8,9 @@ from scipy import sparse
 
 from engine.grids.grid import Grid
 
+# The values, rows and columns of a sparse matrix; those in one place add up.
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 def terminal_buses(grid: Grid) -> np.ndarray:
     return grid.branch_ends.T.ravel()
@@ -15,18 +18,13 @@ def terminal_buses(grid: Grid) -> np.ndarray:
 
 def terminal_admittance(grid: Grid) -> sparse.csr_array:
     """Terminals by buses: times the bus voltages, it gives the current that leaves each terminal's bus."""
-    series, tap = 1 / grid.impedance, grid.tap
-    own = series + grid.charging / 2
-    entries = np.concatenate([own / abs(tap) ** 2, own, -series / tap.conj(), -series / tap])
-    terminals = np.arange(2 * len(series))
-    columns = np.concatenate([terminal_buses(grid), grid.branch_ends[:, ::-1].T.ravel()])
-    return sparse.csr_array((entries, (np.tile(terminals, 2), columns)), shape=(len(terminals), len(grid.buses)))
+    values, *places = _terminal_entries(grid)
+    return sparse.csr_array((values, places), shape=(2 * len(grid.circuits), len(grid.buses)))
 
 
 def bus_admittance(grid: Grid) -> sparse.csr_array:
-    return (
-        _selection(grid, terminal_buses(grid)).T @ terminal_admittance(grid) + sparse.diags_array(grid.shunt)
-    ).tocsr()
+    values, *places = _bus_entries(grid)
+    return sparse.csr_array((values, places))
 
 
 def terminal_power(grid: Grid) -> np.ndarray:
@@ -40,12 +38,12 @@ def bus_power(grid: Grid) -> np.ndarray:
 
 def terminal_jacobian(grid: Grid) -> sparse.csr_array:
     """Every terminal's P, then Q, by every bus's angle, then log voltage."""
-    return _power_jacobian(grid, terminal_admittance(grid), terminal_buses(grid))
+    return _power_jacobian(grid, _terminal_entries(grid), terminal_buses(grid))
 
 
 def bus_jacobian(grid: Grid) -> sparse.csr_array:
     """Every bus's P, then Q, into the network, by every bus's angle, then log voltage."""
-    return _power_jacobian(grid, bus_admittance(grid), np.arange(len(grid.buses)))
+    return _power_jacobian(grid, _bus_entries(grid), np.arange(len(grid.buses)))
 
 
 def load_jacobian(grid: Grid, exponents: np.ndarray) -> sparse.csr_array:
@@ -64,13 +62,27 @@ def unit_matrix(grid: Grid) -> sparse.csr_array:
     return sparse.csr_array((dynamics.entries, (dynamics.rows, dynamics.columns)), shape=shape)
 
 
-def _selection(grid: Grid, buses: np.ndarray) -> sparse.csr_array:
-    return sparse.eye_array(len(grid.buses), format="csr")[buses]
+def _terminal_entries(grid: Grid) -> Entries:
+    series, tap = 1 / grid.impedance, grid.tap
+    own = series + grid.charging / 2
+    values = np.concatenate([own / abs(tap) ** 2, own, -series / tap.conj(), -series / tap])
+    columns = np.concatenate([terminal_buses(grid), grid.branch_ends[:, ::-1].T.ravel()])
+    return values, np.tile(np.arange(2 * len(series)), 2), columns
 
 
-def _power_jacobian(grid: Grid, admittance: sparse.csr_array, buses: np.ndarray) -> sparse.csr_array:
-    near = grid.voltage[buses]
-    own = sparse.diags_array(near * np.conj(admittance @ grid.voltage)) @ _selection(grid, buses)
-    others = sparse.diags_array(near) @ (admittance @ sparse.diags_array(grid.voltage)).conj()
-    slopes = sparse.hstack([1j * (own - others), own + others])
-    return sparse.vstack([slopes.real, slopes.imag], format="csr")
+def _bus_entries(grid: Grid) -> Entries:
+    values, terminals, columns = _terminal_entries(grid)
+    buses = np.arange(len(grid.buses))
+    rows = terminal_buses(grid)[terminals]
+    return np.concatenate([values, grid.shunt]), np.concatenate([rows, buses]), np.concatenate([columns, buses])
+
+
+def _power_jacobian(grid: Grid, entries: Entries, row_buses: np.ndarray) -> sparse.csr_array:
+    """Each entry of an admittance carries a power, which changes with the voltages at its row and its column."""
+    values, rows, far = entries
+    near, buses, count = row_buses[rows], len(grid.buses), len(row_buses)
+    power = grid.voltage[near] * np.conj(values * grid.voltage[far])
+    slopes = np.concatenate([1j * power, -1j * power, power, power])
+    rows, columns = np.tile(rows, 4), np.concatenate([near, far, buses + near, buses + far])
+    places = np.concatenate([rows, count + rows]), np.tile(columns, 2)
+    return sparse.csr_array((np.concatenate([slopes.real, slopes.imag]), places), shape=(2 * count, 2 * buses))

@@ -12,7 +12,7 @@ from engine.grids.network import bus_jacobian, bus_power
 
 
 def perturbed_grid(grid: Grid, rng: np.random.Generator, strength: float = 1.0) -> Grid:
-    """A variant with the same buses, branches and machines; a branch that is out has a huge impedance.
+    """A variant with the same buses, branches and machines.
 
     Units keep their linearization, scaled in size and in speed, so this needs no ANDES and takes milliseconds.
     """
@@ -21,7 +21,7 @@ def perturbed_grid(grid: Grid, rng: np.random.Generator, strength: float = 1.0) 
     def factors(spread: float, count: int) -> np.ndarray:
         return rng.lognormal(0, spread * strength, count)
 
-    live = _live_branches(grid, rng.choice(branches, rng.poisson(strength * min(2, branches / 50))))
+    outages = rng.choice(branches, rng.poisson(strength * min(2, branches / 50)))
     level, dispatch = factors(0.1, 1), factors(0.25, buses)
     size = dispatch ** rng.random(buses) * factors(0.1, buses)
     row_scale = np.concatenate([np.ones(dynamics.states), size, size])
@@ -29,22 +29,26 @@ def perturbed_grid(grid: Grid, rng: np.random.Generator, strength: float = 1.0) 
         grid,
         load=grid.load * level * factors(0.15, buses),
         generation=grid.generation * level * dispatch,
-        impedance=np.where(live, grid.impedance * factors(0.04, branches), 1e6j),
-        charging=grid.charging * live,
+        impedance=grid.impedance * factors(0.04, branches),
         dynamics=replace(
             dynamics,
             time_constants=dynamics.time_constants * factors(0.1, dynamics.states),
             entries=dynamics.entries * row_scale[dynamics.rows],
         ),
     )
-    return _solve_power_flow(varied) or perturbed_grid(grid, rng, 0.75 * strength) if strength > 0.05 else grid
+    if solved := _solve_power_flow(with_outages(varied, outages)):
+        return solved
+    return perturbed_grid(grid, rng, 0.75 * strength) if strength > 0.05 else grid
 
 
-def _live_branches(grid: Grid, outages: np.ndarray) -> np.ndarray:
-    """All but the outages, or all if those would split the grid."""
-    live = ~np.isin(np.arange(len(grid.circuits)), outages)
-    links = sparse.coo_array((np.ones(live.sum()), tuple(grid.branch_ends[live].T)), shape=(len(grid.buses),) * 2)
-    return live | (connected_components(links, directed=False)[0] > 1)
+def with_outages(grid: Grid, outages: np.ndarray) -> Grid:
+    """Give these branches a huge impedance, except for any whose loss would split the grid."""
+    live = np.ones(len(grid.circuits), bool)
+    for branch in outages:
+        live[branch] = False
+        links = sparse.coo_array((np.ones(live.sum()), tuple(grid.branch_ends[live].T)), shape=(len(grid.buses),) * 2)
+        live[branch] = connected_components(links, directed=False)[0] > 1
+    return replace(grid, impedance=np.where(live, grid.impedance, 1e6j), charging=grid.charging * live)
 
 
 def _solve_power_flow(grid: Grid) -> Grid | None:

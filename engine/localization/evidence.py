@@ -7,7 +7,7 @@ covariance, so every cause's evidence is known in closed form. The errors' overa
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 WIDTH = 4
 MOST_CAUSES = 8
@@ -29,16 +29,22 @@ class Explanation:
 
 class Search:
     def __init__(
-        self, measured: np.ndarray, covariance: np.ndarray, directions: np.ndarray, log_prior: np.ndarray
+        self,
+        measured: np.ndarray,
+        covariance: np.ndarray,
+        directions: sparse.csr_array,
+        effects: np.ndarray,
+        log_prior: np.ndarray,
     ) -> None:
-        """`directions` has `WIDTH` rows for each cause, of which some may be zero."""
+        """`directions @ effects` has `WIDTH` rows for each cause, some perhaps zero, in the measurements' space."""
         root = linalg.cholesky(covariance, lower=True, check_finite=False)
-        self.directions = linalg.solve_triangular(root, directions.T, lower=True, check_finite=False).T
+        self.directions = directions
+        self.effects = linalg.solve_triangular(root, effects.T, lower=True, check_finite=False).T
         self.log_prior, self.count = log_prior, len(measured) + PRIOR_MEASUREMENTS
         self.products: dict[int, np.ndarray] = {}
         white = linalg.solve_triangular(root, measured, lower=True)
-        blocks = self.directions.reshape(-1, WIDTH, len(measured))
-        misfit, nothing = PRIOR_MEASUREMENTS + white @ white, np.zeros((len(self.directions), 0))
+        self.blocks = blocks = (directions @ self.effects).reshape(-1, WIDTH, len(measured))
+        misfit, nothing = PRIOR_MEASUREMENTS + white @ white, np.zeros((directions.shape[0], 0))
         self.empty = Explanation((), 0.0, misfit, blocks @ white, blocks @ blocks.mT + np.eye(WIDTH), nothing)
 
     def gains(self, given: Explanation) -> np.ndarray:
@@ -53,7 +59,7 @@ class Search:
     def add(self, given: Explanation, cause: int) -> Explanation:
         own = slice(cause * WIDTH, (cause + 1) * WIDTH)
         if cause not in self.products:
-            self.products[cause] = self.directions @ self.directions[own].T
+            self.products[cause] = self.directions @ (self.effects @ self.blocks[cause].T)
         inverse_root = np.linalg.inv(np.linalg.cholesky(given.gram[cause]))
         shared = (self.products[cause] - given.taken @ given.taken[own].T) @ inverse_root.T
         explained, blocks = inverse_root @ given.overlap[cause], shared.reshape(-1, WIDTH, WIDTH)
@@ -87,14 +93,10 @@ class Search:
 
 def fit_scales(
     measured: np.ndarray, fixed: np.ndarray, parts: np.ndarray, scales: np.ndarray, bounds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """MacKay's updates of the variance of each part of a covariance; also the measurements times its inverse."""
-    for update in range(3):
-        covariance = fixed + np.tensordot(scales, parts, 1)
-        inverse = linalg.inv(covariance, check_finite=False, assume_a="pos")
+) -> np.ndarray:
+    """MacKay's updates of the variance of each part of a covariance, toward the greatest evidence."""
+    for _ in range(2):
+        inverse = linalg.inv(fixed + np.tensordot(scales, parts, 1), check_finite=False, assume_a="pos")
         weights = inverse @ measured
-        if update == 2:
-            break
-        seen, expected = parts @ weights @ weights, np.tensordot(parts, inverse)
-        scales = np.clip(scales * seen / (expected + 1e-300), *bounds)
-    return scales, weights
+        scales = np.clip(scales * (parts @ weights @ weights) / (np.tensordot(parts, inverse) + 1e-300), *bounds)
+    return scales

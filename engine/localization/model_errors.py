@@ -101,7 +101,7 @@ class ErrorModel:
         grid, dynamics = self.grid, self.grid.require_dynamics()
         inputs = self.identity[:, : 2 * self.buses] @ self.units.to_inputs
         torques = inputs[:, : dynamics.machines] @ sparse.diags_array(0.3 * dynamics.rating)
-        fields = 3.0 * inputs[:, dynamics.machines :]
+        fields = 8.0 * inputs[:, dynamics.machines :]
         loaded = abs(grid.load) > 0.05 * abs(grid.load).mean()
         demand = 0.3 * (abs(grid.load) + abs(grid.load).mean())
         everywhere, inverters, output = np.arange(self.buses), dynamics.inverter_buses, 0.3 * abs(grid.generation)

@@ -8,12 +8,14 @@ from scipy.sparse.linalg import spsolve
 
 from engine.grids import Grid
 from engine.grids.network import bus_jacobian, bus_power, terminal_jacobian, terminal_power
+from engine.grids.perturbation import with_outages
 from engine.localization.phasors import Reading
 
 # Standard deviations, in radians and per unit.
 ANGLE_ERROR, VOLTAGE_ERROR, UNMETERED_VOLTAGE_ERROR, POWER_ERROR = 0.005, 0.005, 0.03, 0.03
 DISPATCH_SHARE = 0.3
-STEPS = 6
+STEPS, SETTLED_RAD = 12, 3e-3
+DEAD_POWER = 1e-3
 
 
 def estimate_operating_point(grid: Grid, readings: dict[int, Reading]) -> Grid:
@@ -22,6 +24,7 @@ def estimate_operating_point(grid: Grid, readings: dict[int, Reading]) -> Grid:
     rows = np.array([row for row, reading in readings.items() if np.isfinite(reading.level)], int)
     levels = np.array([readings[row].level for row in rows])
     is_angle, is_power = rows < buses, rows >= 2 * buses
+    grid = _without_dead_lines(grid, rows[is_power] - 2 * buses, levels[is_power])
     planned = grid.generation - grid.load
     dispatch = DISPATCH_SHARE * (abs(grid.generation) + abs(grid.load) + abs(grid.shunt))
     errors = np.concatenate(
@@ -47,10 +50,21 @@ def estimate_operating_point(grid: Grid, readings: dict[int, Reading]) -> Grid:
         # Once roughly right, a line that is out or a meter that is mismatched must not bend the rest.
         variances = errors**2 + (step > 1) * misfit**2 / 9
         weighted = slopes.T @ sparse.diags_array(1 / variances)
-        state += spsolve((weighted @ slopes).tocsc(), weighted @ misfit)
+        change = spsolve((weighted @ slopes).tocsc(), weighted @ misfit)
+        state += change
         state[buses:] = state[buses:].clip(-0.5, 0.3)
         present = replace(grid, voltage=np.exp(state[buses:] + 1j * state[:buses]))
+        if step > 1 and np.ptp(change[:buses]) < SETTLED_RAD:
+            break
 
     change = bus_power(present) - planned
     generates = np.isin(np.arange(buses), grid.generator_buses)
     return replace(present, generation=grid.generation + change * generates, load=grid.load - change * ~generates)
+
+
+def _without_dead_lines(grid: Grid, power_rows: np.ndarray, powers: np.ndarray) -> Grid:
+    """Open the metered branches that carry neither P nor Q."""
+    branches = len(grid.circuits)
+    carried = np.bincount(power_rows % branches, abs(powers), branches)
+    dead = (np.bincount(power_rows % branches, minlength=branches) > 1) & (carried < DEAD_POWER)
+    return with_outages(grid, np.flatnonzero(dead))

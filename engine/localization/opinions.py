@@ -12,6 +12,7 @@ from engine.errors import InputError
 from engine.grids import Grid
 from engine.grids.matching import Meters
 from engine.localization.energy_flow import Flow, find_senders, independent_senders
+from engine.localization.lcgs.localizer import bus_probabilities
 from engine.localization.operating_point import estimate_operating_point
 from engine.localization.phasors import Phasors, on_grid
 from engine.localization.response_matching import MACHINE_KINDS, match_responses
@@ -103,8 +104,6 @@ def model_opinion(
 
 
 def network_opinion(grid: Grid, meters: Meters, phasors: Phasors, localizer: Path) -> Opinion:
-    from engine.localization.lcgs.localizer import bus_probabilities
-
     found = bus_probabilities(localizer, grid, on_grid(phasors, grid, meters), phasors.s.imag / (2 * np.pi))
     scores = {Place(bus): float(probability) for bus, probability in found.items()}
     best = max(scores, key=scores.__getitem__)

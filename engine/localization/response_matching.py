@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import splu
 from scipy.special import softmax
 
@@ -16,8 +17,8 @@ from engine.localization.model_errors import Causes, ErrorModel
 from engine.localization.phasors import Reading
 
 MOST_READINGS = 320
-# Rounds in which the unmetered voltages and the errors' sizes are estimated anew, and the sources tried in each.
-TRIED = (3, 10)
+# How many sources each search starts from.
+ROUGHLY_TRIED, TRIED = 3, 8
 # Errors are neither as independent nor as Gaussian as they are taken to be, so odds are flattened by this power.
 TEMPER = 3.0
 SECOND_SOURCE_ODDS = 0.01
@@ -43,13 +44,14 @@ class Match:
 def match_responses(grid: Grid, readings: dict[int, Reading], s: complex, forced: bool = True) -> Match:
     """Unless the oscillation is `forced`, the model's own modes may explain it with no source at all."""
     problem = _Problem(grid, readings, s)
-    voltages, scales = problem.first_voltages(), None
-    for tried in TRIED:
-        attempt = _Round(problem, voltages, scales)
-        explanations = attempt.explain(tried, forced)
-        voltages, scales = attempt.learn(explanations[0])
+    # A rough first search gives the unmetered voltages and the errors' sizes that the second one needs.
+    rough = _Round(problem, problem.first_voltages(), None)
+    best = rough.explain(ROUGHLY_TRIED, forced)[0]
+    scales = rough.refit_scales(best)
+    attempt = _Round(problem, rough.voltages(best, scales), scales)
+    explanations = attempt.explain(TRIED, forced)
 
-    feeding = problem.feeding_buses(voltages)
+    feeding = problem.feeding_buses(attempt.voltages(explanations[0], scales))
     found = [attempt.sources_in(explanation, feeding) for explanation in explanations]
     odds: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for sources, weight in zip(found, softmax([item.log_evidence / TEMPER for item in explanations]), strict=True):
@@ -87,14 +89,12 @@ class _Problem:
         self.transfer = self.balance.solve(meters.T.toarray() + 0j, "T").T / self.typical[:, None]
         # From the real, then the imaginary, part of a direction to the measurements; held transposed.
         effect = np.hstack([self.transfer, np.diag(1 / self.typical)])
-        self._effect = np.ascontiguousarray(np.hstack([_real(effect), _real(1j * effect)]).T)
+        self.effect = np.ascontiguousarray(np.hstack([_real(effect), _real(1j * effect)]).T)
         self.sources = [self._no_larger_than_needed(causes) for causes in self.errors.sources()]
 
     def effects(self, directions: sparse.sparray) -> np.ndarray:
         """What each direction does to the measurements, as rows."""
-        parts = sparse.hstack([directions.real.T, directions.imag.T], format="csr")
-        parts.eliminate_zeros()
-        return parts @ self._effect
+        return _real_rows(directions) @ self.effect
 
     def first_voltages(self) -> np.ndarray:
         """A guess at every bus's phasors: the least injection, anywhere, that fits."""
@@ -138,32 +138,42 @@ class _Round:
         by_cause = np.arange(WIDTH * len(priors)).reshape(WIDTH, -1).T.ravel()
         self.columns = sparse.hstack([first, 1j * first, second, 1j * second], format="csc")[:, by_cause]
         covariance = np.tensordot(self.scales, self.parts, 1)
-        self.search = Search(problem.measured, covariance, problem.effects(self.columns), np.log(priors))
+        self.search = Search(problem.measured, covariance, _real_rows(self.columns), problem.effect, np.log(priors))
 
     def explain(self, tried: int, forced: bool) -> list[Explanation]:
         """Explanations that start from the likeliest single sources, best first."""
         search = self.search
+        # A line that is out can outweigh the source, and would favour the candidates beside it.
+        first = search.complete(search.of([int(search.gains(search.empty)[: self.source_count].argmax())]))
+        network = search.of([cause for cause in first.causes if self.buses[cause] < 0])
         starts: dict[tuple[int, str], int] = {}
-        for cause in np.argsort(-search.gains(search.empty)[: self.source_count]).tolist():
+        for cause in np.argsort(-search.gains(network)[: self.source_count]).tolist():
             # Machines at one bus act almost alike, so the best of each kind speaks for them.
             starts.setdefault((self.buses[cause], self.kinds[cause]), cause)
-        explanations = [search.complete(search.of([cause])) for cause in list(starts.values())[:tried]]
+        explanations = [first, *(search.complete(search.of([cause])) for cause in list(starts.values())[:tried])]
         if not forced:
             # A first source is charged the odds of a second, so having none is charged them too.
             explanations.append(search.complete(replace(search.empty, log_evidence=np.log(SECOND_SOURCE_ODDS))))
         distinct = {frozenset(item.causes): item for item in reversed(explanations)}
         return sorted(distinct.values(), key=lambda item: -item.log_evidence)
 
-    def learn(self, explanation: Explanation) -> tuple[np.ndarray, np.ndarray]:
-        """Every bus's phasors and the errors' variances, if the explanation is true."""
-        problem = self.problem
-        columns = self.columns[:, (WIDTH * np.array(explanation.causes, int)[:, None] + np.arange(WIDTH)).ravel()]
-        effects = problem.effects(columns)
+    def refit_scales(self, explanation: Explanation) -> np.ndarray:
+        effects = self.problem.effects(self._columns_of(explanation))
         bounds = np.array([VARIANCE_BOUNDS.get(name, USUAL_BOUNDS) for name in self.groups]).T
-        scales, weights = fit_scales(problem.measured, effects.T @ effects, self.parts, self.scales, bounds)
+        return fit_scales(self.problem.measured, effects.T @ effects, self.parts, self.scales, bounds)
+
+    def voltages(self, explanation: Explanation, scales: np.ndarray) -> np.ndarray:
+        """Every bus's likeliest phasors, if the explanation is true."""
+        problem, columns = self.problem, self._columns_of(explanation)
+        effects = problem.effects(columns)
+        covariance = effects.T @ effects + np.tensordot(scales, self.parts, 1)
+        real, imaginary = np.split(problem.effect @ cho_solve(cho_factor(covariance), problem.measured), 2)
         scaled = [(1.0, columns), *zip(scales, self.groups.values(), strict=True)]
-        injected = sum(scale * group @ (problem.effects(group) @ weights) for scale, group in scaled)
-        return problem.balance.solve(injected[: 2 * len(problem.grid.buses)]), scales
+        injected = sum(scale * (group @ ((real - 1j * imaginary) @ group).real) for scale, group in scaled)
+        return problem.balance.solve(injected[: 2 * len(problem.grid.buses)])
+
+    def _columns_of(self, explanation: Explanation) -> sparse.sparray:
+        return self.columns[:, (WIDTH * np.array(explanation.causes, int)[:, None] + np.arange(WIDTH)).ravel()]
 
     def sources_in(self, explanation: Explanation, feeding: np.ndarray) -> dict[int, str]:
         """Buses and kinds, starting with the source that would be missed most."""
@@ -176,12 +186,19 @@ class _Round:
         kinds: dict[int, str] = {}
         for cause in sorted(without, key=lambda cause: without[cause].log_evidence + self.search.log_prior[cause]):
             bus = int(self.buses[cause])
-            if cause >= self.source_count:
-                here = np.flatnonzero(self.buses[: self.source_count] == bus)
-                cause = int(here[self.search.gains(without[cause])[here].argmax()])
-            kinds.setdefault(bus, str(self.kinds[cause]))
+            # A feeding plant takes the kind of the source at its bus, or of the one that could best stand in for it.
+            here = np.flatnonzero(self.buses[: self.source_count] == bus)
+            named = [other for other in (cause, *causes) if other in here]
+            stand_in = named[0] if named else here[self.search.gains(without[cause])[here].argmax()]
+            kinds.setdefault(bus, str(self.kinds[stand_in]))
         return kinds
 
 
 def _real(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values.real, values.imag])
+
+
+def _real_rows(directions: sparse.sparray) -> sparse.csr_array:
+    rows = sparse.hstack([directions.real.T, directions.imag.T], format="csr")
+    rows.eliminate_zeros()
+    return rows

@@ -67,15 +67,13 @@ def locate(
             opinions.append(method())
         except InputError as error:
             notes.append(str(error))
-    behind: dict[Place, str] = {}
     if grid and len(opinions) > 1 and opinions[0].name == "energy_flow":
-        opinions[0], behind = _follow_lines(opinions[0], opinions[1:], flows, grid)
+        opinions[0] = _follow_lines(opinions[0], opinions[1:], flows, grid)
     sources = _rank(opinions, natural)
     bus_scores: defaultdict[str, float] = defaultdict(float)
     for source in sources:
         place = Place(source["bus"], source["beyond"])
         source["metered"] = not place.beyond and place.bus in metered
-        source["beyond"] = place.beyond or (None if source["metered"] else behind.get(place))
         far = next((flow.far_bus for flow in flows if (flow.bus, flow.branch) == place), None)
         bus_scores[far or place.bus] = max(bus_scores[far or place.bus], source["score"])
     largest = max((abs(flow.power) for flow in flows), default=0) or 1
@@ -128,18 +126,12 @@ def _on_grid(flow: Flow, grid: Grid, meters: Meters) -> Flow:
     return replace(flow, bus=grid.buses[meters.buses[flow.bus]]) if flow.bus in meters.buses else flow
 
 
-def _follow_lines(
-    energy: Opinion, others: Sequence[Opinion], flows: Sequence[Flow], grid: Grid
-) -> tuple[Opinion, dict[Place, str]]:
-    """Energy flow cannot see past its last meter. Hand its vote to the buses there that other methods suspect.
-
-    Also gives, for such buses, the line behind which they lie.
-    """
+def _follow_lines(energy: Opinion, others: Sequence[Opinion], flows: Sequence[Flow], grid: Grid) -> Opinion:
+    """Energy flow cannot see past its last meter. Hand its vote to the buses there that other methods suspect."""
     unmetered = nx.Graph([(grid.buses[first], grid.buses[second]) for first, second in grid.branch_ends.tolist()])
     unmetered.remove_edges_from((flow.bus, flow.far_bus) for flow in flows)
     far_buses = {Place(flow.bus, flow.branch): flow.far_bus for flow in flows}
     scores: defaultdict[Place, float] = defaultdict(float)
-    behind: dict[Place, str] = {}
     for place, score in energy.scores.items():
         start = far_buses[place] if place.beyond else place.bus
         near = nx.single_source_shortest_path_length(unmetered, start, HOPS_BEHIND) if start in unmetered else ()
@@ -150,9 +142,7 @@ def _follow_lines(
             continue
         for bus, share in suspicion.items():
             scores[bus] = min(1, scores[bus] + score * share / total)
-            if place.beyond:
-                behind.setdefault(bus, place.beyond)
-    return replace(energy, scores=dict(scores)), behind
+    return replace(energy, scores=dict(scores))
 
 
 def _rank(opinions: Sequence[Opinion], natural: bool) -> list[dict[str, Any]]:

@@ -60,8 +60,8 @@ def topology_figure(
         xaxis=hidden,
         yaxis=hidden,
         coloraxis={"colorscale": PROBABILITY_COLOURS, "cmin": 0, "cmax": 1, "colorbar": colour_bar},
-        legend={"orientation": "h", "y": 0, "yanchor": "top", "itemsizing": "constant"},
-        margin={"l": 8, "r": 8, "t": 24, "b": 8},
+        legend={"orientation": "h", "yref": "paper", "y": 0, "yanchor": "top", "itemsizing": "constant"},
+        margin={"l": 8, "r": 8, "t": 24, "b": 40},
         hovermode="closest",
     )
 
@@ -75,13 +75,20 @@ def _markers(
     size: float,
 ) -> go.Scatter:
     names = [bus["bus"] for bus in buses]
-    marker: dict[str, Any] = {"symbol": symbol, "line": {"color": "#5C6670", "width": 1.2 if symbol == "square" else 0.4}}
+    marker: dict[str, Any] = {
+        "symbol": symbol,
+        "line": {"color": "#5C6670", "width": 1.2 if symbol == "square" else 0.4},
+    }
     details = [_details(bus) for bus in buses]
     if scores is None:
         marker |= {"size": size, "color": "#E69F00" if symbol == "diamond" else PROBABILITY_COLOURS[0][1]}
     else:
         shares = [scores.get(bus, 0.0) for bus in names]
-        marker |= {"size": [size + 16 * math.sqrt(share) for share in shares], "color": shares, "coloraxis": "coloraxis"}
+        marker |= {
+            "size": [size + 16 * math.sqrt(share) for share in shares],
+            "color": shares,
+            "coloraxis": "coloraxis",
+        }
         details = [f"{text}\nSource probability {share:.1%}" for text, share in zip(details, shares, strict=True)]
     return go.Scatter(
         x=[bus["x"] for bus in buses],

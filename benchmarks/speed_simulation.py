@@ -1,0 +1,54 @@
+"""Simulating an event on WECC 179, and diagnosing a contest case with its grid model."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from benchmarks.report import Figure, public_data, seconds
+from engine.diagnosis import diagnose
+from engine.grids import load_grid
+from engine.grids.case import find_case
+from engine.localization.sources import locate
+from engine.signals.preparation import open_prepared
+from engine.simulation.electromechanical.events import simulate_events
+from engine.simulation.electromechanical.library import NATURAL, recipe_scenario
+from engine.simulation.electromechanical.linear import solve_linear
+from engine.simulation.electromechanical.nonlinear import solve_nonlinear
+from engine.simulation.electromechanical.settings import SimulateSettings
+
+ANDES = "ANDES at 240 steps a second"
+
+
+def run(quick: bool) -> Iterator[Figure]:
+    grid = load_grid("wecc179")
+
+    def linear() -> None:
+        scenario, model = recipe_scenario(grid, NATURAL["ND1"], 40)
+        solve_linear(grid, model, scenario, 40, 30)
+
+    scenario, _ = recipe_scenario(grid, NATURAL["ND1"], 40)
+    nonlinear = partial(solve_nonlinear, find_case("wecc179"), grid, scenario, rate_hz=30, step_rate_hz=240)
+    # A run of one second shows what loading the case costs, which is not counted against ANDES.
+    start_s, solved_s = seconds(partial(nonlinear, 1), repeats=1), 5 if quick else 41
+    andes_ms = 1e3 * (seconds(partial(nonlinear, solved_s), repeats=1, warm_ups=0) - start_s) * 40 / (solved_s - 1)
+    note = "its modes, then every bus's voltage" + ("; ANDES extrapolated from 4 s" if quick else "")
+    yield Figure("One 40 s event on WECC 179", 1e3 * seconds(linear), "ms", andes_ms, ANDES, note)
+
+    settings = SimulateSettings(events=16 if quick else 64, duration_s=40)
+    each_ms = 1e3 * seconds(lambda: list(simulate_events(settings, 0)), repeats=3) / settings.events
+    yield Figure("One randomized 40 s event, with noise and 16 metered terminals", each_ms, "ms", andes_ms, ANDES)
+
+    if data := public_data():
+        find_sources = partial(locate, grid=load_grid(sorted((data / "wecc240").glob("240bus*"))))
+        # Case 12 has strong harmonics and case 9 two sources, each of which takes a second search.
+        for case in (1,) if quick else (1, 9, 12):
+            path = data / "contest" / f"Case{case}.zip"
+            with zipfile.ZipFile(path) as archive:
+                texts = [archive.read(name) for name in archive.namelist() if name.endswith(".txt")]
+            reading_s = seconds(lambda texts=texts: [np.loadtxt(io.BytesIO(text), skiprows=1) for text in texts])  # type: ignore[misc]
+            ours_s = seconds(lambda path=path: diagnose(open_prepared([path]), find_sources=find_sources), 3)  # type: ignore[misc]
+            name = f"Read and diagnose contest case {case} with its grid, warm"
+            yield Figure(name, 1e3 * ours_s, "ms", 1e3 * reading_s, "numpy.loadtxt", "the target is 25 times that")
