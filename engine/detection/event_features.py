@@ -8,7 +8,7 @@ exponentially until a limiter stops it, and stands still in space.
 import numpy as np
 
 from engine.signals.events import Event
-from engine.signals.tracks import smooth
+from engine.signals.tracks import smooth, soft_edges
 
 Features = dict[str, float]
 
@@ -140,7 +140,8 @@ def _shape(event: Event) -> Features:
 
     around = slice(max(track.span.start - 8, 0), track.span.stop)
     turned = track.band.components[:, around] * np.exp(-1j * track.carrier[around])
-    envelopes = smooth(turned, track.smoothing_s * track.band.rate_hz, np.ones(turned.shape[1]))
+    width = track.smoothing_s * track.band.rate_hz
+    envelopes = smooth(turned, width, soft_edges(track.band.measured[around], width))
     late = envelopes[:, turned.shape[1] // 2 :]
     settled = np.linalg.eigh(late @ late.conj().T)[1][:, -1]
     power = (abs(envelopes) ** 2).sum(axis=0)

@@ -35,6 +35,7 @@ class Band:
     # False where most channels were filled in.
     measured: np.ndarray
     flat_hz: tuple[float, float]
+    nyquist_hz: float
 
     @property
     def high_hz(self) -> float:
@@ -55,14 +56,18 @@ def split_bands(slopes: Slopes, low_hz: float, high_hz: float) -> list[Band]:
 def _band(slopes: Slopes, spectra: np.ndarray, padded: int, low_hz: float) -> Band:
     step_hz = slopes.rate_hz / padded
     length = fft.next_fast_len(int(np.ceil(_RATE * low_hz / step_hz)))
-    spectra = spectra[:, :length]
-    relative = np.arange(spectra.shape[1]) * step_hz / low_hz
-    core = spectra[:, np.searchsorted(relative, 0.75) : np.searchsorted(relative, 2.5)]
+    core = spectra[:, int(np.ceil(0.75 * low_hz / step_hz)) : int(np.ceil(2.5 * low_hz / step_hz))]
     ambient = np.maximum(np.median(abs(core[:, :: 1 + core.shape[1] // 512]), axis=1), _ROUNDING)
     directions = _leading_directions(core / ambient[:, None])
 
-    fade = np.sin(np.pi / 2 * np.interp(relative, [0, *_FLAT, _RATE], [0, 1, 1, 0])) ** 2
-    mixed = ((directions.conj().T / ambient) @ spectra) * fade.astype(np.float32)
+    # A cut at the Nyquist frequency would ring, so the spectrum fades out in its mirror image beyond.
+    top = min(length, int(0.7 * padded))
+    nyquist_hz = slopes.rate_hz / 2
+    flat_hz = (_FLAT[0] * low_hz, min(_FLAT[1] * low_hz, nyquist_hz))
+    fade = np.sin(np.pi / 2 * np.interp(np.arange(top) * step_hz, [0, *flat_hz, top * step_hz], [0, 1, 1, 0])) ** 2
+    mixer = directions.conj().T / ambient
+    mirrored = mixer @ spectra[:, padded - top + 1 : padded - spectra.shape[1] + 1][:, ::-1].conj()
+    mixed = np.hstack([mixer @ spectra[:, :top], mirrored]) * fade.astype(np.float32)
     rate_hz = length * step_hz
     samples = slopes.values.shape[1]
     kept = int(np.ceil(length * samples / padded))
@@ -72,11 +77,10 @@ def _band(slopes: Slopes, spectra: np.ndarray, padded: int, low_hz: float) -> Ba
     total = np.r_[0, np.cumsum(1 - slopes.measured)]
     measured = np.diff(total[edges]) <= 0.5 * np.diff(edges)
     time_s = slopes.start_s + 0.5 / slopes.rate_hz + np.arange(kept) / rate_hz
-    flat_hz = (_FLAT[0] * low_hz, min(_FLAT[1] * low_hz, 0.5 * slopes.rate_hz))
     rounding = slopes.resolution / slopes.scale * abs(slopes.gain(low_hz))
     resolution = float(np.min(rounding / (ambient * np.linalg.norm(directions, axis=1) + 1e-30)))
     clearest = np.argsort(-(abs(directions) ** 2) @ np.mean(abs(components) ** 2, axis=1))
-    return Band(low_hz, rate_hz, time_s, components, ambient, resolution, clearest, measured, flat_hz)
+    return Band(low_hz, rate_hz, time_s, components, ambient, resolution, clearest, measured, flat_hz, nyquist_hz)
 
 
 def _leading_directions(spectra: np.ndarray) -> np.ndarray:

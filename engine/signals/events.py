@@ -8,12 +8,13 @@ from scipy import fft
 from engine.recording import Quantity, Recording
 from engine.signals.bands import Band, split_bands
 from engine.signals.grouping import leading_tracks, noise_energy
-from engine.signals.lines import find_lines
+from engine.signals.lines import HEALTHY_DAMPING, find_lines
 from engine.signals.mode_fits import ModeFit, after_steps, fit_modes
 from engine.signals.modes import damping_percent, detrend
 from engine.signals.ringdowns import MOST_DAMPING_PERCENT, find_foretold, find_ringdowns
 from engine.signals.slopes import Slopes, take_slopes
-from engine.signals.tracks import Track, trace_all
+from engine.signals.tracing import trace_all
+from engine.signals.tracks import Track
 
 LOWEST_HZ = 0.01
 MOST_EVENTS = 25
@@ -83,9 +84,12 @@ def events_in(slopes: Slopes, bands: list[Band], low_hz: float, high_hz: float) 
 
 
 def _rings(event: Event) -> bool:
-    """A few cycles count only if TLS-ESPRIT sees them too: filters ring at any sharp corner."""
+    """Filters ring at any sharp corner, so a few cycles count only if TLS-ESPRIT sees them too.
+
+    Many cycles count unless they are a healthy mode in noise that grew louder.
+    """
     if event.cycles > 10:
-        return True
+        return event.track.dies_away or event.damping_percent < 80 * HEALTHY_DAMPING
     if event.fit is None or event.cycles < 1.2:
         return False
     modes = event.fit.modes
@@ -105,8 +109,9 @@ def _measure(slopes: Slopes, track: Track) -> Event:
     fit = fit_modes(slopes, rows, fit_start_s, fit_end_s, _SAMPLES_PER_CYCLE / cycle_s, lags=64)
 
     frequency_hz, phasors = track.frequency_hz, track.phasors
-    damping = float(damping_percent(frequency_hz, -np.median(track.rates.real)))
-    mode = None if fit is None else _own_mode(fit, track)
+    fading_per_s = _fading_per_s(track)
+    damping = float(damping_percent(frequency_hz, fading_per_s or -np.median(track.rates.real)))
+    mode = None if fit is None or fading_per_s else _own_mode(fit, track)
     if fit is not None and mode is not None:
         frequency_hz, damping = float(fit.modes.frequency_hz[mode]), float(fit.modes.damping_percent[mode])
         if track.is_transient and damping > 0:
@@ -136,21 +141,34 @@ def _onset(slopes: Slopes, track: Track, rows: np.ndarray) -> tuple[float, float
     """The start and the rise in power there. A sudden start is placed by the AIC picker of seismology."""
     start_s = slopes.start_s if track.span.start == 0 else track.start_s
     reach_s = 2 * track.smoothing_s + 1 / track.frequency_hz
-    excerpt = slopes.excerpt(rows, start_s - 2 * reach_s, min(start_s + reach_s, track.end_s), 10 * track.frequency_hz)
+    excerpt = slopes.excerpt(
+        rows, start_s - 2 * reach_s, min(start_s + reach_s, track.end_s), _SAMPLES_PER_CYCLE * track.frequency_hz
+    )
     if len(excerpt.time_s) < 10:
         return start_s, 1.0
     change = np.diff(excerpt.values)
-    change -= np.median(change[:, :4], axis=1, keepdims=True)
     power = (change**2 / (np.mean(change**2, axis=1, keepdims=True) + 1e-300)).mean(axis=0) + 1e-5
-    split = np.arange(3, len(power) - 2)
+    split = np.arange(2, len(power) - 2)
     before = np.cumsum(power)[split - 1] / split
     after = (power.sum() - before * split) / (len(power) - split)
     best = np.argmin(split * np.log(before) + (len(power) - split) * np.log(after))
-    ratio = float(after[best] / before[best])
-    # A short stretch of a steady sinusoid can look quiet too.
-    if ratio < _SUDDEN * max(1, 10 / split[best]) ** 4:
-        return start_s, 1.0
-    return float(excerpt.time_s[split[best]]), ratio
+    # Part of every cycle of a steady wave is quiet, so the same part of a later cycle must be loud.
+    cycle = excerpt.rate_hz / track.frequency_hz
+    later = power[round(np.ceil(split[best] / cycle) * cycle) :][: split[best]]
+    ratio = float(min(after[best], 2 * later.mean() if len(later) else np.inf) / before[best])
+    return (float(excerpt.time_s[split[best]]), ratio) if ratio > _SUDDEN else (start_s, 1.0)
+
+
+def _fading_per_s(track: Track) -> float | None:
+    """A mode that noise keeps alive has no trend, but forgets its phase at the rate at which it would decay."""
+    amplitude, lag = track.amplitude[track.span], int(3 * track.smoothing_s * track.band.rate_hz)
+    steps = np.diff((amplitude > amplitude.mean()).astype(int))
+    if amplitude.std() < 0.33 * amplitude.mean() or np.count_nonzero(steps > 0) < 4 or len(amplitude) < 12 * lag:
+        return None
+    spectrum = abs(fft.fft(amplitude * np.exp(1j * track.phase[track.span]), 2 * len(amplitude))) ** 2
+    memory = abs(fft.ifft(spectrum))[lag : len(amplitude) // 5]
+    halved = np.flatnonzero(memory < memory[0] / 2)
+    return float(np.log(2) * track.band.rate_hz / halved[0]) if len(halved) else None
 
 
 def _own_mode(fit: ModeFit, track: Track) -> int | None:
@@ -165,8 +183,8 @@ def _own_mode(fit: ModeFit, track: Track) -> int | None:
         return int(near[0])
     alone = modes.energy_share[near[0]] > 0.9 * modes.energy_share[near].sum()
     agrees = abs(modes.frequency_hz[near[0]] - track.frequency_hz) * track.duration_s < 0.3
-    growth = np.median(track.rates.real) + modes.decay_per_s[near[0]]
-    return int(near[0]) if alone and agrees and abs(growth) * track.duration_s < 0.5 else None
+    growth = abs(np.median(track.rates.real) + modes.decay_per_s[near[0]]) * track.duration_s
+    return int(near[0]) if alone and agrees and (growth < 0.5 or modes.residual_share < 0.01) else None
 
 
 def _harmonics(slopes: Slopes, track: Track, rows: np.ndarray) -> dict[int, np.ndarray]:
@@ -189,5 +207,6 @@ def _harmonics(slopes: Slopes, track: Track, rows: np.ndarray) -> dict[int, np.n
         orders * track.frequency_hz / slopes.rate_hz
     )
     ratios = heights / averaging / (heights[:, :1] / averaging[0] + 1e-300)
-    clear = (heights > 4.5 * noise) & (ratios > 0.005)
+    # A line that merely lies near a harmonic spills as much into the next bin.
+    clear = (heights > 4.5 * noise) & (heights > 1.3 * spectra[..., [1, -1]].max(axis=2)) & (ratios > 0.005)
     return {int(order): ratios[:, order - 1] for order in orders[1:] if clear[:, order - 1].mean() >= 0.25}

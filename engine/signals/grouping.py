@@ -18,7 +18,7 @@ _FAINT = 0.02
 _RIPPLE = 0.005
 _LAST_DIGITS = 1e-5
 # A ringdown belongs to a lasting oscillation that starts with it, unless it has this many times the energy.
-_MASKING = 30
+_MASKING = 300
 
 
 @dataclass
@@ -27,6 +27,11 @@ class _Group:
     # For each channel, the track's share of all the oscillation there.
     shares: np.ndarray
     strength: float
+
+    @property
+    def weight(self) -> float:
+        """Of the modes that one disturbance sets off, those that ring longest matter most."""
+        return self.strength * self.track.duration_s**0.5
 
     def dwarfs(self, other: "_Group", times: float) -> bool:
         return bool(other.shares @ self.shares > times * (other.shares @ other.shares))
@@ -52,7 +57,7 @@ def leading_tracks(slopes: Slopes, tracks: list[Track]) -> list[Track]:
     groups.sort(key=lambda group: -group.shares.sum() * (1 if group.track.in_own_octave else 0.6))
     groups = _absorb(groups, _repeats)
     groups = _absorb(sorted(groups, key=lambda group: group.track.frequency_hz), _is_harmonic)
-    groups = _absorb(sorted(groups, key=lambda group: (group.track.is_transient, -group.strength)), _is_set_off)
+    groups = _absorb(sorted(groups, key=lambda group: (group.track.is_transient, -group.weight)), _is_set_off)
     groups = _absorb(sorted(groups, key=lambda group: -group.strength), _is_set_off)
     return _noticeable(slopes, [group.track for group in groups])
 
@@ -89,10 +94,8 @@ def _absorb(groups: list[_Group], belongs: Callable[[_Group, _Group], bool]) -> 
 
 def _repeats(group: _Group, host: _Group) -> bool:
     track = group.track
-    if track.overlap_s(host.track) < 0.6 * track.duration_s:
-        return False
-    window = np.array([[(track.start_s + track.end_s) / 2], [track.frequency_hz], [track.duration_s]])
-    return bool(host.track.covers(*window)[0]) or host.dwarfs(group, _OVERSHADOWED if track.cycles > 10 else 10)
+    within = track.overlap_s(host.track) > 0.6 * track.duration_s
+    return track.repeats(host.track) or (within and host.dwarfs(group, _OVERSHADOWED if track.cycles > 10 else 10))
 
 
 def _is_harmonic(group: _Group, host: _Group) -> bool:
@@ -116,9 +119,10 @@ def _is_set_off(group: _Group, host: _Group) -> bool:
     near_s = 3 / min(track.frequency_hz, main.frequency_hz)
     if main.is_transient:
         overlaps = track.overlap_s(main) > -near_s / 3
-        return overlaps and (track.is_transient or track.end_s < main.end_s + near_s) and group.strength < host.strength
+        return overlaps and (track.is_transient or track.end_s < main.end_s + near_s) and group.weight < host.weight
     if not (track.is_transient or track.duration_s < 0.35 * main.duration_s) or track.overlap_s(main) < -near_s:
         return False
     at_an_edge = track.start_s < main.start_s + near_s or abs(track.start_s - main.end_s) < near_s
-    outlasted = main.end_s >= track.end_s and not group.dwarfs(host, _MASKING)
-    return at_an_edge and (group.strength < host.strength or (outlasted and group.strength < _MASKING * host.strength))
+    began_then = main.start_s > track.start_s - near_s / 3
+    masking = (_MASKING if began_then else 10) if main.end_s >= track.end_s else 1
+    return at_an_edge and group.strength < masking * host.strength

@@ -29,6 +29,9 @@ _NARROW = 12
 # With this many windows, what is usual at a frequency is known, and a line must be unusual or persist.
 _ENOUGH_WINDOWS = 12
 _CYCLES_TO_PERSIST = 20
+_ON_A_MODE = 20
+# Noise's median is 2.4 times its lower quartile; the rest allows for chance.
+_QUIET_TO_LOUD = 4
 # Lines with less than this share of the power of another in the same window and octave are its leakage.
 _LEAKAGE = 1e-3
 _MOST_PER_WINDOW_LENGTH = 200
@@ -44,8 +47,6 @@ class Seed:
     amplitude: float
     # The combination of the band's components that shows it best.
     weights: np.ndarray
-    # The variance per sample of white noise as strong as the neighbouring frequencies, in that combination.
-    noise: float
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ def _lines_at(band: Band, length: int) -> list[Seed]:
     size = fft.next_fast_len(_POINTS_PER_BIN * length)
     step_hz = band.rate_hz / size
     core = np.arange(int(band.low_hz / step_hz), int(np.ceil(band.high_hz / step_hz)) + 1)
-    core = core[core * length / size >= _GUARD_BINS]
+    # Near zero and near the Nyquist frequency, a line mixes with its mirror image.
+    core = core[np.minimum(core, band.nyquist_hz / step_hz - core) * length / size >= _GUARD_BINS]
     if not len(starts) or not len(core):
         return []
     taper = np.hanning(length + 2)[1:-1].astype(np.float32)
@@ -108,21 +110,29 @@ def _lines_at(band: Band, length: int) -> list[Seed]:
     # Shifts in time and frequency make about two tries of each cell.
     false_alarm = FALSE_ALARMS / (len(core) / _POINTS_PER_BIN * len(starts))
     windows = (len(starts) + 1) / 2
-    unusual = np.zeros(len(part), bool)
     if len(starts) > 4 and len(part):
         over_time = np.sort(power, axis=1)
-        burst = rank_threshold(windows, 0.25, false_alarm / 50) * over_time[part, len(starts) // 4, point]
-        unusual = height > burst
-        highest = (height >= over_time[part, -1, point]) & (point > _CYCLES_TO_PERSIST * grid.per_bin)
-        unusual[highest] |= _persists(over_time[:, len(starts) // 2], part[highest], point[highest], grid, windows)
-    if windows > _ENOUGH_WINDOWS:
-        part, frame, point, height, unusual = (each[unusual] for each in (part, frame, point, height, unusual))
+        quiet, usual = over_time[:, len(starts) // 4], over_time[:, len(starts) // 2]
+        burst = height / (rank_threshold(windows, 0.25, false_alarm / 50) * quiet[part, point] + 1e-30)
+        persists = (height >= over_time[part, -1, point]) & (point > _CYCLES_TO_PERSIST * grid.per_bin)
+        for spectrum in (usual, quiet):
+            persists[persists] = _persists(spectrum, part[persists], point[persists], grid, windows)
+    else:
+        quiet, burst, persists = power[:, 0], np.zeros(len(part)), np.zeros(len(part), bool)
+    worthy = (burst > 1) | persists | (windows <= _ENOUGH_WINDOWS)
+    part, frame, point, height, burst, persists = (x[worthy] for x in (part, frame, point, height, burst, persists))
     if not len(part):
         return []
     near, usable, allowance = grid.neighbours(point, reach=0.08)
-    prominence = height / (_median(power[part[:, None], frame[:, None], near], usable) + 1e-30)
+    level = _median(power[part[:, None], frame[:, None], near], usable) + 1e-30
     independent = np.minimum(usable.sum(axis=1), np.ptp(near, axis=1) / _POINTS_PER_BIN) * 0.75
-    found = prominence > np.where(unusual, _NARROW, allowance * rank_threshold(independent, 0.5, false_alarm))
+    # Where the neighbours are loud too, the noise itself has risen, and other times say little about this one.
+    louder = level / (_QUIET_TO_LOUD * _median(quiet[part[:, None], near], usable) + 1e-30)
+    unusual = persists | ((burst > np.maximum(louder, 1) ** 2) & (louder < 2.5))
+    # Few cells lie on the peak of a mode, so those may each be given more chance.
+    over_mode = allowance * rank_threshold(independent, 0.5, min(_ON_A_MODE * false_alarm, 0.02))
+    over_noise = rank_threshold(independent, 0.5, false_alarm / 3)
+    found = height > level * np.where(unusual, _NARROW, np.maximum(over_mode, over_noise))
 
     # Of the components that show one line, the strongest speaks for it.
     chosen = np.flatnonzero(found & (height > _LEAKAGE * cells.max(axis=(0, 2))[frame]))
@@ -135,13 +145,12 @@ def _lines_at(band: Band, length: int) -> list[Seed]:
     around, phasors = spectra[:, frame[:, None], near[chosen]], spectra[:, frame, point]
     around, phasors = around.astype(complex), phasors.astype(complex)
     amplitudes = np.linalg.norm(phasors, axis=0)
-    weights = phasors / (_median(abs(around) ** 2, usable) + 1e-3 * height[chosen])
+    weights = phasors / (_median(abs(around) ** 2, usable) + 0.005 * height[chosen])
     weights *= amplitudes / (phasors.conj() * weights).real.sum(axis=0)
-    noise = _median(abs((weights.conj()[..., None] * around).sum(axis=0)) ** 2, usable) * length
     before, top, after = (np.log(power[part, frame, point + shift] + 1e-30) for shift in (-1, 0, 1))
     frequencies_hz = (point + vertex(before, top, after)) * step_hz
     times_s = band.time_s[starts[frame] + length // 2]
-    return list(map(Seed, times_s, frequencies_hz, repeat(length / band.rate_hz), amplitudes, weights.T, noise))
+    return list(map(Seed, times_s, frequencies_hz, repeat(length / band.rate_hz), amplitudes, weights.T))
 
 
 def vertex(before: np.ndarray, top: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -156,5 +165,5 @@ def _persists(usual: np.ndarray, part: np.ndarray, point: np.ndarray, grid: _Gri
 
 
 def _median(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    ordered = np.sort(np.where(usable, values, np.inf))
+    ordered = np.sort(np.where(usable, values, np.float32(1e30)))
     return ordered[..., np.arange(len(usable)), usable.sum(axis=1) // 2]

@@ -15,7 +15,7 @@ from engine.signals.slopes import Slopes
 MOST_DAMPING_PERCENT = 30
 
 _CHANNELS = 12
-_FEWEST_CYCLES = 1.8
+_FEWEST_CYCLES = 1.6
 _MOST_PER_BAND = 20
 # A record of a few cycles gives no rank statistic worth the name; a fall of this much in power then has to do.
 _SURE_RATIO = 80
@@ -44,13 +44,15 @@ def find_ringdowns(slopes: Slopes, band: Band) -> Iterator[Seed]:
             first -= 1
         ahead = activity[first : first + longest]
         # What lasts this long makes a line.
-        if peak - first > shortest or (len(ahead) > 4 * shortest and ahead.min() > activity[peak] / 6):
+        if peak - first > shortest or (
+            len(ahead) > 4 * shortest and ahead[-len(ahead) // 3 :].mean() > activity[peak] / 15
+        ):
             continue
         sunk = np.flatnonzero(maximum_filter1d(ahead, 5) < low)
         end_s = band.time_s[first] + max(sunk[0] if len(sunk) else len(ahead), shortest) / band.rate_hz
         start_s = after_steps(slopes, band.time_s[min(first + 1, peak)], 1 / band.low_hz)
         fit = _fit(slopes, band, start_s, end_s)
-        seed = fit and _seed(band, fit, quiet)
+        seed = fit and _seed(band, fit)
         if seed and seed.amplitude**2 > 8 * quiet:
             yield seed
 
@@ -59,10 +61,13 @@ def find_foretold(slopes: Slopes, band: Band) -> Iterator[Seed]:
     """In a record of a few cycles: modes of its first part that go on through the rest."""
     if len(band.time_s) > _SHORT_RECORD_SAMPLES or not band.measured.all():
         return
-    start_s = after_steps(slopes, slopes.start_s, 0.4 * (slopes.end_s - slopes.start_s))
-    middle_s = start_s + 0.6 * (slopes.end_s - start_s)
+    # Simulations often lie flat until the disturbance.
+    moved = np.cumsum(abs(np.diff(slopes.values[band.clearest[0]])))
+    start_s = slopes.start_s + np.searchsorted(moved, 0.02 * moved[-1]) / slopes.rate_hz
+    start_s = after_steps(slopes, start_s, 0.4 * (slopes.end_s - start_s))
+    middle_s = start_s + 0.65 * (slopes.end_s - start_s)
     fit = _fit(slopes, band, start_s, middle_s) if (middle_s - start_s) * band.high_hz > _FEWEST_CYCLES else None
-    if fit is None or fit.modes.residual_share > _FORECAST_ERROR or not (seed := _seed(band, fit, 0)):
+    if fit is None or fit.modes.residual_share > _FORECAST_ERROR or not (seed := _seed(band, fit)):
         return
     rest = slopes.excerpt(band.clearest[:_CHANNELS], middle_s, slopes.end_s, _rate_hz(band))
     poles = 2j * np.pi * fit.modes.frequency_hz - fit.modes.decay_per_s.clip(-5 / fit.duration_s)
@@ -80,7 +85,7 @@ def _fit(slopes: Slopes, band: Band, start_s: float, end_s: float) -> ModeFit | 
     return fit_modes(slopes, band.clearest[:_CHANNELS], start_s, end_s, _rate_hz(band), lags=32)
 
 
-def _seed(band: Band, fit: ModeFit, noise: float) -> Seed | None:
+def _seed(band: Band, fit: ModeFit) -> Seed | None:
     """A seed at this octave's strongest mode, if a few modes explain the stretch and that one rings on."""
     modes = fit.modes
     rings = (
@@ -103,4 +108,4 @@ def _seed(band: Band, fit: ModeFit, noise: float) -> Seed | None:
     phasor = band.components[:, later] @ shape.conj() / max(np.vdot(shape, shape).real, 1)
     amplitude = float(np.linalg.norm(phasor)) + 1e-30
     time_s = fit.start_s + peak_s + 0.5 / frequency_hz * np.sign(decay_per_s)
-    return Seed(time_s, frequency_hz, 3 / frequency_hz, amplitude, phasor / amplitude, noise)
+    return Seed(time_s, frequency_hz, 3 / frequency_hz, amplitude, phasor / amplitude)

@@ -45,7 +45,10 @@ def draw_archetype(rng: np.random.Generator) -> Archetype:
     if stage.chance(0.4):
         values = values + stage.between(0.05, 3) * size * wander(rng, values.shape, 0.3 * values.shape[1], order=2)
     if stage.chance(0.75):
-        values = values + stage.between(0.002, 0.7) * size * rng.standard_normal(values.shape)
+        # Some lines show only in a spectrum.
+        faint = np.sqrt(values.size / stage.between(150, 3000))
+        noise = faint if stage.chance(0.15) else stage.between(0.002, 0.7)
+        values = values + noise * size * rng.standard_normal(values.shape)
     values, filled = _flawed(stage, values, size)
 
     rate_hz = float(rng.choice([30, 30, 25, 50, 60, 120]))

@@ -112,6 +112,9 @@ def _forcing(stage: Stage, kind: str, frequency: float) -> np.ndarray:
     if stage.length > 14 and stage.chance(0.4):
         stop = stage.time[-1] - rng.uniform(0.05, 0.5) * stage.length
         gate = gate * np.clip((stop - stage.time) / ramp, 0, 1)
+    if kind == "wandering" and stage.chance(0.25):
+        # A plant's faulty controller creeps into its oscillation and out of it again.
+        size *= np.exp(-(abs((progress - rng.uniform(0.4, 0.9)) / rng.uniform(0.15, 0.5)) ** rng.uniform(2, 5)))
     return wave * size * (np.sin(np.pi / 2 * gate) ** 2 if stage.chance(0.3) else gate)
 
 

@@ -1,0 +1,186 @@
+"""From a seed to a track: filtering as little as the noise and the neighbours allow, and finding the two ends."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import fft
+
+from engine.signals.bands import Band
+from engine.signals.lines import Seed, vertex
+from engine.signals.slopes import Slopes
+from engine.signals.tracks import Track, smooth, soft_edges
+
+# An oscillation lasts while it has this share of its peak amplitude, or half of it if it is barely above the noise.
+_EDGE_SHARE = (0.1, 0.5)
+# Beats and dropouts up to this long do not end it.
+_PAUSE_CYCLES = 6
+# The envelope is smoothed until its power is this many times the noise's, or the lesser figure if it is weak.
+_WANTED_CLARITY, _LEAST_CLARITY = 80, 25
+_MOST_PER_BAND = 30
+# The least smoothing, as a Gaussian's standard deviation in cycles.
+_SHARPEST = 0.8
+# A neighbouring line with this share of the amplitude is filtered out, so that it does not beat.
+_RIVAL = 0.08
+
+
+def trace_all(slopes: Slopes, band: Band, seeds: Sequence[Seed]) -> list[Track]:
+    """A track for each distinct oscillation among the seeds."""
+    table = np.array([[seed.time_s, seed.frequency_hz, seed.window_s, seed.amplitude] for seed in seeds]).reshape(-1, 4)
+    waiting = np.argsort(-(table[:, 3] ** 2) * table[:, 2])
+    tracks: list[Track] = []
+    for _ in range(min(len(seeds), _MOST_PER_BAND)):
+        seed, waiting = seeds[waiting[0]], waiting[1:]
+        track = _trace(slopes, band, seed)
+        waiting = waiting[~track.covers(*table[waiting, :3].T)]
+        # A trace that strays this far has caught the leakage of something larger.
+        true = abs(track.frequency_hz / seed.frequency_hz - 1) < 0.25 and track.span.stop - track.span.start >= 3
+        if true and not any(track.repeats(earlier) for earlier in tracks):
+            tracks.append(track)
+        if not len(waiting):
+            break
+    return tracks
+
+
+def _trace(slopes: Slopes, band: Band, seed: Seed) -> Track:
+    signal = seed.weights.conj() @ band.components
+    cycle, window = band.rate_hz / seed.frequency_hz, seed.window_s * band.rate_hz
+    centre = min((seed.time_s - band.time_s[0]) * band.rate_hz, len(signal) - 1)
+    seen = slice(max(int(centre - window / 3), 0), max(int(centre + window / 3), 0) + 1)
+    turn = np.full(len(signal), 2 * np.pi / cycle)
+    turned = signal * np.exp(-1j * np.cumsum(turn))
+
+    for_rival = 3.4 / (2 * np.pi * _gap_to_rival(turned[max(int(centre - window / 2), 0) : int(centre + window / 2)]))
+    width = max(_SHARPEST * cycle, min(for_rival, window / 6))
+    sharp = abs(smooth(turned, width, soft_edges(band.measured, width)))
+    noise = _noise(sharp[band.measured], cycle, width)
+    clarity = max(np.quantile(sharp[seen], 0.9) ** 2 - 2 * noise**2, seed.amplitude**2) / noise**2
+    widening = max(_LEAST_CLARITY / clarity, min(_WANTED_CLARITY / clarity, 2.5))
+    width = max(width, min(width * widening, window / 6))
+
+    weights = soft_edges(band.measured, width)
+    # Each pass bends the carrier toward the frequency found by the one before, so that a drift is followed.
+    for passes_left in (3, 2, 1, 0):
+        carrier = np.cumsum(turn)
+        envelope = smooth(signal * np.exp(-1j * carrier), width, weights)
+        noise = _noise(abs(envelope[band.measured]), cycle, width)
+        span = _extent(abs(envelope), seen, noise, cycle, width)
+        if not passes_left or span.stop - span.start < 16 * cycle:
+            break
+        lagged = envelope[span][1:] * envelope[span][:-1].conj()
+        drift = np.angle(smooth(lagged, 3 * width, np.ones(len(lagged))))
+        if abs(drift).max() * width < 0.15:
+            break
+        turn = np.pad(turn[span][1:] + drift, (span.start + 1, len(turn) - span.stop), mode="edge")
+
+    if _fades_and_returns(abs(envelope), span, turned, width):
+        span = slice(0, len(envelope))
+    wave = (envelope * np.exp(1j * carrier))[span]
+    frequency_hz = _peak_frequency(wave) * band.rate_hz
+    phasors = _project(slopes, band.time_s[span], envelope[span], carrier[span]) / slopes.gain(frequency_hz)
+    return Track(band, envelope, carrier, width / band.rate_hz, noise, span, frequency_hz, phasors)
+
+
+def _gap_to_rival(turned: np.ndarray) -> float:
+    """How far from zero the nearest other line is, in cycles per sample. Sidebands, which come in pairs, are none."""
+    if len(turned) < 24:
+        return np.inf
+    heights = abs(fft.fft(turned * np.hanning(len(turned)), 2 * len(turned)))
+    offsets = fft.fftfreq(len(heights))
+    peaks = np.flatnonzero(
+        (heights > max(_RIVAL * heights[0], 5 * np.median(heights))) & (abs(offsets) * len(turned) > 3.5)
+    )
+    around = heights[(peaks[:, None] + np.arange(-7, 8)) % len(heights)]
+    lines = (heights[peaks] >= around.max(axis=1)) & (
+        heights[peaks] > 6 * around[:, [0, 1, 2, -3, -2, -1]].mean(axis=1)
+    )
+    lone = heights[-peaks] < 0.4 * heights[peaks]
+    return float(abs(offsets[peaks[lines & lone]]).min(initial=np.inf))
+
+
+def _project(slopes: Slopes, time_s: np.ndarray, envelope: np.ndarray, carrier: np.ndarray) -> np.ndarray:
+    """How much of this wave is in each channel's slopes, at the wave's peak."""
+    first, last = slopes.index(time_s[0]), slopes.index(time_s[-1])
+    moments_s = slopes.start_s + (np.arange(first, last) + 0.5) / slopes.rate_hz
+    wave = np.interp(moments_s, time_s, envelope) * np.exp(1j * np.interp(moments_s, time_s, carrier))
+    # The taper keeps larger oscillations at other frequencies from leaking in.
+    probe = (wave * np.sin(np.pi * (np.arange(len(wave)) + 0.5) / max(len(wave), 1))).conj()
+    probe *= 2 * abs(envelope).max() / ((probe @ wave).real + 1e-300)
+    parts = slopes.values[:, first:last] @ np.stack([probe.real, probe.imag], axis=1).astype(np.float32)
+    return parts @ [1, 1j] * slopes.scale
+
+
+def _noise(amplitude: np.ndarray, cycle: float, width: float) -> float:
+    """The quietest times give the ambient level, unless the oscillation fills them too; then its jitter does."""
+    lag = max(min(int(2.5 * max(width, cycle)), (len(amplitude) - 1) // 6), 1)
+    bends = amplitude
+    for _ in range(4):
+        bends = bends[lag:] - bends[:-lag]
+    # Both are scaled to give the root mean square of complex Gaussian noise.
+    quietest = np.quantile(amplitude, 0.15) / 0.403
+    jitter = np.quantile(abs(bends), 0.4) / 2.03 if len(bends) else np.inf
+    return float(min(quietest, jitter)) + 1e-20
+
+
+def _extent(amplitude: np.ndarray, seen: slice, noise: float, cycle: float, width: float) -> slice:
+    def run_from(top: int) -> tuple[int, int]:
+        level = float(np.clip(2.2 * noise, *np.multiply(_EDGE_SHARE, amplitude[top])))
+        return _run(amplitude, top, level, max(_PAUSE_CYCLES * cycle, 2 * width))
+
+    top = seen.start + int(amplitude[seen].argmax())
+    low, usual = np.sort(amplitude[seen])[[len(amplitude[seen]) // 4, len(amplitude[seen]) // 2]]
+    if len(amplitude[seen]) > 6 * cycle and low > max(0.6 * usual, 2 * noise):
+        # A fault may swamp the start of a steady oscillation, which then counts from where it emerges.
+        inside = seen.start + int(np.flatnonzero((amplitude[seen] >= low) & (amplitude[seen] <= usual))[-1])
+        first, last = run_from(inside)
+        swamped = first + np.flatnonzero(amplitude[first:inside] > 2 * usual)
+        if (
+            len(swamped)
+            and amplitude[swamped].max() > 4 * usual
+            and swamped[-1] - first < min(10 * cycle, last - swamped[-1])
+        ):
+            return slice(swamped[-1] + 1, _sharpened(amplitude, swamped[-1] + 1, inside, last, width).stop)
+
+    # The peak may lie outside the seed's window.
+    for _ in range(2):
+        first, last = run_from(top)
+        top = first + int(amplitude[first : last + 1].argmax())
+    return _sharpened(amplitude, first, top, last, width)
+
+
+def _sharpened(amplitude: np.ndarray, first: int, top: int, last: int, width: float) -> slice:
+    """Smoothing spreads a sharp edge, which lies at half its height."""
+    reach = int(2 * width) + 1
+    while first < top and amplitude[first] < 0.45 * amplitude[first : first + reach].max():
+        first += 1
+    while last > top and amplitude[last] < 0.45 * amplitude[max(last - reach, 0) : last].max():
+        last -= 1
+    return slice(first, last + 1)
+
+
+def _fades_and_returns(amplitude: np.ndarray, span: slice, turned: np.ndarray, width: float) -> bool:
+    """Whether the span is just the highest swell of a mode that noise keeps alive throughout the record."""
+    peak, low = amplitude[span].max(), np.quantile(amplitude, 0.25)
+    if np.r_[amplitude[: span.start], amplitude[span.stop :]].max(initial=0) < 0.6 * peak or peak > 8 * low:
+        return False
+    shifts = np.exp(np.outer([4j, -4j], np.arange(len(turned)) / width))
+    return bool(low > 1.5 * np.median(abs(smooth(turned * shifts, width, np.ones(len(turned))))))
+
+
+def _run(amplitude: np.ndarray, inside: int, level: float, pause: float) -> tuple[int, int]:
+    """The first and last sample of the stretch above `level`. It takes in neighbours that rise well above it."""
+    above = np.flatnonzero(amplitude >= min(level, amplitude[inside]))
+    opens = np.r_[0, np.flatnonzero(np.diff(above) > 1) + 1]
+    firsts, lasts = above[opens], above[np.r_[opens[1:], len(above)] - 1]
+    clear = (np.maximum.reduceat(amplitude[above], opens) > 1.5 * level) | ((firsts <= inside) & (inside <= lasts))
+    firsts, lasts = firsts[clear], lasts[clear]
+    group = np.r_[0, np.cumsum(firsts[1:] - lasts[:-1] > pause)]
+    ours = group == group[np.searchsorted(lasts, inside)]
+    return int(firsts[ours][0]), int(lasts[ours][-1])
+
+
+def _peak_frequency(wave: np.ndarray) -> float:
+    """In cycles per sample, from 0 to 1."""
+    size = fft.next_fast_len(8 * len(wave) + 64)
+    height = np.log(abs(fft.fft(wave, size)) + 1e-300)
+    peak = 1 + int(height[1:-1].argmax())
+    return float(peak + vertex(*height[peak - 1 : peak + 2])) / size
