@@ -62,7 +62,6 @@ class DiagnoseSettings(ReadOptions):
 def run(settings: DiagnoseSettings, context: Context) -> Result:
     from engine.detection.detector import load_detector
     from engine.diagnosis import Scope, diagnose
-    from engine.formats.options import blaming
     from engine.grids import load_grid
     from engine.localization.sources import locate
     from engine.signals.preparation import open_prepared
@@ -71,16 +70,10 @@ def run(settings: DiagnoseSettings, context: Context) -> Result:
     recording = open_prepared(settings.files, settings)
     detector = load_detector(settings.detector)
     grid = load_grid(settings.grid) if settings.grid else None
-    localizer = None
-    if settings.localizer:
-        from engine.localization.lcgs.localizer import load_localizer
-
-        localizer = load_localizer(settings.localizer)
     matches = {meter: name for meter, _, name in (match.rpartition("=") for match in settings.matches)}
-    find_sources = partial(locate, grid=grid, localizer=localizer, matches=matches)
+    find_sources = partial(locate, grid=grid, localizer=settings.localizer, matches=matches)
     scope = Scope(settings.start_s, settings.end_s, settings.low_hz, settings.high_hz, settings.channels)
-    with blaming(settings.files[0].name):
-        found = diagnose(recording, scope, detector, find_sources, context.stage(0.2, 1))
+    found = diagnose(recording, scope, detector, find_sources, context.stage(0.2, 1))
 
     (context.folder / CURVES).write_bytes(result_json(found.curves))
     if found.events:

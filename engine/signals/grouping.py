@@ -14,8 +14,8 @@ _OVERSHADOWED = 300
 _HIGHEST_HARMONIC = 60
 # Of the largest event's amplitude in the same quantity.
 _FAINT = 0.02
-# Of a channel's range, and of its level.
-_RIPPLE = 0.005
+# Of a channel's standard deviation, and of its level.
+_RIPPLE = 0.02
 _LAST_DIGITS = 1e-5
 # A ringdown belongs to a lasting oscillation that starts with it, unless it has this many times the energy.
 _MASKING = 300
@@ -44,7 +44,7 @@ def leading_tracks(slopes: Slopes, tracks: list[Track]) -> list[Track]:
         return tracks
     energies = np.array([track.energy for track in tracks])
     clear = energies > 5 * np.array([noise_energy(slopes, track) for track in tracks])
-    sizes = np.array([abs(track.phasors) for track in tracks]) / slopes.scale
+    sizes = np.max([abs(track.phasors) for track in tracks], axis=0) / slopes.spread
     # Channels that show no track clearly have no say, and neither do ripples on a far larger movement.
     say = (clear.any(axis=0) + 0.01) * sizes**2 / (sizes**2 + _RIPPLE**2)
     shares = say * energies / (energies.sum(axis=0) + 1e-300)
@@ -69,7 +69,7 @@ def _noticeable(slopes: Slopes, tracks: list[Track]) -> list[Track]:
     sizes = np.array([abs(track.phasors) for track in tracks])
     largest = np.zeros(kind_of.max() + 1)
     np.maximum.at(largest, kind_of, sizes.max(axis=0))
-    least = np.max([_FAINT * largest[kind_of], _RIPPLE * slopes.scale, _LAST_DIGITS * slopes.level], axis=0)
+    least = np.max([_FAINT * largest[kind_of], _RIPPLE * slopes.spread, _LAST_DIGITS * slopes.level], axis=0)
     return tracks[:1] + [track for track, size in zip(tracks[1:], sizes[1:], strict=True) if (size > least).any()]
 
 

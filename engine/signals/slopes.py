@@ -31,8 +31,9 @@ class Slopes:
     # Channels by samples, in units of each channel's `scale`.
     values: np.ndarray
     scale: np.ndarray
-    # Each channel's largest magnitude.
+    # Each channel's largest magnitude, and its standard deviation.
     level: np.ndarray
+    spread: np.ndarray
     # The smallest amplitude on each channel that is more than rounding.
     resolution: np.ndarray
     channels: tuple[Channel, ...]
@@ -89,13 +90,14 @@ def take_slopes(
             "takes: choose a shorter span or fewer channels"
         )
     values = np.empty((len(rows), samples - 1), np.float32)
-    scale, level, resolution = np.empty((3, len(rows)))
+    scale, level, spread, resolution = np.empty((4, len(rows)))
     filled, steps = np.zeros(samples), np.zeros(samples - 1)
     for part in np.array_split(np.arange(len(rows)), min(1 + len(rows) * samples // _ROWS_AT_ONCE, len(rows))):
         levels = recording.values[rows[part], span]
         low, high = levels.min(axis=1), levels.max(axis=1)
         scale[part] = np.where(high > low, high - low, 1)
         level[part] = np.maximum(abs(low), abs(high))
+        spread[part] = levels[:, :: 1 + samples // 300].std(axis=1) + 1e-3 * scale[part]
         resolution[part] = np.maximum(_resolution(levels, scale[part]), 3e-7 * level[part])
         slopes = (np.diff(levels) / scale[part, None].astype(levels.dtype)).astype(np.float32, copy=False)
         steps += _remove_outliers(slopes)
@@ -105,19 +107,19 @@ def take_slopes(
     channels = tuple(recording.channels[row] for row in rows)
     # Channels that are out for the whole span do not count against the rest.
     measured = (len(rows) - filled[1:]) / max(len(rows) - filled.min(), 1)
-    first_s = float(recording.time_s[span.start])
     return Slopes(
-        recording,
-        rows,
-        values,
-        scale,
-        level,
-        resolution,
-        channels,
-        recording.rate_hz,
-        first_s,
-        measured,
-        steps / len(rows),
+        recording=recording,
+        rows=rows,
+        values=values,
+        scale=scale,
+        level=level,
+        spread=spread,
+        resolution=np.maximum(resolution, [channel.resolution for channel in channels]),
+        channels=channels,
+        rate_hz=recording.rate_hz,
+        start_s=float(recording.time_s[span.start]),
+        measured=measured,
+        steps=steps / len(rows),
     )
 
 
