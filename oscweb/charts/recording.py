@@ -94,14 +94,23 @@ def mode_shape(outcome: Outcome, event: NonNegativeInt = 0) -> go.Figure:
         )
         for rank, point in enumerate(sorted(shape, key=lambda point: -point["magnitude"]))
     ]
+    key = {"xref": "paper", "x": 0.5, "yref": "paper", "y": 0, "yanchor": "top", "yshift": -28, "showarrow": False}
     return figure(
         *reversed(spokes),
         x="",
         y="",
         height=380,
         polar={"radialaxis": {"range": [0, 1.05], "tickvals": [0.5, 1], "angle": 90, "tickangle": 90}},
-        legend={"orientation": "v", "x": 1.08, "y": 0.5, "yanchor": "middle", "traceorder": "reversed"},
-        margin={"b": 30},
+        annotations=[key | {"text": "Relative amplitude (0 to 1) and phase (°)"}],
+        legend={
+            "orientation": "v",
+            "x": 1.08,
+            "y": 0.5,
+            "yref": "paper",
+            "yanchor": "middle",
+            "traceorder": "reversed",
+        },
+        margin={"b": 56},
     )
 
 
@@ -148,8 +157,8 @@ def strongest_channels(outcome: Outcome, event: int = 0) -> Rows:
     return [
         {
             "Channel": channel["name"],
-            "Amplitude": channel["amplitude"],
             "Unit": channel["unit"],
+            "Amplitude": channel["amplitude"],
             "Phase (°)": round(channel["phase_deg"]),
             "Above noise (dB)": channel["snr_db"] and round(channel["snr_db"]),
         }

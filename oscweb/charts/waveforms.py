@@ -10,6 +10,7 @@ from engine.recording import Channel, Quantity
 from oscweb.charts.theme import MUTED, SERIES, VERDICT_COLOURS
 
 MAX_SHADES = 60
+FILLED_MARKER = {"symbol": "x-thin", "size": 5, "line": {"color": MUTED, "width": 1}}
 # The overview and the waveforms share their margins, so that their time axes line up.
 MARGINS = {"l": 84, "r": 16}
 
@@ -17,8 +18,14 @@ MARGINS = {"l": 84, "r": 16}
 class Shade(NamedTuple):
     start_s: float
     end_s: float
-    # A verdict, or "filled" for samples that were not measured.
-    kind: str
+    verdict: str
+
+
+class Line(NamedTuple):
+    channel: Channel
+    values: np.ndarray
+    # True where the value was not measured.
+    filled: np.ndarray
 
 
 def axis_title(channel: Channel) -> str:
@@ -29,8 +36,7 @@ def axis_title(channel: Channel) -> str:
 def _shapes(shades: Sequence[Shade]) -> list[dict[str, Any]]:
     return [
         {"type": "rect", "x0": shade.start_s, "x1": shade.end_s, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
-        | {"fillcolor": VERDICT_COLOURS.get(shade.kind, MUTED), "line": {"width": 0}}
-        | {"opacity": 0.35 if shade.kind == "filled" else 0.16}
+        | {"fillcolor": VERDICT_COLOURS[shade.verdict], "opacity": 0.16, "line": {"width": 0}}
         for shade in shades[:MAX_SHADES]
     ]
 
@@ -42,19 +48,18 @@ def _unchecked(traces: list[dict[str, Any]], layout: dict[str, Any]) -> go.Figur
 
 def waveform_figure(
     time_s: np.ndarray,
-    values: np.ndarray,
-    channels: Sequence[Channel],
+    lines: Sequence[Line],
     shades: Sequence[Shade],
     span_s: tuple[float, float],
     overlaid: bool = False,
 ) -> go.Figure:
     """A panel for each channel or, overlaid, for each quantity and unit, with every channel about its own mean."""
-    keys = [(channel.quantity, channel.unit) if overlaid else channel.name for channel in channels]
+    keys = [(channel.quantity, channel.unit) if overlaid else channel.name for channel, _, _ in lines]
     panel_of = {key: panel for panel, key in enumerate(dict.fromkeys(keys))}
     count = len(panel_of)
-    panel_px, gap_px = max(100, 300 // count), 18
+    panel_px, gap_px = max(84, 270 // count), 24
     plot_px = count * panel_px + (count - 1) * gap_px
-    top_px = 56 if overlaid else 34
+    top_px = 56 if overlaid else 36
     layout: dict[str, Any] = {
         "height": plot_px + top_px + 44,
         "margin": MARGINS | {"t": top_px, "b": 44},
@@ -71,7 +76,7 @@ def waveform_figure(
         "annotations": [],
     }
     traces = []
-    for number, (channel, key, line) in enumerate(zip(channels, keys, values, strict=True)):
+    for number, ((channel, values, filled), key) in enumerate(zip(lines, keys, strict=True)):
         axis = panel_of[key] + 1 if panel_of[key] else ""
         top = 1 - panel_of[key] * (panel_px + gap_px) / plot_px
         layout[f"yaxis{axis}"] = {
@@ -85,18 +90,15 @@ def waveform_figure(
         if not overlaid:
             place = {"xref": "paper", "x": 0, "xanchor": "left", "yref": "paper", "y": top, "yanchor": "bottom"}
             layout["annotations"].append(place | {"text": channel.name, "showarrow": False, "borderpad": 0})
-        traces.append(
-            {
-                "type": "scatter",
-                "mode": "lines",
-                "x": time_s,
-                "y": line - line.mean() if overlaid else line,
-                "yaxis": f"y{axis}",
-                "name": channel.name,
-                "line": {"width": 1.2, "color": SERIES[number % len(SERIES) if overlaid else 0]},
-                "hovertemplate": "%{y:.6~g}",
-            }
-        )
+        y = values - values.mean() if overlaid else values
+        common = {"type": "scatter", "yaxis": f"y{axis}", "hovertemplate": "%{y:.6~g}"}
+        style = {"width": 1.2, "color": SERIES[number % len(SERIES) if overlaid else 0]}
+        traces.append(common | {"mode": "lines", "x": time_s, "y": y, "name": channel.name, "line": style})
+        if filled.any():
+            crosses = {"mode": "markers", "marker": FILLED_MARKER, "showlegend": False, "hovertemplate": "not measured"}
+            traces.append(
+                common | crosses | {"x": time_s[filled], "y": y[filled], "name": f"{channel.name}, filled in"}
+            )
     return _unchecked(traces, layout)
 
 

@@ -54,7 +54,7 @@ def _facts(run: Run, found: dict[str, Any]) -> dict[str, Any]:
 
 def _store_upload(run: Run, upload: Upload) -> None:
     found = run.result["recordings"]
-    alone = len(found) + len(run.result["failed"]) == 1
+    alone = len(found) + len(run.result["failed"]) == 1 and not run.settings["member"]
     recordings = [_add_recording(run, upload, one, alone) for one in found]
     sample_sets = []
     for one in run.result["sample_sets"]:

@@ -71,8 +71,7 @@ def severity_of(event: Mapping[str, Any], project: Project) -> Severity:
 
 
 def remedies_for(event: Mapping[str, Any]) -> list[str]:
-    ranked = (event.get("localization") or {}).get("sources") or event["sources"]
-    kinds = [source["kind"] for source in ranked if source.get("active")]
+    kinds = [source["kind"] for source in event["sources"] if source["active"]]
     remedies = [REMEDY_BY_VERDICT[event["verdict"]], *filter(None, map(REMEDY_BY_SOURCE.get, dict.fromkeys(kinds)))]
     return remedies + [SUBSYNCHRONOUS_REMEDY] * (event["frequency_hz"] >= SUBSYNCHRONOUS_FROM_HZ)
 
@@ -90,8 +89,7 @@ def clock_time(recording: Recording, time_s: float) -> str | None:
 
 def assessed(recording: Recording, event: Mapping[str, Any], rank: int) -> dict[str, Any]:
     """The event as the job gave it, with what pages and reports add."""
-    localization = event.get("localization") or {}
-    methods = [method["name"] for method in localization.get("methods", [])]
+    methods = [method["name"] for method in event["localization"]["methods"]]
     return {
         **event,
         "rank": rank,
@@ -100,7 +98,6 @@ def assessed(recording: Recording, event: Mapping[str, Any], rank: int) -> dict[
         "severity": severity_of(event, recording.project),
         "remedies": remedies_for(event),
         "ranked_sources": [
-            source | {"by_method": [source["methods"].get(name) for name in methods]}
-            for source in localization.get("sources", [])
+            source | {"by_method": [source["methods"].get(name) for name in methods]} for source in event["sources"]
         ],
     }

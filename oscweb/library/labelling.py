@@ -135,21 +135,21 @@ def change_label(label: Label, user: User, version: int, **values: Any) -> Label
     return _apply(label, user, mine, uuid4())
 
 
-@transaction.atomic
 def undo(user: User, recordings: QuerySet[Recording]) -> list[Label]:
-    """Take back the user's latest action on these recordings' labels, unless others have built on it."""
+    """Take back the user's latest action on these recordings' labels, except where others have built on it."""
     own = LabelChange.objects.filter(user=user, batch__isnull=False, label__recording__in=recordings)
-    latest = own.first()
-    if latest is None:
-        raise InputError("There is nothing of yours to undo.")
     labels = []
-    for change in own.filter(batch=latest.batch).select_related("label"):
-        label = _locked(change.label)
-        if not label.history.filter(version__gt=change.version, batch__isnull=False).exclude(user=user).exists():
-            labels.append(_apply(label, user, change.before, None))
+    with transaction.atomic():
+        if (latest := own.first()) is None:
+            raise InputError("There is nothing of yours to undo.")
+        for change in own.filter(batch=latest.batch).select_related("label"):
+            label = _locked(change.label)
+            if not label.history.filter(version__gt=change.version, batch__isnull=False).exclude(user=user).exists():
+                labels.append(_apply(label, user, change.before, None))
+        # Also when nothing could be undone, so that the next undo reaches the action before it.
+        own.filter(batch=latest.batch).update(batch=None)
     if not labels:
         raise EditConflict(latest.label, {})
-    own.filter(batch=latest.batch).update(batch=None)
     return labels
 
 

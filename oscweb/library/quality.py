@@ -13,6 +13,17 @@ ALWAYS_COUNTED = {
     "repeated_time": "Repeated timestamps",
     "spike": "Spikes",
 }
+# Part of the file is missing from the recording, which nobody should have to unfold a panel to learn.
+LOSSES = ("truncated", "skipped", "unreadable")
+
+
+def _caveats(recording: Recording) -> list[str]:
+    """The diagnosis's own warnings, without those that only repeat this panel."""
+    findings = recording.signal.findings
+    repeated = {": ".join(filter(None, (finding.channel, finding.message))) for finding in findings}
+    warnings = recording.diagnosis.result["warnings"] if recording.diagnosis else []
+    own = [text for text in warnings if text not in repeated and not text.startswith("Cleaning made")]
+    return [*own, *(finding.message for finding in findings if finding.kind in LOSSES)]
 
 
 def quality_of(recording: Recording) -> dict[str, Any]:
@@ -21,10 +32,11 @@ def quality_of(recording: Recording) -> dict[str, Any]:
     return {
         "counts": [(title, counts[kind]) for kind, title in ALWAYS_COUNTED.items()],
         "faults": sum(counts[kind] for kind in ALWAYS_COUNTED),
-        "notes": [finding.message for finding in findings if finding.kind not in ALWAYS_COUNTED],
+        "caveats": _caveats(recording),
+        "notes": [finding.message for finding in findings if finding.kind not in (*ALWAYS_COUNTED, *LOSSES)],
         "rows": [
             {
-                "Kind": ALWAYS_COUNTED[finding.kind],
+                "Kind": finding.kind.replace("_", " "),
                 "Channel": finding.channel or "all",
                 "From (s)": finding.start_s,
                 "To (s)": finding.end_s,

@@ -26,14 +26,14 @@ from oscweb.runs.models import Run
 
 # The rest are listed in the table of events.
 DETAILED_EVENTS = 5
-LISTED_LINES, LISTED_FAULTS = 15, 30
+LISTED_LINES, LISTED_FAULTS = 15, 12
 STYLES = ["vendor/bootstrap.min.css", "oscweb.css", "runs/charts.css", "library/library.css"]
 SCRIPTS = ["plotly/plotly.min.js", "runs/charts.js"]
 
 
 def heatmap_of(run: Run, event: dict[str, Any]) -> go.Figure | None:
-    grid, found = grid_used(run), event.get("localization") or {}
-    if grid and grid.topology and found.get("bus_scores"):
+    grid, found = grid_used(run), event["localization"]
+    if grid and grid.topology and found["bus_scores"]:
         return topology_figure(grid.topology, found["bus_scores"], found["flows"], found["metered_buses"])
     return None
 

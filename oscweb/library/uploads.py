@@ -86,7 +86,7 @@ def _repeat(upload: Upload, user: User | None, options: dict[str, Any], choices:
     made = len(upload.result.get("recordings", [])) + len(upload.result.get("sample_sets", []))
     complete = upload.settled and len(recordings) + upload.sample_sets.count() >= made
     if not complete and (upload.status != Upload.Status.READING or options):
-        read_upload(upload, user, upload.options | options)
+        read_upload(upload, user, options)
     return upload
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+import numpy as np
 import plotly.graph_objects as go
 from pydantic import Field, NonNegativeInt
 
@@ -10,14 +11,12 @@ from engine.errors import InputError
 from engine.recording import Quantity
 from engine.settings import Settings
 from engine.signals.thinning import thin
-from oscweb.charts.waveforms import Shade, overview_figure, waveform_figure
+from oscweb.charts.waveforms import Line, Shade, overview_figure, waveform_figure
 from oscweb.library.diagnoses import grid_used
 from oscweb.library.grids import match_rows
 from oscweb.library.models import Recording
 
 MAX_CHANNELS, FIRST_CHANNELS, CHANNELS_OF_A_BUS = 16, 3, 6
-BUCKETS = 1000
-FILLED_KINDS = ("gap", "dropout", "frozen")
 # The order in which an operator looks at quantities.
 TELLING = [Quantity.ACTIVE_POWER, Quantity.FREQUENCY, Quantity.VOLTAGE, Quantity.REACTIVE_POWER, Quantity.CURRENT]
 
@@ -29,31 +28,31 @@ class View(Settings):
     mode: Literal["stacked", "overlaid", "overview"] = "stacked"
 
 
-def thinned(recording: Recording, view: View, buckets: int = BUCKETS) -> tuple[Any, Any]:
+def thinned(recording: Recording, view: View) -> tuple[Any, Any]:
     if any(number >= recording.channel_count for number in view.channels):
         raise InputError(f"channels: this recording's are numbered 0 to {recording.channel_count - 1}")
     if view.start_s is not None and view.end_s is not None and view.start_s >= view.end_s:
         raise InputError("end_s must come after start_s")
-    return thin(recording.path, view.channels, view.start_s, view.end_s, buckets)
+    return thin(recording.path, view.channels, view.start_s, view.end_s)
 
 
 def figure_of(recording: Recording, view: View) -> go.Figure:
     if not view.channels:
         raise InputError("Tick a channel to see it.")
+    time_s, values = thinned(recording, view)
     channels = [recording.signal.channels[number] for number in view.channels]
     start_s = recording.start_s if view.start_s is None else view.start_s
     end_s = recording.end_s if view.end_s is None else view.end_s
     events = recording.events.filter(start_s__lt=end_s, end_s__gt=start_s)
     shades = [Shade(event.start_s, event.end_s, event.verdict) for event in events]
     if view.mode == "overview":
-        time_s, values = thinned(recording, View(channels=view.channels[:1]), BUCKETS // 2)
         return overview_figure(time_s, values[0], channels[0], shades)
-    names = {None, *(channel.name for channel in channels)}
-    for found in recording.signal.findings:
-        if found.kind in FILLED_KINDS and found.channel in names and None not in (found.start_s, found.end_s):
-            shades.append(Shade(found.start_s or 0, found.end_s or 0, "filled"))
-    seen = [shade for shade in shades if shade.start_s < end_s and shade.end_s > start_s]
-    return waveform_figure(*thinned(recording, view), channels, seen, (start_s, end_s), view.mode == "overlaid")
+    signal = recording.signal
+    assert signal.filled is not None
+    # Looked up only at the points that are drawn, so that the cost does not grow with the span.
+    filled = signal.filled[np.ix_(view.channels, signal.time_s.searchsorted(time_s))]
+    lines = list(map(Line, channels, values, filled))
+    return waveform_figure(time_s, lines, shades, (start_s, end_s), view.mode == "overlaid")
 
 
 def _one_of_each_quantity(recording: Recording, numbers: Sequence[int], count: int) -> list[int]:

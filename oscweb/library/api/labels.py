@@ -17,6 +17,7 @@ from oscweb.library.api import shared
 from oscweb.library.filters import LabelFilter
 from oscweb.library.label_files import FORMATS, export_labels, import_labels
 from oscweb.library.models import Label, LabelChange, Recording
+from oscweb.runs.api.runs import Conflict
 
 MAX_AT_ONCE = 10_000
 
@@ -87,9 +88,7 @@ class Labels(
         return LabelEditSerializer if self.action == "partial_update" else LabelSerializer
 
     def handle_exception(self, error: Exception) -> Response:
-        return super().handle_exception(
-            shared.Conflict(str(error)) if isinstance(error, labelling.EditConflict) else error
-        )
+        return super().handle_exception(Conflict(str(error)) if isinstance(error, labelling.EditConflict) else error)
 
     @extend_schema(parameters=[VersionSerializer])
     def destroy(self, request: Request, pk: str) -> Response:

@@ -21,6 +21,7 @@ from oscweb.library.models import Recording
 from oscweb.library.report import report_response
 from oscweb.library.uploads import read_again
 from oscweb.library.viewer import MAX_CHANNELS, View, thinned
+from oscweb.runs.api.runs import Conflict
 from oscweb.runs.models import State
 from oscweb.runs.serializers import RunSerializer
 
@@ -165,9 +166,9 @@ class Recordings(mixins.UpdateModelMixin, shared.StoredViewSet):
         """What `oscweb diagnose --json` prints. It is 409 while a diagnosis is under way, or if none succeeded."""
         recording = self.get_object()
         if (run := recording.latest_run) and run.is_active:
-            raise shared.Conflict(f"Run {run.pk} is still working on it.")
+            raise Conflict(f"Run {run.pk} is still working on it.")
         if recording.diagnosis is None:
-            raise shared.Conflict(f"It has no diagnosis. {run.error if run else ''}".strip())
+            raise Conflict(f"It has no diagnosis. {run.error if run else ''}".strip())
         return Response(recording.diagnosis.result)
 
     @extend_schema(parameters=[ViewSerializer], responses=WaveformsSerializer)

@@ -4,7 +4,7 @@ from http import HTTPStatus
 from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
-from rest_framework import exceptions, mixins, serializers
+from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -15,12 +15,8 @@ from oscweb.api import AllowedField, ProjectViewSet, StrictSerializer
 from oscweb.library import deletion
 from oscweb.library.models import Grid
 from oscweb.library.uploads import checked_options
+from oscweb.runs.api.runs import Conflict
 from oscweb.runs.models import TrainedModel
-
-
-class Conflict(exceptions.APIException):
-    status_code = HTTPStatus.CONFLICT
-    default_code = "conflict"
 
 
 def author() -> serializers.CharField:

@@ -16,6 +16,7 @@ from oscweb.library.filters import NamedFilter
 from oscweb.library.grids import choose_grid
 from oscweb.library.models import Dataset, Upload
 from oscweb.library.uploads import add_uploads, dismiss, file_response, read_upload
+from oscweb.runs.api.runs import Conflict
 
 
 class QuestionSerializer(serializers.Serializer):
@@ -93,7 +94,7 @@ class Uploads(shared.StoredViewSet):
         """Answer the upload's question, or try other options on what could not be read."""
         upload = self.get_object()
         if upload.settled:
-            raise shared.Conflict("It has been read: change the options of its recordings instead.")
+            raise Conflict("It has been read: change the options of its recordings instead.")
         options = upload.options | shared.checked(ReadingSerializer, request).get("options", {})
         return Response(UploadSerializer(read_upload(upload, request.user, options)).data, HTTPStatus.ACCEPTED)
 

@@ -1,0 +1,147 @@
+import io
+import json
+
+import numpy as np
+import pytest
+from django.urls import reverse
+
+from engine.cli import main
+from oscweb.library.models import Dataset, Event, Grid, Recording, SampleSet, Upload
+from oscweb.runs.models import Run
+from oscweb.runs.worker import drain
+from tests.pmu import BRANCH_LIST, ONSET_S, SWING_MW, pmu_csv, table_csv, zipped
+from tests.web.library.conftest import file
+
+WAVE = np.sin(np.arange(600) / 5).round(4)
+NO_TIMES = table_csv("P (MW),Q (Mvar)", WAVE, -WAVE)
+
+
+def drop(browser, project, *files, **fields):
+    return browser.post(reverse("upload-files", args=[project.pk]), {"files": list(files), **fields}, follow=True)
+
+
+def test_page_rest_and_command_give_one_answer(browser, project, owner, api, tmp_path, capsys):
+    content = pmu_csv(frequency_hz=0.8)
+    waiting = drop(browser, project, file("event.csv", content))
+    assert 'role="progressbar"' in waiting.text
+    drain("quick")
+
+    page = browser.get(waiting.request["PATH_INFO"], follow=True)
+    recording = Recording.objects.get()
+    over_rest = api(owner).get(f"/api/v1/recordings/{recording.pk}/diagnosis/").json()
+    (tmp_path / "event.csv").write_bytes(content)
+    main(["diagnose", str(tmp_path / "event.csv"), "--json"])
+    assert json.loads(capsys.readouterr().out)["events"] == over_rest["events"]
+
+    event = over_rest["events"][0]
+    assert event["summary"] in page.text
+    assert event["frequency_hz"] == pytest.approx(0.8, abs=0.005)
+    assert event["start_s"] == pytest.approx(ONSET_S, abs=5)
+    assert 2 * event["amplitude"] == pytest.approx(SWING_MW, rel=0.1)
+    assert recording.upload.paths[0].read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    "name, content, cause",
+    [
+        ("empty.csv", b"", "empty"),
+        ("letter.csv", b"Dear Sir,we regret\nto say,that\nthere is,nothing\n", "num"),
+        ("cut.zip", zipped({"event.csv": NO_TIMES})[:-40], "cut short"),
+    ],
+    ids=["empty", "non-numeric", "truncated"],
+)
+def test_a_bad_file_is_named_and_kept_and_nothing_is_made(browser, project, work, name, content, cause):
+    drop(browser, project, file(name, content))
+    work()
+    upload = Upload.objects.get()
+    (problem,) = upload.problems
+    assert problem.startswith(name) and cause in problem
+    for url in (upload.get_absolute_url(), project.get_absolute_url()):
+        assert cause in browser.get(url).text
+    assert b"".join(browser.get(reverse("upload-file", args=[upload.pk, 0])).streaming_content) == content
+    assert not (Recording.objects.exists() or Event.objects.exists() or SampleSet.objects.exists())
+
+
+def test_an_ambiguous_file_asks_and_one_answer_serves_its_like(browser, project, work):
+    drop(browser, project, file("a.csv", NO_TIMES), file("b.csv", NO_TIMES + b"\n1,1"))
+    work()
+    asking = Upload.objects.get(name="a.csv")
+    page = browser.get(asking.get_absolute_url()).text
+    assert "P (MW)" in page and 'name="rate_hz"' in page and not Recording.objects.exists()
+
+    assert "greater than" in browser.post(asking.get_absolute_url(), {"rate_hz": "-1"}).text
+    browser.post(asking.get_absolute_url(), {"rate_hz": "50", "alike": "on"})
+    work()
+    assert list(Recording.objects.values_list("rate_hz", flat=True)) == [50, 50]
+
+
+def test_a_question_is_answered_over_rest(api, owner, work):
+    client = api(owner)
+    sent = client.post("/api/v1/uploads/", {"files": [file("a.csv", NO_TIMES)]}, format="multipart")
+    url = f"/api/v1/uploads/{sent.json()['uploads'][0]['id']}/"
+    assert not client.get(url).json()["finished"]
+    work()
+    assert client.get(url).json()["question"]["option"] == "rate_hz"
+    assert client.post(f"{url}read/", {"options": {"rate": 50}}).status_code == 400
+    assert client.post(f"{url}read/", {"options": {"rate_hz": 50}}).status_code == 202
+    work()
+    done = client.get(url).json()
+    assert (done["status"], done["finished"], len(done["recordings"])) == ("read", True, 1)
+
+
+def test_a_repeat_is_recognized_under_another_name_and_takes_the_new_choices(browser, project, recording, work):
+    dataset = Dataset.objects.create(project=project, name="Spring")
+    page = drop(browser, project, file("copy.csv", pmu_csv()), dataset=dataset.pk)
+    assert "Uploaded before" in page.text and page.redirect_chain[-1][0] == recording.get_absolute_url()
+    assert (Upload.objects.count(), Run.objects.count(), list(dataset.recordings.all())) == (1, 2, [recording])
+
+
+def test_another_project_does_not_learn_of_an_earlier_upload(api, outsider, recording):
+    sent = api(outsider).post("/api/v1/uploads/", {"files": [file("forced.csv", pmu_csv())]}, format="multipart")
+    (upload,) = sent.json()["uploads"]
+    assert not upload["repeated"] and upload["project"] != recording.project_id
+
+
+def test_an_archive_gives_what_can_be_read_and_names_the_rest(uploaded, browser, files_dir, work):
+    members = {"../../one.csv": pmu_csv("none"), "two.csv": pmu_csv("none", seed=1), "bad.csv": NO_TIMES}
+    upload = uploaded("many.zip", zipped(members))
+    assert sorted(upload.recordings.values_list("name", flat=True)) == ["one.csv", "two.csv"]
+    assert "bad.csv" in browser.get(upload.get_absolute_url()).text
+    assert not list(files_dir.parent.rglob("one.csv"))
+
+    browser.post(upload.get_absolute_url(), {"member": "bad.csv", "rate_hz": "50"})
+    work()
+    assert dict(upload.recordings.values_list("name", "rate_hz")) == {"one.csv": 30, "two.csv": 30, "bad.csv": 50}
+
+
+def test_an_array_of_windows_becomes_a_dataset_and_is_not_diagnosed(uploaded, browser):
+    packed = io.BytesIO()
+    np.savez(packed, x=np.random.default_rng(0).normal(size=(6, 90)), y=[1, 1, 0, 0, 0, 0], event=[1, 1, 2, 2, 3, 3])
+    upload = uploaded("windows.npz", packed.getvalue(), options={"rate_hz": 30})
+    samples = upload.dataset.sample_sets.get()
+    assert (samples.forced, samples.natural, samples.events, samples.duration_s) == (2, 4, 3, 3)
+    assert not Run.objects.filter(kind="diagnose").exists()
+    assert "6 recorded samples" in browser.get(samples.get_absolute_url()).text
+    assert len(browser.get(reverse("sample-set-chart", args=[samples.pk])).json()["data"]) == 5
+
+
+def test_a_grid_that_cannot_be_read_does_not_cost_the_diagnosis(browser, project, work):
+    drop(browser, project, file("event.csv", pmu_csv()), file("machines.dyr", b"nonsense"))
+    work()
+    page = browser.get(Recording.objects.get().get_absolute_url()).text
+    assert Grid.objects.get().run.error and "The grid could not be read" in page and "at 0.8 Hz" in page
+
+
+@pytest.mark.parametrize(
+    "files, message",
+    [([], "at least one file"), (["a.csv", "a.csv"], "Two files are called a.csv"), (["я" * 200], "longer than")],
+)
+def test_a_refused_drop_leaves_nothing(browser, project, stored_files, files, message):
+    assert message in drop(browser, project, *(file(name, BRANCH_LIST) for name in files)).text
+    assert not Upload.objects.exists() and not stored_files()
+
+
+def test_too_many_files_are_refused(browser, project, settings):
+    settings.DATA_UPLOAD_MAX_NUMBER_FILES = 2
+    assert "up to 2 files" in browser.get(project.get_absolute_url()).text
+    assert drop(browser, project, *(file(f"{n}.csv", b"1") for n in range(3))).status_code == 400
