@@ -2,8 +2,10 @@
 
 import io
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -45,10 +47,13 @@ def run(quick: bool) -> Iterator[Figure]:
         find_sources = partial(locate, grid=load_grid(sorted((data / "wecc240").glob("240bus*"))))
         # Case 12 has strong harmonics and case 9 two sources, each of which takes a second search.
         for case in (1,) if quick else (1, 9, 12):
-            path = data / "contest" / f"Case{case}.zip"
-            with zipfile.ZipFile(path) as archive:
-                texts = [archive.read(name) for name in archive.namelist() if name.endswith(".txt")]
-            reading_s = seconds(lambda texts=texts: [np.loadtxt(io.BytesIO(text), skiprows=1) for text in texts])  # type: ignore[misc]
-            ours_s = seconds(lambda path=path: diagnose(open_prepared([path]), find_sources=find_sources), 3)  # type: ignore[misc]
-            name = f"Read and diagnose contest case {case} with its grid, warm"
-            yield Figure(name, 1e3 * ours_s, "ms", 1e3 * reading_s, "numpy.loadtxt", "the target is 25 times that")
+            yield _diagnosis(data / "contest" / f"Case{case}.zip", find_sources)
+
+
+def _diagnosis(path: Path, find_sources: Callable[..., dict[str, Any]]) -> Figure:
+    with zipfile.ZipFile(path) as archive:
+        texts = [archive.read(name) for name in archive.namelist() if name.endswith(".txt")]
+    reading_s = seconds(lambda: [np.loadtxt(io.BytesIO(text), skiprows=1) for text in texts])
+    ours_s = seconds(lambda: diagnose(open_prepared([path]), find_sources=find_sources), repeats=3)
+    name = f"Read and diagnose contest {path.stem} with its grid, warm"
+    return Figure(name, 1e3 * ours_s, "ms", 1e3 * reading_s, "numpy.loadtxt", "the target is 25 times that")

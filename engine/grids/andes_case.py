@@ -14,7 +14,7 @@ from filelock import FileLock
 from engine.errors import InputError
 from engine.grids.case import Case, cache_folder
 from engine.grids.grid import check_size
-from engine.grids.psse import circuit_identifiers, tidy_raw, usable_dyr
+from engine.grids.psse import circuit_identifiers, tidy_raw, unread_equipment, usable_dyr
 
 log = logging.getLogger(__name__)
 logging.getLogger("andes").addHandler(logging.NullHandler())
@@ -54,7 +54,8 @@ def open_case(case: Case) -> OpenCase:
         kind = "PSS/E RAW" if case.format == "psse" else "MATPOWER"
         raise InputError(f"{case.name}: not a readable {kind} case ({explain(error)})") from error
     check_size(case.name, opened.system.Bus.n, int(sum(opened.system.Line.u.v)))
-    opened.circuits = circuit_identifiers(text)
+    if case.format == "psse":
+        opened.circuits, opened.warnings = circuit_identifiers(text), unread_equipment(text)
     if case.machines:
         _add_machines(opened, case)
     return opened
@@ -88,14 +89,15 @@ def _add_machines(opened: OpenCase, case: Case) -> None:
         for bus, identifier, in_service in zip(model.bus.v, model.subidx.v, model.u.v, strict=True)
         if in_service
     }
-    records, opened.warnings = usable_dyr(case.machines, groups, generators)
+    records, warnings = usable_dyr(case.machines, groups, generators)
     try:
         if records and not psse.read_add(system, io.StringIO(records)):
             raise ValueError("a record refers to a device that is not there")
         _keep_stabilizer_filters(system.IEEEST)
     except Exception as error:  # As above. The network is still of use.
         opened.system = open_case(Case(case.name, case.format, case.network)).system
-        opened.warnings = [f"the DYR file could not be read ({explain(error)})"]
+        warnings = [f"the DYR file could not be read ({explain(error)})"]
+    opened.warnings += warnings
 
 
 def _keep_stabilizer_filters(stabilizers: Any) -> None:

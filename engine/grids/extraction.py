@@ -72,6 +72,8 @@ def _network(name: str, opened: OpenCase, solved: bool) -> Grid:
         circuits.append(listed[seen[pair] - 1] if seen[pair] <= len(listed) else str(seen[pair]))
 
     live = line.u.v > 0
+    connected = np.isin(np.arange(bus.n), ends[live])
+    voltage = bus.v.v * np.exp(1j * bus.a.v) if solved else bus.v0.v * np.exp(1j * bus.a0.v)
     generators = [model for model in (system.PV, system.Slack) if model.n]
     generation = np.zeros(bus.n, complex)
     for model in generators:
@@ -82,8 +84,8 @@ def _network(name: str, opened: OpenCase, solved: bool) -> Grid:
         buses=numbers,
         bus_names=tuple(str(text).strip() for text in bus.name.v),
         base_kv=np.array(bus.Vn.v, float),
-        voltage=bus.v.v * np.exp(1j * bus.a.v) if solved else bus.v0.v * np.exp(1j * bus.a0.v),
-        load=by_bus(system.PQ, system.PQ.p0, system.PQ.q0),
+        voltage=np.where(connected, voltage, 1),
+        load=by_bus(system.PQ, system.PQ.p0, system.PQ.q0) * connected,
         generation=generation,
         shunt=by_bus(system.Shunt, system.Shunt.g, system.Shunt.b),
         generator_buses=np.unique(_positions(system, units)),
@@ -111,7 +113,7 @@ def _linearize(system: Any, grid: Grid) -> Dynamics:
 
     states = np.arange(dae.n)
     terminals = dae.n + np.concatenate([system.Bus.a.a, system.Bus.v.a])
-    # Generators that no dynamic model has replaced would hold their voltage exactly; they inject constant power instead.
+    # Generators without a dynamic model would hold their voltage exactly; they inject constant power instead.
     static = [dae.n + item.a[model.u.v > 0] for model in (system.PV, system.Slack) for item in model.algebs.values()]
     kept = np.concatenate([states, terminals])
     internal = np.setdiff1d(np.arange(whole.shape[0]), np.concatenate([kept, *static]))

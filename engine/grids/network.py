@@ -43,7 +43,10 @@ def terminal_jacobian(grid: Grid) -> sparse.csr_array:
 
 def bus_jacobian(grid: Grid) -> sparse.csr_array:
     """Every bus's P, then Q, into the network, by every bus's angle, then log voltage."""
-    return _power_jacobian(grid, _bus_entries(grid), np.arange(len(grid.buses)))
+    buses = np.arange(len(grid.buses))
+    # A bus with no branch in service has no equation of its own, so it is pinned.
+    isolated = sparse.diags_array(np.tile(~np.isin(buses, grid.branch_ends), 2).astype(float))
+    return _power_jacobian(grid, _bus_entries(grid), buses) + isolated
 
 
 def load_jacobian(grid: Grid, exponents: np.ndarray) -> sparse.csr_array:

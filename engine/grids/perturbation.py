@@ -44,10 +44,15 @@ def perturbed_grid(grid: Grid, rng: np.random.Generator, strength: float = 1.0) 
 def with_outages(grid: Grid, outages: np.ndarray) -> Grid:
     """Give these branches a huge impedance, except for any whose loss would split the grid."""
     live = np.ones(len(grid.circuits), bool)
+
+    def islands() -> int:
+        links = sparse.coo_array((np.ones(live.sum()), tuple(grid.branch_ends[live].T)), shape=(len(grid.buses),) * 2)
+        return connected_components(links, directed=False)[0]
+
+    at_first = islands()
     for branch in outages:
         live[branch] = False
-        links = sparse.coo_array((np.ones(live.sum()), tuple(grid.branch_ends[live].T)), shape=(len(grid.buses),) * 2)
-        live[branch] = connected_components(links, directed=False)[0] > 1
+        live[branch] = islands() > at_first
     return replace(grid, impedance=np.where(live, grid.impedance, 1e6j), charging=grid.charging * live)
 
 

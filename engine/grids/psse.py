@@ -44,6 +44,17 @@ def tidy_raw(name: str, text: str) -> str:
     return "\n".join(lines[:3] + body)
 
 
+def unread_equipment(raw: str) -> list[str]:
+    """Warnings for the sections of a tidied RAW file that ANDES passes over."""
+    header, _, _, body = raw.split("\n", 3)
+    sections = re.split(r"^0 /$", body, flags=re.MULTILINE)
+    places = {7: "DC lines", 8: "VSC DC lines", 10: "multi-terminal DC lines", 15: "FACTS devices"}
+    if header.split(",")[2].split("/")[0].strip() == "34":
+        places = {6: "switching devices"} | {place + 2: name for place, name in places.items()}
+    found = [name for place, name in places.items() if place < len(sections) - 1 and sections[place].strip()]
+    return [f"its {' and '.join(found)} are left out; give what they carry as loads"] if found else []
+
+
 def circuit_identifiers(raw: str) -> dict[tuple[str, str], list[str]]:
     """The circuits between each pair of buses, in the file's order."""
     circuits = defaultdict(list)

@@ -96,7 +96,7 @@ class ErrorModel:
         }
         return {name: sparse.hstack(columns, format="csc") for name, columns in groups.items()}
 
-    def sources(self) -> list[Causes]:
+    def sources(self, forced: bool) -> list[Causes]:
         """Each as large as it could be; the prior of a kind is shared among its members."""
         grid, dynamics = self.grid, self.grid.require_dynamics()
         inputs = self.identity[:, : 2 * self.buses] @ self.units.to_inputs
@@ -105,6 +105,8 @@ class ErrorModel:
         loaded = abs(grid.load) > 0.05 * abs(grid.load).mean()
         demand = 0.3 * (abs(grid.load) + abs(grid.load).mean())
         everywhere, inverters, output = np.arange(self.buses), dynamics.inverter_buses, 0.3 * abs(grid.generation)
+        # Loads and converters seldom take a mode's damping away.
+        others = 1.0 if forced else 0.1
         return [
             Causes("governor", dynamics.machine_bus, torques, 0 * torques, 0.4 / dynamics.machines),
             Causes("exciter", dynamics.machine_bus, fields, 0 * fields, 0.25 / dynamics.machines),
@@ -113,14 +115,14 @@ class ErrorModel:
                 everywhere,
                 self._inject(everywhere, demand, 0),
                 self._inject(everywhere, 0, demand / 2),
-                np.where(loaded, 0.3 / max(loaded.sum(), 1), 0.01 / self.buses),
+                others * np.where(loaded, 0.3 / max(loaded.sum(), 1), 0.01 / self.buses),
             ),
             Causes(
                 "inverter",
                 inverters,
                 self._inject(inverters, output, 0),
                 self._inject(inverters, 0, output),
-                0.04 / max(len(inverters), 1),
+                others * 0.04 / max(len(inverters), 1),
             ),
         ]
 

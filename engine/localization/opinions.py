@@ -20,6 +20,7 @@ from engine.localization.response_matching import MACHINE_KINDS, match_responses
 POOR_DAMPING = "poor damping"
 FEWEST_READINGS = 6
 SURE = 0.9
+HIGHEST_HZ = 6.0
 
 
 class Place(NamedTuple):
@@ -64,6 +65,9 @@ def model_opinion(
 ) -> Opinion:
     """`lines` are the event's strong spectral lines, strongest first; the first can be measured before it too."""
     grid.require_dynamics()
+    lines = [line for line in lines if line.s.imag <= 2 * np.pi * HIGHEST_HZ]
+    if not lines:
+        raise InputError(f"Response matching is not used above {HIGHEST_HZ:g} Hz, where a phasor model no longer holds")
     readings = [on_grid(phasors, grid, meters) for phasors in lines]
     if len(readings[0]) < FEWEST_READINGS:
         raise InputError(f"Response matching needs at least {FEWEST_READINGS} angles, voltages or flows on the grid")
@@ -82,7 +86,11 @@ def model_opinion(
     kinds = {bus: kind for match in reversed(found) for bus, kind in match.kind.items()}
     machines = {bus for bus, kind in kinds.items() if kind in MACHINE_KINDS}
     poorly_damped = machines if natural else set()
-    if not natural and len(sure) > 1 and len(before := on_grid(earlier := measure_earlier(), grid, meters)) > 0:
+    if (
+        not natural
+        and len(sure) > 1
+        and len(before := on_grid(earlier := measure_earlier(), grid, meters)) >= FEWEST_READINGS
+    ):
         # Forcing starts with the event. A machine that misbehaved already is poorly damped, and only joins in.
         quiet = match_responses(present, before, earlier.s, forced=False)
         already = {*quiet.sources, *quiet.odd_plants}

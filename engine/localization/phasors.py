@@ -11,8 +11,8 @@ from engine.recording import Channel, Quantity, Recording
 
 FRAME_CYCLES = 14
 MOST_FRAMES = 40
-# The first and last stretch of a longer event add little, and all of it would have to be read.
-LONGEST_CYCLES = 400
+# Of a longer event only the middle is read, since the rest would add little.
+MOST_CYCLES, MOST_SAMPLES = 400, 20_000
 MW_PER_UNIT = {"w": 1e-6, "kw": 1e-3, "var": 1e-6, "kvar": 1e-3}
 AT_BUSES = (Quantity.VOLTAGE_ANGLE, Quantity.VOLTAGE, Quantity.FREQUENCY)
 AT_TERMINALS = (Quantity.ACTIVE_POWER, Quantity.REACTIVE_POWER)
@@ -45,12 +45,12 @@ class Phasors:
 
 
 def measure_phasors(recording: Recording, start_s: float, end_s: float, frequency_hz: float) -> Phasors:
-    """Every channel is weighed by the same function of time, so the grid's linear equations hold between the results."""
-    spare_s = max(0.0, end_s - start_s - LONGEST_CYCLES / frequency_hz) / 2
+    """Every channel is weighed by the same function of time, so the grid's linear equations still hold."""
+    longest_s = np.clip(MOST_SAMPLES / recording.rate_hz, FRAME_CYCLES / frequency_hz, MOST_CYCLES / frequency_hz)
+    spare_s = max(0.0, end_s - start_s - longest_s) / 2
     span, rate_hz = recording.span(start_s + spare_s, end_s - spare_s), recording.rate_hz
-    rows = _usable_rows(recording, span)
     samples = len(recording.time_s[span])
-    if not rows or samples < max(8, rate_hz / frequency_hz):
+    if samples < max(8, rate_hz / frequency_hz) or not (rows := _usable_rows(recording, span)):
         return Phasors(2j * np.pi * frequency_hz)
     channels = [recording.channels[row] for row in rows.values()]
     values = np.array(recording.values[list(rows.values()), span], float)
@@ -83,7 +83,7 @@ def measure_phasors(recording: Recording, start_s: float, end_s: float, frequenc
 
 def on_grid(phasors: Phasors, grid: Grid, meters: Meters) -> dict[int, Reading]:
     """The readings that match the grid, in per unit, by their rows in `candidate_responses`."""
-    buses, terminals = len(grid.buses), 2 * len(grid.circuits)
+    buses, terminals, base = len(grid.buses), 2 * len(grid.circuits), grid.base_mva
     first_row = dict(zip(AT_BUSES[:2] + AT_TERMINALS, [0, buses, 2 * buses, 2 * buses + terminals], strict=True))
     placed: dict[int, Reading] = {}
     for (quantity, bus, branch), reading in phasors.readings.items():
@@ -91,7 +91,7 @@ def on_grid(phasors: Phasors, grid: Grid, meters: Meters) -> dict[int, Reading]:
         if position is None:
             continue
         if branch:
-            reading = Reading(*(part / grid.base_mva for part in (reading.phasor, reading.noise, reading.level)))  # type: ignore[arg-type]
+            reading = Reading(reading.phasor / base, reading.noise / base, reading.level / base)
         elif quantity is Quantity.VOLTAGE:
             reading = Reading(reading.phasor, reading.noise, _log_per_unit(reading, grid.base_kv[position]))
         placed.setdefault(first_row[quantity] + position, reading)
@@ -111,12 +111,12 @@ def _usable_rows(recording: Recording, span: slice) -> dict[Key, int]:
     rows: dict[Key, int] = {}
     for row, channel in sorted(enumerate(recording.channels), key=lambda item: item[1].quantity is Quantity.FREQUENCY):
         quantity, at_terminal = channel.quantity, channel.quantity in AT_TERMINALS
-        if not channel.bus or not (at_terminal or quantity in AT_BUSES):
+        if not channel.bus or not ((at_terminal and channel.branch) or quantity in AT_BUSES):
             continue
         quantity = Quantity.VOLTAGE_ANGLE if quantity is Quantity.FREQUENCY else quantity
-        # Power with no branch named is a plant's own output.
-        key = quantity, channel.bus, (channel.branch or f"{channel.bus} output") if at_terminal else ""
-        dead = recording.filled is not None and recording.filled[row, span].mean() > 0.5
+        key = quantity, channel.bus, (channel.branch or "") if at_terminal else ""
+        dead = np.ptp(recording.values[row, span]) == 0 and not at_terminal
+        dead |= recording.filled is not None and recording.filled[row, span].mean() > 0.5
         if not dead and (quantity is not Quantity.VOLTAGE or recording.values[row, span].mean() > 0):
             rows.setdefault(key, row)
     return rows

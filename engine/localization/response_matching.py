@@ -43,7 +43,7 @@ class Match:
 
 def match_responses(grid: Grid, readings: dict[int, Reading], s: complex, forced: bool = True) -> Match:
     """Unless the oscillation is `forced`, the model's own modes may explain it with no source at all."""
-    problem = _Problem(grid, readings, s)
+    problem = _Problem(grid, readings, s, forced)
     # A rough first search gives the unmetered voltages and the errors' sizes that the second one needs.
     rough = _Round(problem, problem.first_voltages(), None)
     best = rough.explain(ROUGHLY_TRIED, forced)[0]
@@ -69,7 +69,7 @@ def match_responses(grid: Grid, readings: dict[int, Reading], s: complex, forced
 class _Problem:
     """The measurements, scaled to about 1 for each quantity, and how anything in the grid reaches them."""
 
-    def __init__(self, grid: Grid, readings: dict[int, Reading], s: complex) -> None:
+    def __init__(self, grid: Grid, readings: dict[int, Reading], s: complex, forced: bool) -> None:
         buses = len(grid.buses)
         clearest = sorted(readings, key=lambda row: -abs(readings[row].phasor) / (readings[row].noise + 1e-30))
         rows = np.sort(clearest[:MOST_READINGS])
@@ -90,7 +90,7 @@ class _Problem:
         # From the real, then the imaginary, part of a direction to the measurements; held transposed.
         effect = np.hstack([self.transfer, np.diag(1 / self.typical)])
         self.effect = np.ascontiguousarray(np.hstack([_real(effect), _real(1j * effect)]).T)
-        self.sources = [self._no_larger_than_needed(causes) for causes in self.errors.sources()]
+        self.sources = [self._no_larger_than_needed(causes) for causes in self.errors.sources(forced)]
 
     def effects(self, directions: sparse.sparray) -> np.ndarray:
         """What each direction does to the measurements, as rows."""

@@ -58,10 +58,13 @@ def one_event(outcome: Outcome, index: int) -> go.Figure:
 
 
 def _signal(outcome: Outcome, index: int, row: dict[str, str]) -> go.Scatter:
-    """The event's terminal that oscillates most."""
+    """The terminal at which the event's frequency stands out most."""
     x = SampleSet.load(outcome.folder).x
     terminals = x.reshape(outcome.result["events"], -1, x.shape[-1])[index, :, :MOST_SAMPLES]
-    values = terminals[np.median(abs(np.diff(terminals)), axis=1).argmax()]
+    power = abs(np.fft.rfft(np.diff(terminals))) ** 2
+    hertz = np.fft.rfftfreq(terminals.shape[1] - 1, 1 / outcome.result["rate_hz"])
+    near = abs(hertz - float(row["frequency_hz"])) < 0.06
+    values = terminals[(power[:, near].sum(axis=1) / (power.sum(axis=1) + 1e-30)).argmax()]
     line = {"color": VERDICT_COLOURS[row["verdict"]], "width": 1}
     return go.Scatter(y=values, dx=1 / outcome.result["rate_hz"], mode="lines", line=line, name=_title(row))
 

@@ -51,7 +51,6 @@ def topology_figure(
         traces.append(_markers(name, symbol, [buses[bus] for bus in shown], bus_scores, labelled, size))
 
     hidden = {"visible": False}
-    colour_bar = {"title": {"text": "Source probability", "side": "right"}, "tickformat": ".0%", "thickness": 12}
     return figure(
         *traces,
         x="",
@@ -59,7 +58,6 @@ def topology_figure(
         height=420 if len(buses) <= LABEL_ALL_UP_TO else 620,
         xaxis=hidden,
         yaxis=hidden,
-        coloraxis={"colorscale": PROBABILITY_COLOURS, "cmin": 0, "cmax": 1, "colorbar": colour_bar},
         legend={"orientation": "h", "yref": "paper", "y": 0, "yanchor": "top", "itemsizing": "constant"},
         margin={"l": 8, "r": 8, "t": 24, "b": 40},
         hovermode="closest",
@@ -87,7 +85,15 @@ def _markers(
         marker |= {
             "size": [size + 16 * math.sqrt(share) for share in shares],
             "color": shares,
-            "coloraxis": "coloraxis",
+            "colorscale": PROBABILITY_COLOURS,
+            "cmin": 0,
+            "cmax": 1,
+            "showscale": True,
+            "colorbar": {
+                "title": {"text": "Source probability", "side": "right"},
+                "tickformat": ".0%",
+                "thickness": 12,
+            },
         }
         details = [f"{text}\nSource probability {share:.1%}" for text, share in zip(details, shares, strict=True)]
     return go.Scatter(

@@ -97,6 +97,15 @@ def test_a_grid_without_dynamics_says_why_and_keeps_its_topology(saved, files, c
         grid.require_dynamics()
 
 
+def test_an_isolated_bus_changes_nothing_and_a_dc_line_is_reported(saved):
+    lines = RAW.splitlines()
+    lines.insert(13, "99,'SPARE', 230.0,4,1,1,1,0.0,0.0")
+    lines.insert(next(at for at, line in enumerate(lines) if "end of two-terminal" in line.lower()), "'DC1',1,5.0,100")
+    grid = saved(raw="\n".join(lines), dyr=DYR)
+    assert grid.buses[-1] == "99" and "DC lines are left out" in grid.warnings[0]
+    np.testing.assert_allclose(candidate_responses(grid, 0.6)[:10], candidate_responses(load_grid("kundur"), 0.6)[:10])
+
+
 def test_a_stabilizers_numerator_counts_whichever_denominator_is_given(saved):
     def response(denominators):
         stabilizer = f"\n1 'IEEEST' 1 1 0 {denominators} 1.0 0.1 0.5 0.05 0 0 2 2 10 0.1 -0.1 0 0 /"

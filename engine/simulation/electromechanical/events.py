@@ -14,10 +14,11 @@ from engine.recording import Recording
 from engine.simulation.electromechanical.library import library_recipe, recipe_scenario
 from engine.simulation.electromechanical.linear import solve_linear
 from engine.simulation.electromechanical.meters import add_meter_errors, choose_terminals, record
-from engine.simulation.electromechanical.randomized import Draw, draw_model
+from engine.simulation.electromechanical.randomized import Draw
 from engine.simulation.electromechanical.scenario import Scenario, Truth
 from engine.simulation.electromechanical.settings import FORCED_KINDS, NATURAL_KINDS, Kind, SimulateSettings
 from engine.simulation.electromechanical.sizing import draw_ambient, size_of
+from engine.simulation.electromechanical.variants import draw_model
 
 MAX_STATES = 4000
 MAX_EVENT_VALUES = 50_000_000

@@ -1,4 +1,4 @@
-"""Draws events in which nothing but the physics tells forced from natural: both kinds share faults, timing and noise."""
+"""Draws events in which nothing but the physics tells forced from natural: both share faults, timing and noise."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.errors import InputError
 from engine.grids import Grid
-from engine.grids.modal import ModalModel, Tuning, modal_model
+from engine.grids.modal import ModalModel, Tuning
 from engine.simulation.electromechanical.faults import fault_loads, source_reactance
 from engine.simulation.electromechanical.scenario import (
     NOISE_KNOT_S,
@@ -28,7 +28,6 @@ from engine.simulation.electromechanical.sizing import (
     weaken,
 )
 
-LEAST_DAMPING_PERCENT = 2.0
 SETTLING_S = 10.0
 DAMPING_PERCENT = {
     "weak_damping": (0.0, 1.5),
@@ -36,28 +35,6 @@ DAMPING_PERCENT = {
     "negative_damping": (-2.5, -0.2),
     "limit_cycle": (-5.0, -1.0),
 }
-
-
-def draw_model(grid: Grid, rng: np.random.Generator) -> tuple[Tuning, ModalModel]:
-    """A stable variant of the grid, with other inertias, damping and loads."""
-    dynamics = grid.require_dynamics()
-    inertia = log_uniform(rng, 0.6, 4.0) * rng.lognormal(0, 0.2, dynamics.machines)
-    twice_h = inertia * dynamics.time_constants[dynamics.speed_state] / dynamics.rating
-    decay_per_s = log_uniform(rng, 0.1, 0.8) * rng.lognormal(0, 0.25, dynamics.machines)
-    exponents = rng.uniform(0, 1.9, 2)
-    for _ in range(5):
-        tuning = Tuning(inertia, 2 * decay_per_s * twice_h, (exponents[0], exponents[1]))
-        model = modal_model(grid, tuning)
-        # Poles near the origin are the free angle reference and slow controllers. Those that creep away are turned back.
-        weak = (model.damping_percent < LEAST_DAMPING_PERCENT) & (abs(model.poles) > 0.05)
-        if not weak.any():
-            return tuning, replace(model, poles=-abs(model.poles.real) + 1j * model.poles.imag)
-        decay_per_s, exponents = decay_per_s * 1.7, (exponents + 1.9) / 2
-    worst = np.flatnonzero(weak)[model.poles.real[weak].argmax()]
-    raise InputError(
-        f"{grid.name}: its dynamic model is unstable even with added damping "
-        f"(a mode at {model.frequency_hz[worst]:.2f} Hz grows at {model.poles.real[worst]:.2g} per second)"
-    )
 
 
 @dataclass(frozen=True)
