@@ -25,8 +25,9 @@ def run(settings: WindSettings, context: Context) -> Result:
 
 def describe(result: Result) -> str:
     return (
-        "Simulated {windows} windows of the {case} case, {samples} samples each at {rate_hz:g} Hz. Their modes lie from "
-        "{frequency_hz[0]:.1f} to {frequency_hz[1]:.1f} Hz, damped at {damping_percent[0]:.2f}% to {damping_percent[1]:.2f}%."
+        "Simulated {windows} windows of the {case} case, {samples} samples each at {rate_hz:g} Hz.\n"
+        "Their modes lie from {frequency_hz[0]:.1f} to {frequency_hz[1]:.1f} Hz, "
+        "damped at {damping_percent[0]:.2f}% to {damping_percent[1]:.2f}%."
     ).format(**result)
 
 

@@ -18,26 +18,24 @@ _MAX_ORDER = 6
 _MAX_PATTERNS = 3
 # Across the window, in nepers.
 _GROWTHS = np.array([5, 2, 0, -2, -5, -12, -30], np.float32)
+# A chi-squared of two degrees of freedom.
+_PLAIN_TO_SEE = 30.0
 _TINY = 1e-20
 
 
 def possible_additions(fit: Fit, envelope_laws: bool) -> Iterator[Addition]:
-    """An envelope follows laws (a ceiling, an onset) or is a free curve. Both together would stand in for each other."""
+    """An envelope follows laws (a ceiling, an onset) or is a free curve. Together, each would mimic the other."""
     waveform = fit.waveform
     if waveform.modes < MAX_MODES:
         yield add_mode
-    tracks = [(kind, mode) for mode in range(waveform.modes) for kind in (Kind.AMPLITUDE, Kind.PHASE)]
-    for kind, mode in [(Kind.BASELINE, 0), *tracks]:
-        if (order := len(waveform.find(kind, mode=mode))) <= _MAX_ORDER and not (
-            envelope_laws and (kind, mode) == (Kind.AMPLITUDE, 0)
-        ):
+    curves = [(kind, mode) for mode in range(waveform.modes) for kind in (Kind.AMPLITUDE, Kind.PHASE)]
+    if envelope_laws:
+        curves.remove((Kind.AMPLITUDE, 0))
+    for kind, mode in [(Kind.BASELINE, 0), *curves]:
+        if (order := len(waveform.find(kind, mode=mode))) <= _MAX_ORDER:
             yield partial(Fit.with_terms, starts={Term(kind, mode, order): 0.0})
-    harmonics = []
-    for mode in range(waveform.modes):
-        present = {term.order for term in waveform.find(Kind.HARMONIC_PHASE, mode=mode).values()}
-        orders = sorted({2, 3, *(order + step for order in present for step in (1, 2))} - present)
-        harmonics += [Term(kind, mode, order) for order in orders for kind in (Kind.HARMONIC, Kind.DISTORTION)]
-    yield partial(_add_harmonic, term=max(harmonics, key=lambda term: _harmonic_guess(fit, term)[1].mean()))
+    strongest = max(_missing_harmonics(fit), key=lambda term: _harmonic_guess(fit, term)[1].mean())
+    yield partial(_add_harmonic, term=strongest)
     if envelope_laws and not waveform.find(Kind.CEILING):
         yield from (partial(_add_ceiling, term=Term(Kind.CEILING, 0, sharpness)) for sharpness in (1, 2, 4, 16))
     if waveform.find(Kind.CEILING) and not waveform.find(Kind.PULL):
@@ -78,6 +76,13 @@ def mode_columns(fit: Fit) -> np.ndarray:
     return np.array([[fit.waveform.terms.index(term) for term in _mode_terms(k)] for k in range(fit.waveform.modes)])
 
 
+def _missing_harmonics(fit: Fit) -> Iterator[Term]:
+    for mode in range(fit.waveform.modes):
+        present = {term.order for term in fit.waveform.find(Kind.HARMONIC_PHASE, mode=mode).values()}
+        for order in sorted({2, 3, *(order + step for order in present for step in (1, 2))} - present):
+            yield from (Term(kind, mode, order) for kind in (Kind.HARMONIC, Kind.DISTORTION))
+
+
 def _harmonic_guess(fit: Fit, term: Term) -> tuple[np.ndarray, np.ndarray]:
     """The harmonic's phasor in each window's residual, and the share of the residual that it explains."""
     power = term.order if term.kind == Kind.DISTORTION else 1
@@ -91,8 +96,23 @@ def _harmonic_guess(fit: Fit, term: Term) -> tuple[np.ndarray, np.ndarray]:
     return phasor * np.exp(-largest.astype(float)), share
 
 
+def add_shared_harmonic(fit: Fit) -> Fit:
+    """A harmonic too faint for any one window can be plain in them all together. It gets one size and phase."""
+    evidence, phasors = {}, {}
+    for term in _missing_harmonics(fit):
+        phasor, share = _harmonic_guess(fit, term)
+        weights = share / (abs(phasor) ** 2 + 1e-200) + 1e-200
+        phasors[term] = np.average(phasor, weights=weights)
+        evidence[term] = fit.waveform.samples * abs(phasors[term]) ** 2 * weights.sum()
+    best = max(evidence, key=evidence.__getitem__)
+    return _with_harmonic(fit, best, phasors[best]) if evidence[best] > _PLAIN_TO_SEE else fit
+
+
 def _add_harmonic(fit: Fit, term: Term) -> Fit:
-    phasor = _harmonic_guess(fit, term)[0]
+    return _with_harmonic(fit, term, _harmonic_guess(fit, term)[0])
+
+
+def _with_harmonic(fit: Fit, term: Term, phasor: np.ndarray) -> Fit:
     phase = Term(Kind.HARMONIC_PHASE, term.mode, term.order)
     return fit.with_terms({term: np.log(abs(phasor) + _TINY), phase: np.angle(phasor)})
 

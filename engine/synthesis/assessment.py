@@ -11,7 +11,7 @@ from engine.learning.splits import split_by_event
 from engine.samples import SampleSet
 from engine.synthesis.cleaning import remove_spikes
 from engine.synthesis.generator import EmitsNoise, Generator, fit_generator
-from engine.synthesis.quality import MOST_WINDOWS, Comparison
+from engine.synthesis.quality import MOST_WINDOWS, Judge
 from engine.synthesis.real_windows import check_learnable, load_windows, one_class, take
 from engine.synthesis.settings import Architecture, SynthesizeSettings, TrainGeneratorSettings
 
@@ -19,6 +19,7 @@ CURVES = "curves.npz"
 # With fewer windows than this, those held out are worth a second training.
 _PLENTY = 400
 _FEWEST_HELD_OUT = 5
+_NOISE_RATIO = 3
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,16 @@ def train_and_assess(
         synthetic, refusal = generator.draw(MOST_WINDOWS, context.seed), error
     context.progress(judged_at - 0.1, "Comparing with held-out windows")
     learned, unseen = (remove_spikes(part.x) if settings.clean else part.x for part in (training, held_out))
-    comparison = Comparison(learned, unseen, synthetic, design.rate_hz, design.modes, context.seed)
-    report = comparison.report()
-    np.savez(context.folder / CURVES, allow_pickle=False, **comparison.curves())
+    judge = Judge(learned, unseen, design.rate_hz, design.modes, context.seed)
+    measured = judge.measure(synthetic)
+    report = judge.report(measured)
+    np.savez(context.folder / CURVES, allow_pickle=False, **judge.curves(measured))
 
+    off_mode = next(figure for figure in report["figures"] if figure["name"] == "off_mode_ratio")
+    if off_mode["outcome"] == "missed" and off_mode["value"] > _NOISE_RATIO * max(1, off_mode["real"]):
+        refusal = EmitsNoise(
+            f"the generator is not fit to use: its windows are {off_mode['value']:.0f} times as noisy as the real ones"
+        )
     if refusal:
         report |= {"fit_to_use": False, "verdict": f"No model was kept, because {refusal}."}
     elif refit:

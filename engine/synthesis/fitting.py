@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
+from scipy import fft
 
 from engine.synthesis.waveform import Kind, Term, Waveform
 
@@ -54,16 +55,20 @@ class Fit:
             centres=np.hstack([self.centres, added]),
         )
 
+    def without(self, terms: set[Term]) -> Self:
+        kept = {column: term for column, term in enumerate(self.waveform.terms) if term not in terms}
+        waveform = replace(self.waveform, terms=tuple(kept.values()))
+        return replace(self, waveform=waveform, values=self.values[:, [*kept]], centres=self.centres[:, [*kept]])
+
     def choose(self, keep: np.ndarray, other: Self) -> Self:
         """This fit for the windows to keep, and another of the same model for the rest."""
         values = np.where(keep[:, None], self.values, other.values)
         return replace(self, values=values, centres=np.where(keep[:, None], self.centres, other.centres))
 
-    def uncertainty(self) -> np.ndarray:
-        """The standard error of each value."""
-        variance = self.residual.var(axis=1) + _EXACT * self.windows.var(axis=1)
-        matrix = normal_matrix(self.waveform.render(self.values).slopes, prior_weights(self.waveform), variance)
-        return np.sqrt(abs(variance[:, None] * np.diagonal(np.linalg.inv(matrix), axis1=1, axis2=2)))
+    def with_values(self, columns: list[int], given: np.ndarray) -> Self:
+        values, centres = self.values.copy(), self.centres.copy()
+        values[:, columns] = centres[:, columns] = given
+        return replace(self, values=values, centres=centres)
 
     def refined(self, steps: int, held: Sequence[int] = ()) -> Self:
         """Levenberg-Marquardt. Each window keeps its own damping, and stops when it has converged.
@@ -109,11 +114,16 @@ class Fit:
 
         Allowing for colour keeps slow noise from being taken for further modes and trends.
         """
-        residual = self.residual.astype(float)
-        floor = _EXACT * self.windows.var(axis=1)
-        scale = np.sqrt(np.mean(residual**2, axis=1) + floor)
-        lagged = np.lib.stride_tricks.sliding_window_view(residual / scale[:, None], 2, axis=1)
-        memory = np.sum(lagged[..., 0] * lagged[..., 1]) / (np.sum(lagged[..., 0] ** 2) + 1e-12)
-        first = residual[:, 0] ** 2 * max(1 - memory**2, 0)
-        innovation = (first + np.sum((residual[:, 1:] - memory * residual[:, :-1]) ** 2, axis=1)) / residual.shape[1]
-        return residual.shape[1] * np.log(innovation + floor)
+        power = fft.dct(self.residual.astype(float), norm="ortho") ** 2 + _EXACT * self.windows.var(axis=1)[:, None]
+        weights = _whitenings(power.shape[1])
+        whitening = weights[np.argmin(weights @ np.mean(power / power.mean(axis=1)[:, None], axis=0))]
+        return len(whitening) * np.log(power @ whitening)
+
+
+@cache
+def _whitenings(samples: int) -> np.ndarray:
+    """Inverse spectra of white noise plus slow noise, in many mixes, each with a geometric mean of 1."""
+    corner, strength = np.geomspace(0.003, 1, 16)[:, None, None], np.geomspace(0.01, 1e6, 50)[:, None]
+    frequency = np.sin(np.pi / 2 * np.arange(samples) / samples)
+    logs = -np.log1p(strength / (1 + (frequency / corner) ** 2)).reshape(-1, samples)
+    return np.exp(logs - logs.mean(axis=1, keepdims=True))

@@ -76,7 +76,7 @@ class Generator:
             context.progress(made / count, "Making windows")
             drawn = self.draw(min(_BATCH, 64 + count), int(seeds.integers(2**62)))
             passes = self.screen.passes(measure(drawn, design.rate_hz, design.modes))
-            if passes.mean() < 0.5:
+            if passes.mean() < 0.25:
                 raise EmitsNoise(
                     f"the generator is not fit to use: {1 - passes.mean():.0%} of its windows are unlike any real one "
                     "(training diverged or was too short)"

@@ -15,10 +15,11 @@ _CURVE_DEGREE = 3
 
 
 def dtw_index(real: Measured, other: Measured, random: np.random.Generator) -> float:
-    """The paper's first index: the mean time-warping distance of random pairs, in the data's unit."""
+    """The paper's first index: the mean time-warping distance of random pairs, less their offsets."""
     unconstrained = np.ones(2 * [real.windows.shape[1]], bool)
     pairs = int(np.clip(_DTW_CELLS / unconstrained.size, 8, _DTW_PAIRS))
-    first, second = (random.choice(each.windows, pairs)[:, :, None] for each in (real, other))
+    picked = (random.choice(each.windows, pairs)[:, :, None] for each in (real, other))
+    first, second = (windows - windows.mean(axis=1, keepdims=True) for windows in picked)
     # tslearn's dtw gives the same, but spends seconds compiling constraints that are not used here.
     costs = [dtw_accumulated_matrix(one, two, unconstrained)[-1, -1] for one, two in zip(first, second, strict=True)]
     return float(np.sqrt(costs).mean())

@@ -19,6 +19,8 @@ _MOST_EDGES = 160
 def fit_marginal(values: np.ndarray) -> tuple[np.ndarray, float]:
     """The table of the likeliest shape, and its penalized log-likelihood."""
     ordered = np.sort(values)
+    if ordered[-1] - ordered[0] < 1e-6:
+        return ordered[0] + 1e-9 * SCORES, 0.0
     candidates = [*_placed_shapes(ordered), _histogram(ordered)]
     scores = [_likelihood(table, ordered) - _misplacement(table, ordered) - penalty for table, penalty in candidates]
     return candidates[int(np.argmax(scores))][0], max(scores)

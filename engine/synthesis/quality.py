@@ -1,6 +1,6 @@
 """The quality report: synthetic windows against held-out real ones, beside what the training windows score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from engine.synthesis.features import Measured, measure, spectra
 
 MOST_WINDOWS = 1000
 _RESAMPLES = 100
+# An off-mode share below this is only rounding.
+_ROUNDING = 1e-4
 _SHOWN, _SCATTERED = 4, 400
 # A figure as a function of which held-out windows it is measured on.
 Score = Callable[[np.ndarray], float]
@@ -30,11 +32,11 @@ class Check:
     def target(self) -> str:
         return f"{self.low:.2g} to {self.high:.3g}" if self.low else f"at most {self.high:g}"
 
-    def outcome(self, value: float, real: float, resampled: np.ndarray) -> str:
+    def outcome(self, value: float, real: float, resampled: Iterable[float]) -> str:
         """A target is missed only if real windows do better, by more than the luck of which were held out."""
         if self.low <= value <= self.high:
             return "met"
-        least, most = np.quantile(resampled, [0.02, 0.98])
+        least, most = np.quantile(list(resampled), [0.02, 0.98])
         possible = least <= max(self.high, 1.1 * real) and most >= min(self.low, real / 1.1)
         return "within chance" if possible else "missed"
 
@@ -70,30 +72,34 @@ INDICES = {
 }
 
 
-class Comparison:
-    def __init__(
-        self, training: np.ndarray, held_out: np.ndarray, synthetic: np.ndarray, rate_hz: float, modes: int, seed: int
-    ) -> None:
-        self._random, self._seed, self._rate_hz = np.random.default_rng(seed), seed, rate_hz
-        self._learned = training
-        self.training, self.held_out, self.synthetic = (
-            measure(self._random.permutation(windows)[:MOST_WINDOWS], rate_hz, modes)
-            for windows in (training, held_out, synthetic)
-        )
-        self._aligner = indices.PhaseAligner(self.training, rate_hz)
-        self._real_nearest = self._nearest(self.held_out)
+class Judge:
+    """Judges any windows against the held-out ones."""
 
-    def report(self) -> dict[str, Any]:
+    def __init__(self, training: np.ndarray, held_out: np.ndarray, rate_hz: float, modes: int, seed: int) -> None:
+        self._learned, self._rate_hz, self._modes, self._seed = training, rate_hz, modes, seed
+        learned, self.held_out = self.measure(training), self.measure(held_out)
+        self._aligner = indices.PhaseAligner(learned, rate_hz)
+        self._real_nearest, self._real_spread = self._nearest(self.held_out), self._spread(self.held_out)
+        # A training window is its own nearest, so for nearness the held-out windows stand in as the real ones.
+        self._real_scores = self._scores(learned, self._real_nearest)
+        self._real_indices = self._indices(learned)
+
+    def measure(self, windows: np.ndarray) -> Measured:
+        some = np.random.default_rng(self._seed).permutation(len(windows))[:MOST_WINDOWS]
+        return measure(windows[some], self._rate_hz, self._modes)
+
+    def report(self, synthetic: Measured) -> dict[str, Any]:
         everyone = np.arange(len(self.held_out))
-        resamples = self._random.choice(everyone, (_RESAMPLES, len(everyone)))
-        real = self._scores(self.training, self._real_nearest)
+        resamples = np.random.default_rng(self._seed).choice(everyone, (_RESAMPLES, len(everyone)))
         figures = []
-        for name, score in self._scores(self.synthetic, self._nearest(self.synthetic)).items():
-            check, value, floor = CHECKS[name], score(everyone), real[name](everyone)
-            outcome = check.outcome(value, floor, np.array([score(rows) for rows in resamples]))
+        for name, score in self._scores(synthetic, self._nearest(synthetic)).items():
+            check, value, floor = CHECKS[name], score(everyone), self._real_scores[name](everyone)
+            outcome = check.outcome(value, floor, map(score, resamples))
             figures.append(Figure(name, check.label, value, floor, check.target, outcome))
-        ours, theirs = self._indices(self.synthetic), self._indices(self.training)
-        figures += [Figure(*named, *scored) for named, *scored in zip(INDICES.items(), ours, theirs, strict=True)]
+        for (name, label), value, floor in zip(
+            INDICES.items(), self._indices(synthetic), self._real_indices, strict=True
+        ):
+            figures.append(Figure(name, label, value, floor))
 
         faults = [CHECKS[figure.name].fault for figure in figures if figure.outcome == "missed"]
         fit = f"Fit to use: on no figure do they differ clearly from {len(everyone)} held-out real windows."
@@ -105,51 +111,48 @@ class Comparison:
             "metrics": {figure.name: figure.value for figure in figures},
         }
 
-    def curves(self) -> dict[str, np.ndarray]:
+    def curves(self, synthetic: Measured) -> dict[str, np.ndarray]:
         """What the result page draws."""
-        shown = self.synthetic.windows[:_SHOWN]
+        shown = synthetic.windows[:_SHOWN]
         nearest = self._learned[self._aligner.distances(shown, self._learned).argmin(axis=1)]
         arrays = {
             "time_s": np.arange(shown.shape[1]) / self._rate_hz,
             "nearest": self._aligner.turned(nearest, shown),
             "spectrum_hz": fft.rfftfreq(shown.shape[1], 1 / self._rate_hz),
-            "damping_curves": indices.damping_curves(self.held_out, self.synthetic),
+            "damping_curves": indices.damping_curves(self.held_out, synthetic),
         }
-        for name, each in (("real", self.held_out), ("synthetic", self.synthetic)):
+        for name, each in (("real", self.held_out), ("synthetic", synthetic)):
             arrays[f"{name}_windows"] = each.windows[:_SHOWN]
             arrays[f"{name}_spectra"] = np.quantile(spectra(each.windows), [0.1, 0.5, 0.9], axis=0)
             arrays[f"{name}_modes"] = np.array([each.frequency_hz, each.damping_percent])[:, :_SCATTERED]
         return arrays
 
     def _scores(self, other: Measured, nearest: np.ndarray) -> dict[str, Score]:
-        held, real_nearest = self.held_out, self._real_nearest
-        right = indices.told_apart(held, other, self._seed)
-        real_spread, spread = (
-            self._aligner.distances(each.windows, each.windows).sum(axis=1) / max(len(each) - 1, 1)
-            for each in (held, other)
-        )
+        held, right = self.held_out, indices.told_apart(self.held_out, other, self._seed)
 
         def distance(real: np.ndarray, made: np.ndarray) -> Score:
             return lambda rows: float(wasserstein_distance(real[rows], made) / (real.std() + 1e-12))
 
         def ratio(real: np.ndarray, made: np.ndarray) -> Score:
-            return lambda rows: float((np.median(made) + 1e-12) / (np.median(real[rows]) + 1e-12))
+            return lambda rows: float((np.median(made) + 1e-30) / (np.median(real[rows]) + 1e-30))
 
         return {
             "frequency_distance": distance(held.frequency_hz, other.frequency_hz),
             "damping_distance": distance(held.damping_percent, other.damping_percent),
-            "off_mode_ratio": ratio(held.off_mode, other.off_mode),
-            "classifier_accuracy": lambda rows: float(
-                right[rows[rows < len(right)] if rows.min() < len(right) else 0].mean()
-            ),
-            "novelty_ratio": ratio(real_nearest, nearest),
-            "diversity_ratio": ratio(real_spread, spread),
-            "copies": lambda rows: float(np.mean(nearest < np.quantile(real_nearest[rows], 0.05) / 2)),
+            "off_mode_ratio": ratio(held.off_mode + _ROUNDING, other.off_mode + _ROUNDING),
+            "classifier_accuracy": lambda rows: float(right[rows[: len(right)] % len(right)].mean()),
+            "novelty_ratio": ratio(self._real_nearest, nearest),
+            "diversity_ratio": ratio(self._real_spread, self._spread(other)),
+            "copies": lambda rows: float(np.mean(nearest < np.quantile(self._real_nearest[rows], 0.05) / 2)),
         }
 
     def _indices(self, other: Measured) -> tuple[float, ...]:
         dtw = indices.dtw_index(self.held_out, other, np.random.default_rng(self._seed))
         return dtw, *indices.frequency_damping_indices(self.held_out, other)
+
+    def _spread(self, measured: Measured) -> np.ndarray:
+        """Each window's mean distance from the others."""
+        return self._aligner.distances(measured.windows, measured.windows).sum(axis=1) / (len(measured) - 1)
 
     def _nearest(self, measured: Measured) -> np.ndarray:
         batches = np.array_split(self._learned, -(-len(self._learned) // MOST_WINDOWS))

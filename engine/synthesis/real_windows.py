@@ -20,7 +20,8 @@ T = TypeVar("T", float, int, str)
 LABELS: dict[Label, int] = {"forced": FORCED, "natural": NATURAL}
 FEWEST_WINDOWS = 20
 SHORTEST, LONGEST = 32, 4096
-MOST_VALUES = 20_000_000
+# In values: what is read, what is learned from, and what is made in one run.
+_MOST_READ, _MOST_LEARNED, _MOST_MADE = 100_000_000, 3_000_000, 20_000_000
 _PREFERRED = (Quantity.ACTIVE_POWER, Quantity.FREQUENCY, Quantity.CURRENT, Quantity.VOLTAGE)
 _UNFIT = (Quantity.STATUS, Quantity.WAVEFORM, Quantity.VOLTAGE_ANGLE, Quantity.CURRENT_ANGLE)
 
@@ -30,7 +31,7 @@ def take(found: SampleSet, rows: np.ndarray) -> SampleSet:
 
 
 def load_windows(paths: Sequence[Path], settings: RealWindows) -> SampleSet:
-    """Windows of one rate, length and unit. Synthetic data is left out."""
+    """Windows of one rate, length and unit. Synthetic data is left out, and a very large set is thinned."""
     dataset = load_datasets(paths, settings.rate_hz)
     sets = [found for found in dataset.sample_sets if found.origin != "synthetic" and found.layout != "buses"]
     if not sets and not dataset.recordings:
@@ -42,13 +43,15 @@ def load_windows(paths: Sequence[Path], settings: RealWindows) -> SampleSet:
     samples = _the_one(lengths or {round(settings.window_s * rate_hz)}, "window lengths in samples")
     if not SHORTEST <= samples <= LONGEST:
         raise InputError(f"windows must have {SHORTEST} to {LONGEST} samples, and these have {samples}")
-    if sum(found.x.size for found in sets) > MOST_VALUES:
-        raise InputError(f"the data holds more than {MOST_VALUES:,} values; a generator needs far fewer")
+    if sum(found.x.size for found in sets) > _MOST_READ:
+        raise InputError(f"the data holds more than {_MOST_READ:,} values; a generator needs far fewer")
 
     units = {found.unit for found in sets} - {""}
     unit = _the_one(units, "units") if units else None
     recordings, unit = _one_quantity(dataset.recordings, unit) if dataset.recordings else ([], unit)
     windows = Dataset(sets, recordings).windows(samples, rate_hz)
+    if windows.x.size > _MOST_LEARNED:
+        windows = take(windows, np.random.default_rng(0).permutation(len(windows))[: _MOST_LEARNED // samples])
     return replace(windows, x=windows.x.astype(float), unit=unit or "")
 
 
@@ -77,8 +80,8 @@ def check_learnable(windows: np.ndarray) -> None:
 
 
 def check_count(count: int, samples: int) -> None:
-    if count * samples > MOST_VALUES:
-        raise InputError(f"at most {MOST_VALUES // samples:,} windows of {samples} samples can be made at once")
+    if count * samples > _MOST_MADE:
+        raise InputError(f"at most {_MOST_MADE // samples:,} windows of {samples} samples can be made at once")
 
 
 def _the_one(values: set[T], what: str) -> T:

@@ -1,22 +1,35 @@
 """Finds the smallest waveform model that leaves only noise in a family's windows, and fits it to them all."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from engine.context import Context
 from engine.errors import InputError
-from engine.synthesis.additions import Addition, add_mode, mode_columns, possible_additions
+from engine.synthesis.additions import (
+    MAX_MODES,
+    Addition,
+    add_mode,
+    add_shared_harmonic,
+    mode_columns,
+    possible_additions,
+)
+from engine.synthesis.filling import filled_in
 from engine.synthesis.fitting import Fit
 from engine.synthesis.waveform import Kind, Term, Waveform
 
-MAX_TERMS = 28
+MAX_TERMS = 26
 _TRIAL_STEPS, _SETTLING_STEPS = 6, 12
 # The model is chosen on about this many samples in all, and fitted to the other windows a batch at a time.
 _SEARCH_SAMPLES, _BATCH_SAMPLES = 24_000, 60_000
 _FEWEST_SEARCHED = 32
 # The best mode in pure noise gains about 2.5 times the log of the window's length.
 _CLEAR_MODE = 3.5
+
+# A fit, and the additions that grew it from one mode.
+Found = tuple[Fit, list[Addition]]
 
 
 def fit_family(windows: np.ndarray, random: np.random.Generator, context: Context) -> Fit:
@@ -26,23 +39,19 @@ def fit_family(windows: np.ndarray, random: np.random.Generator, context: Contex
     start = _one_mode(windows[chosen])
     if np.median(_trend(windows[chosen]).misfit - start.misfit) < _CLEAR_MODE * np.log(samples):
         raise InputError("most of these windows hold no oscillation that stands out from their noise")
-    searches = [_search(start, True, context.stage(0, 0.3)), _search(start, False, context.stage(0.3, 0.6))]
-    fit, additions = min(
-        searches, key=lambda found: found[0].misfit.mean() + np.log(samples) * len(found[0].waveform.terms)
-    )
+    fit, additions = _best_search(start, context.stage(0, 0.6))
     if len(chosen) == len(windows):
-        return _filled_in(fit, random)
+        return add_shared_harmonic(filled_in(fit, random))
     batches = np.array_split(windows, -(-windows.size // _BATCH_SAMPLES))
     fits = []
     for number, batch in enumerate(batches):
         context.progress(0.6 + 0.4 * number / len(batches), "Fitting the windows")
         fit = _one_mode(batch)
         for addition in additions:
-            fit = _settled(addition(fit).refined(_TRIAL_STEPS), addition)
-        fits.append(_filled_in(fit, random))
-    return Fit(
-        windows, fit.waveform, np.vstack([each.values for each in fits]), np.vstack([each.centres for each in fits])
-    )
+            fit = addition(fit).refined(_TRIAL_STEPS).refined(_SETTLING_STEPS)
+        fits.append(filled_in(fit, random))
+    values, centres = np.vstack([each.values for each in fits]), np.vstack([each.centres for each in fits])
+    return add_shared_harmonic(Fit(windows, fit.waveform, values, centres))
 
 
 def _trend(windows: np.ndarray) -> Fit:
@@ -55,18 +64,49 @@ def _one_mode(windows: np.ndarray) -> Fit:
     return add_mode(_trend(windows)).refined(_SETTLING_STEPS)
 
 
-def _search(fit: Fit, envelope_laws: bool, context: Context) -> tuple[Fit, list[Addition]]:
+def _best_search(start: Fit, context: Context) -> Found:
+    """A greedy search can take a cheap likeness for the real thing, so it is run three ways."""
+    lawful, free = (partial(possible_additions, envelope_laws=laws) for laws in (True, False))
+    found = [_search((start, []), lawful, context.stage(0, 0.35)), _search((start, []), free, context.stage(0.35, 0.7))]
+    modes_first = _search((start, []), _another_mode, context.stage(0.7, 0.8))
+    terms = modes_first[0].waveform.terms
+    if terms != found[0][0].waveform.terms[: len(terms)]:
+        found.append(_search(modes_first, lawful, context.stage(0.8, 1)))
+    return _pruned(min(found, key=lambda each: _cost(each[0])))
+
+
+def _another_mode(fit: Fit) -> list[Addition]:
+    return [add_mode] if fit.waveform.modes < MAX_MODES else []
+
+
+def _pruned(found: Found) -> Found:
+    """Without a limiter that only stood in for terms that were added after it."""
+    fit, additions = found
+    for term in fit.waveform.find(Kind.CLIP, Kind.CEILING).values():
+        removal = partial(Fit.without, terms={term, Term(Kind.PULL)} if term.kind == Kind.CEILING else {term})
+        if _cost(trial := removal(fit).refined(_TRIAL_STEPS + _SETTLING_STEPS)) < _cost(fit):
+            fit, additions = trial, [*additions, removal]
+    return fit, additions
+
+
+def _cost(fit: Fit) -> float:
+    """A mode counts twice: two that nearly cancel fit like one with a curved track, but are far harder to learn."""
+    return fit.misfit.mean() + np.log(fit.waveform.samples) * (len(fit.waveform.terms) + 4 * fit.waveform.modes)
+
+
+def _search(start: Found, possible: Callable[[Fit], Iterable[Addition]], context: Context) -> Found:
     """Greedy selection by the Bayesian information criterion."""
-    additions: list[Addition] = []
+    fit, additions = start
     while len(fit.waveform.terms) + 4 <= MAX_TERMS:
         context.progress(len(fit.waveform.terms) / MAX_TERMS, "Finding the modes that the windows share")
-        trials = {addition: addition(fit).refined(_TRIAL_STEPS) for addition in possible_additions(fit, envelope_laws)}
-        worth = {addition: _worth(fit, trial) for addition, trial in trials.items()}
-        best = max(worth, key=worth.__getitem__)
-        if not worth[best] > 0:
+        trials = {addition: addition(fit).refined(_TRIAL_STEPS) for addition in possible(fit)}
+        worth = {addition: gain for addition, trial in trials.items() if (gain := _worth(fit, trial)) > 0}
+        if not worth:
             break
-        additions.append(best)
-        fit = _settled(trials[best], best)
+        best = max(worth, key=worth.__getitem__)
+        fit, additions = trials[best].refined(_SETTLING_STEPS), [*additions, best]
+        if best is add_mode and (renumbering := _renumbering(fit)):
+            fit, additions = renumbering(fit).refined(2), [*additions, renumbering]
     return fit, additions
 
 
@@ -85,46 +125,21 @@ def _worth(fit: Fit, grown: Fit) -> float:
     return gain / added - np.log(samples)
 
 
-def _settled(fit: Fit, addition: Addition) -> Fit:
-    fit = fit.refined(_SETTLING_STEPS)
-    return _modes_in_order(fit).refined(2) if addition is add_mode else fit
-
-
-def _modes_in_order(fit: Fit) -> Fit:
-    """Number the modes alike in every window: by frequency, unless the order they were found in is the more alike."""
+def _renumbering(fit: Fit) -> Addition | None:
+    """Numbers the modes by frequency in every window, unless the order they were found in is the more alike."""
     columns = mode_columns(fit)
-    rows = np.arange(len(fit.values))[:, None, None]
-    rank = fit.values[:, columns[:, 3]].argsort(axis=1)
     # Each place in the order goes to the mode that most often has it.
-    place = np.argsort(rank.argsort(axis=1).mean(axis=0)).argsort()
-    source = columns[rank[:, place]]
-    values, centres = fit.values.copy(), fit.centres.copy()
-    values[:, columns], centres[:, columns] = fit.values[rows, source], fit.centres[rows, source]
+    places = fit.values[:, columns[:, 3]].argsort(axis=1).argsort(axis=1).mean(axis=0).argsort().argsort()
 
-    def spread(table: np.ndarray) -> float:
-        described = table[:, columns[:, [0, 1, 3]]]
+    def by_frequency(fit: Fit) -> Fit:
+        rows = np.arange(len(fit.values))[:, None, None]
+        source = columns[fit.values[:, columns[:, 3]].argsort(axis=1)[:, places]]
+        values, centres = fit.values.copy(), fit.centres.copy()
+        values[:, columns], centres[:, columns] = fit.values[rows, source], fit.centres[rows, source]
+        return replace(fit, values=values, centres=centres)
+
+    def spread(fit: Fit) -> float:
+        described = fit.values[:, columns[:, [0, 1, 3]]]
         return float(np.log(abs(described - np.median(described, axis=0)).mean(axis=0) + 1e-9).sum())
 
-    return replace(fit, values=values, centres=centres) if spread(values) < spread(fit.values) else fit
-
-
-def _filled_in(fit: Fit, random: np.random.Generator) -> Fit:
-    """Where a window does not show a limit or a harmonic, it takes the values of one that does, if they suit it.
-
-    A window that stays small says nothing of where it would saturate, and its fitted value would only mislead.
-    """
-    groups = [[column] for column in fit.waveform.find(Kind.CEILING, Kind.CLIP, Kind.PULL)]
-    groups += [[column, column + 1] for column in fit.waveform.find(Kind.HARMONIC, Kind.DISTORTION)]
-    for columns in groups:
-        term = fit.waveform.terms[columns[0]]
-        shown = fit.uncertainty()[:, columns[0]] < (0.3 if len(columns) == 2 else 0.1 / max(term.order, 1))
-        if shown.sum() < 3 or shown.all():
-            continue
-        for _ in range(3):
-            donors = random.choice(np.flatnonzero(shown), len(shown))
-            values, centres = fit.values.copy(), fit.centres.copy()
-            values[:, columns] = centres[:, columns] = fit.values[np.ix_(donors, columns)]
-            trial = replace(fit, values=values, centres=centres).refined(_TRIAL_STEPS, held=columns)
-            suits = ~shown & (trial.misfit < fit.misfit + 10)
-            fit, shown = fit.choose(~suits, trial), shown | suits
-    return fit
+    return by_frequency if spread(by_frequency(fit)) < spread(fit) else None

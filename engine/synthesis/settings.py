@@ -20,7 +20,7 @@ class Architecture(Settings):
 
 
 class Training(Settings):
-    rounds: int = setting(200, "Generator updates", advanced=True, ge=1, le=200_000)
+    rounds: int = setting(60, "Generator updates", advanced=True, ge=1, le=200_000)
     critic_updates: int = setting(2, "Critic updates for each generator update", advanced=True, ge=1, le=10)
     batch_size: int = setting(64, "Windows in a batch", advanced=True, ge=8, le=512)
     generator_rate: float = setting(1e-3, "The generator's learning rate", advanced=True, gt=0, le=1)

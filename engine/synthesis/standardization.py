@@ -28,36 +28,41 @@ class Standardization:
     # A predictor is the product of three columns; -1 stands for a column of ones.
     predictors: np.ndarray
     weights: np.ndarray
-    # The weight of each other column in the log of a column's spread.
+    # The weight of each of `_spread_drivers` in the log of a column's spread.
     spread_weights: np.ndarray
     tables: np.ndarray
 
     @classmethod
     def of(cls, table: np.ndarray, orders: list[np.ndarray]) -> Self:
-        """Fitted in whichever order explains the table best. Leading columns that the orders omit are taken as given."""
+        """Fitted in whichever order explains the table best. Leading columns that the orders omit are given."""
         fits = [cls._in_order(table[:_MOST_ROWS], order) for order in orders]
         return max(fits, key=lambda fit: fit[1])[0]
 
     @classmethod
     def _in_order(cls, table: np.ndarray, order: np.ndarray) -> tuple[Self, float]:
-        centre, spread = table.mean(axis=0), table.std(axis=0) + 1e-12
+        centre, spread = table.mean(axis=0), table.std(axis=0)
+        spread[spread <= 1e-12 * abs(centre)] = 1
         scaled, width = (table - centre) / spread, table.shape[1]
         predictors, weights = np.full((width, _MOST_PREDICTORS + 1, 3), -1), np.zeros((width, _MOST_PREDICTORS + 1))
-        spread_weights, tables = np.zeros((width, width)), np.zeros((width, len(SCORES)))
-        likelihood = 0.0
+        spread_weights, tables = np.zeros((width, 3 * width)), np.zeros((width, len(SCORES)))
+        low, high, likelihood = scaled.min(axis=0), scaled.max(axis=0), 0.0
+        varies = high - low > 1
+        drivers = _spread_drivers(scaled, low, high)
         for place, column in enumerate(order):
-            earlier, target = [*range(width - len(order)), *order[:place]], scaled[:, column]
+            earlier = [j for j in (*range(width - len(order)), *order[:place]) if varies[j] and varies[column]]
+            target = scaled[:, column]
             chosen, found, left = _regress(scaled, target, earlier, np.ones(len(table)))
-            spread_weights[column] = _spread_weights(scaled, left, earlier)
-            width_by_row = np.exp(scaled @ spread_weights[column])
+            spread_weights[column] = _spread_weights(drivers, left, [j + k * width for j in earlier for k in range(3)])
+            width_by_row = np.exp(drivers @ spread_weights[column])
             if spread_weights[column].any():
                 chosen, found, left = _regress(scaled, target, earlier, 1 / width_by_row)
             predictors[column, : len(chosen)], weights[column, : len(chosen)] = chosen, found
-            size = left.std() + 1e-12
+            size = left.std() + 1e-6
             shape, fit = fit_marginal(left / size)
             tables[column] = size * shape
-            likelihood += fit - len(table) * np.log(size) - 4 * (len(chosen) + np.count_nonzero(spread_weights[column]))
-        low, high = scaled.min(axis=0), scaled.max(axis=0)
+            likelihood += (
+                fit - np.log(size * width_by_row).sum() - 4 * (len(chosen) + np.count_nonzero(spread_weights[column]))
+            )
         return cls(centre, spread, low, high, order, predictors, weights, spread_weights, tables), likelihood
 
     def forward(self, table: np.ndarray) -> np.ndarray:
@@ -79,9 +84,13 @@ class Standardization:
     def _expected(self, scaled: np.ndarray, column: int) -> tuple[np.ndarray, np.ndarray]:
         # Polynomials are not to be trusted beyond the range that they were fitted on.
         seen = np.clip(scaled, self.low, self.high)
-        return _products(seen, self.predictors[column]) @ self.weights[column], np.exp(
-            seen @ self.spread_weights[column]
-        )
+        spread = np.exp(_spread_drivers(seen, self.low, self.high) @ self.spread_weights[column])
+        return _products(seen, self.predictors[column]) @ self.weights[column], spread
+
+
+def _spread_drivers(scaled: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The columns, and the logs of their distances from either end of their range."""
+    return np.hstack([scaled, np.log(scaled - low + 0.2), np.log(high - scaled + 0.2)])
 
 
 def _products(scaled: np.ndarray, predictors: np.ndarray) -> np.ndarray:
@@ -116,17 +125,17 @@ def _regress(
     return np.array(chosen), np.linalg.lstsq(design, target)[0], left * np.sqrt(rows / (rows - len(chosen) + 1))
 
 
-def _spread_weights(scaled: np.ndarray, left: np.ndarray, earlier: list[int]) -> np.ndarray:
-    """Forward selection of the columns that the residual's log size follows."""
-    weights = np.zeros(scaled.shape[1])
+def _spread_weights(drivers: np.ndarray, left: np.ndarray, allowed: list[int]) -> np.ndarray:
+    """Forward selection of the drivers that the residual's log size follows."""
+    weights, drivers = np.zeros(drivers.shape[1]), drivers - drivers.mean(axis=0)
     size = np.log(abs(left) + 0.1 * np.median(abs(left)) + 1e-12)
     size -= size.mean()
     chosen: list[int] = []
-    while len(chosen) < min(3, len(earlier)):
-        rest = size - scaled @ weights
-        explained = (rest @ scaled[:, earlier]) ** 2 / (rest @ rest + 1e-12)
-        if explained.max() < 2 * np.log(len(earlier)) + 5:
+    while len(chosen) < min(3, len(allowed)):
+        rest = size - drivers @ weights
+        explained = (rest @ drivers[:, allowed]) ** 2 / ((rest @ rest) * drivers[:, allowed].var(axis=0) + 1e-9)
+        if explained.max() < 2 * np.log(len(allowed)) + 3:
             break
-        chosen.append(earlier[explained.argmax()])
-        weights[chosen] = np.linalg.lstsq(scaled[:, chosen], size)[0]
+        chosen.append(allowed[explained.argmax()])
+        weights[chosen] = np.linalg.lstsq(drivers[:, chosen], size)[0]
     return weights

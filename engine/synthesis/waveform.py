@@ -1,8 +1,8 @@
 """A window as a few numbers: modes with amplitude and frequency tracks, on a baseline.
 
 Time runs from 0 to 1 across the window. A mode is exp(amplitude track) * cos(phase track). Each track is a start
-value, a slope, and Legendre polynomials that vanish at the start, so orders 0 and 1 are the mode's starting size and
-phase, and its growth and frequency.
+value, a slope, and Legendre polynomials, so orders 0 and 1 are the mode's starting size and phase, and its growth and
+frequency.
 """
 
 from dataclasses import dataclass
@@ -52,12 +52,12 @@ class Rendered(NamedTuple):
 
 
 @cache
-def track_basis(samples: int, order: int) -> np.ndarray:
-    """Half of a Legendre polynomial's change since the start, which makes order 1 the time itself."""
+def track_basis(samples: int, order: int, kind: int = Kind.PHASE) -> np.ndarray:
+    """Order 1 is the time itself. Higher orders leave a mode's starting phase, or its mean amplitude, as it is."""
     if order == 0:
         return np.ones(samples, np.float32)
-    curve = legendre(samples, order)
-    return (curve - curve[0]) / 2
+    curve = legendre(samples, order) / 2
+    return curve - curve[0] if order == 1 or kind == Kind.PHASE else curve
 
 
 @cache
@@ -88,7 +88,7 @@ class Waveform:
 
     def track(self, values: np.ndarray, kind: Kind, mode: int) -> np.ndarray:
         terms = self.find(kind, mode=mode)
-        basis = np.array([track_basis(self.samples, term.order) for term in terms.values()])
+        basis = np.array([track_basis(self.samples, term.order, kind) for term in terms.values()])
         return values[:, list(terms)].astype(np.float32) @ basis
 
     def render(self, values: np.ndarray) -> Rendered:
@@ -161,7 +161,7 @@ class Waveform:
             slopes[column] = by_ceiling
         for kind, slope in ((Kind.AMPLITUDE, by_size - by_ceiling), (Kind.PHASE, by_phase)):
             for column, term in self.find(kind, mode=mode).items():
-                np.multiply(slope, track_basis(self.samples, term.order), out=slopes[column])
+                np.multiply(slope, track_basis(self.samples, term.order, kind), out=slopes[column])
         return wave, envelope
 
 

@@ -1,0 +1,92 @@
+"""The WGAN: a round of the paper's architecture, pretraining and adapting, beside the paper's form in plain PyTorch."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.report import Figure, seconds
+from engine.context import Context
+from engine.jobs import find_job
+from engine.learning.device import choose_device
+from engine.simulation.wind import simulate_wind
+from engine.simulation.wind_settings import WindSettings
+from engine.synthesis.networks import Critic, GeneratorNetwork
+from engine.synthesis.settings import TrainGeneratorSettings
+from engine.synthesis.training import Trainer
+
+PLAIN = "plain PyTorch"
+BATCH, SAMPLES = 128, 200
+
+
+class PlainCritic(Critic):
+    """Its mini-batch layer compares every pair of windows."""
+
+    def forward(self, batches: torch.Tensor) -> torch.Tensor:
+        assert self.kernels is not None
+        features = self.upper(self.lower(batches))
+        points = self.kernels(features).view(len(features), 16, 5)
+        likeness = (-(points[:, None] - points).abs().sum(dim=3)).exp().mean(dim=1)
+        return self.score(torch.cat([features, likeness], dim=1))
+
+
+def plain_round_s(paper: TrainGeneratorSettings, device: torch.device) -> float:
+    """Two critic updates with the exact second derivative, then one of the generator."""
+    generator, critic = GeneratorNetwork(paper, SAMPLES).to(device), PlainCritic(paper, SAMPLES).to(device)
+    optimizers = {part: torch.optim.Adam(part.parameters(), 2e-4, (0.5, 0.9)) for part in (generator, critic)}
+    real = torch.randn(BATCH, SAMPLES, device=device)
+
+    def update(part: GeneratorNetwork | PlainCritic, loss: torch.Tensor) -> None:
+        optimizers[part].zero_grad()
+        loss.backward()
+        optimizers[part].step()
+
+    def one_round() -> float:
+        for _ in range(2):
+            with torch.no_grad():
+                fake = generator(BATCH)
+            mixed = real.lerp(fake, torch.rand(BATCH, 1, device=device)).requires_grad_()
+            with torch.backends.cudnn.flags(enabled=False):
+                slope = torch.autograd.grad(critic(mixed).sum(), mixed, create_graph=True)[0].norm(dim=1)
+            update(critic, critic(fake).mean() - critic(real).mean() + 10 * (slope - 1).square().mean())
+        update(generator, loss := -critic(generator(BATCH)).mean())
+        return loss.item()
+
+    return seconds(one_round, repeats=2)
+
+
+def round_s(settings: TrainGeneratorSettings, device: torch.device) -> float:
+    networks = GeneratorNetwork(settings, SAMPLES).to(device), Critic(settings, SAMPLES).to(device)
+    trainer = Trainer(*networks, np.random.default_rng(0).normal(size=(BATCH, SAMPLES)), 0, settings)
+
+    def one_round() -> float:
+        trainer.round()
+        return trainer.summed_distance.item()
+
+    return seconds(one_round, repeats=3, warm_ups=5 if device.type == "cuda" else 1)
+
+
+def job_s(name: str, **given: object) -> float:
+    job = find_job(name)
+    with tempfile.TemporaryDirectory() as folder:
+        return seconds(lambda: job.execute(job.settings.parse(given), Context(Path(folder))), repeats=1, warm_ups=0)
+
+
+def run(quick: bool) -> Iterator[Figure]:
+    device, paper = choose_device("auto"), TrainGeneratorSettings(preset="paper")
+    with tempfile.TemporaryDirectory() as folder:
+        simulate_wind(WindSettings(preset="retuned", count=80), Context()).save(Path(folder))
+        adapting_s = job_s("synthesize", datasets=[folder])
+    yield Figure("Adapt to 80 windows, report, and sample 1,000", adapting_s, "s", note="imports included")
+
+    plain_s = plain_round_s(paper, device)
+    yield Figure("One WGAN round, the paper's architecture", 1000 * round_s(paper, device), "ms", 1000 * plain_s, PLAIN)
+    patched_s = round_s(paper.model_copy(update={"patch": 20}), device)
+    yield Figure("The same with 20 samples in each LSTM step", 1000 * patched_s, "ms", 1000 * plain_s, PLAIN)
+    if not quick:
+        note = f"simulation and report included; plain is extrapolated to the paper's {paper.rounds:,} rounds"
+        yield Figure(
+            "Pretrain the default generator", job_s("train-generator"), "s", plain_s * paper.rounds, PLAIN, note
+        )

@@ -1,0 +1,129 @@
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks.families import draw_family
+from engine.cli import main
+from engine.context import Context
+from engine.datasets import Label, Manifest, RecordingEntry
+from engine.errors import InputError
+from engine.jobs import find_job
+from engine.recording import Channel, Quantity, Recording
+from engine.samples import FORCED, NATURAL, SampleSet
+from engine.signals.preparation import save_recording
+from engine.synthesis import augmentation
+from engine.synthesis.features import measure
+from engine.synthesis.real_windows import load_windows, one_class
+from engine.synthesis.settings import SynthesizeSettings
+
+WINDOWS = draw_family("saturating", 40, seed=0)[0]
+NOISE = np.random.default_rng(0).normal(size=(40, 200))
+
+
+def stored(folder, x=WINDOWS, y=NATURAL, rate_hz=200.0, origin="recorded", unit="MW"):
+    event = np.array([f"{folder.name}-{row}" for row in range(len(x))])
+    SampleSet(x, np.broadcast_to(y, len(x)), event, rate_hz, origin, unit).save(folder)
+    return folder
+
+
+def execute(kind, folder, **given):
+    job = find_job(kind)
+    result = job.execute(job.settings.parse(given), Context(folder))
+    assert job.describe(result)
+    return result
+
+
+def test_the_command_writes_new_windows_like_the_given_ones(tmp_path, capsys):
+    np.save(tmp_path / "real.npy", WINDOWS)
+    arguments = f"synthesize {tmp_path}/real.npy --rate 200 --count 300 --rounds 5 --out {tmp_path}/new.npy --json"
+    assert main(arguments.split()) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert report["fit_to_use"]
+    assert (report["training_windows"], report["held_out_windows"]) == (40, 10)
+    real, new = measure(WINDOWS, 200), measure(np.load(tmp_path / "new.npy"), 200)
+    assert new.windows.shape == (300, 200)
+    assert new.frequency_hz.mean() == pytest.approx(real.frequency_hz.mean(), rel=0.05)
+    assert np.median(new.off_mode) == pytest.approx(np.median(real.off_mode), rel=0.4)
+
+
+def test_a_synthetic_set_names_its_sources_and_its_generator_makes_it_again(tmp_path):
+    real = stored(tmp_path / "real", y=np.repeat([FORCED, NATURAL], [30, 10]))
+    unseen = stored(tmp_path / "unseen", draw_family("saturating", 20, seed=1)[0], FORCED)
+    result = execute(
+        "synthesize", tmp_path / "a", datasets=[real], held_out=[unseen], label="forced", count=20, rounds=2
+    )
+    assert (result["held_out_windows"], result["refitted"]) == (20, False)
+    made = SampleSet.load(tmp_path / "a")
+    assert (made.origin, made.unit, set(made.y)) == ("synthetic", "MW", {FORCED})
+    assert set(made.about["source_events"]) == {f"real-{row}" for row in range(30)}
+
+    execute("sample-generator", tmp_path / "b", generator=tmp_path / "a", count=20)
+    again = SampleSet.load(tmp_path / "b")
+    np.testing.assert_allclose(again.x, made.x)
+    assert again.about == made.about
+
+
+@pytest.mark.parametrize(
+    ("sets", "message"),
+    [
+        ([{"x": WINDOWS[:7]}], "too few windows"),
+        ([{"x": np.tile(WINDOWS[0], (40, 1))}], "too few windows"),
+        ([{"x": np.full((40, 200), 3.0)}], "constant"),
+        ([{"x": NOISE}], "no oscillation"),
+        ([{"x": WINDOWS[:, :10]}], "32 to 4096 samples"),
+        ([{}, {"rate_hz": 100.0}], "mixes sample rates"),
+        ([{}, {"x": WINDOWS[:, :100]}], "mixes window lengths"),
+        ([{}, {"unit": "kV"}], "mixes units"),
+        ([{}, {"y": FORCED}], "more than one class"),
+        ([{"origin": "synthetic"}], "no real windows"),
+    ],
+)
+def test_unusable_data_gets_a_message_and_nothing_is_stored(tmp_path, sets, message):
+    datasets = [stored(tmp_path / str(number), **options) for number, options in enumerate(sets)]
+    with pytest.raises(InputError, match=message):
+        execute("synthesize", tmp_path / "out", datasets=datasets)
+    assert not any((tmp_path / "out").iterdir())
+
+
+def test_a_generator_that_emits_noise_is_reported_and_not_kept(tmp_path):
+    datasets = [stored(tmp_path / "real")]
+    result = execute("train-generator", tmp_path / "out", datasets=datasets, representation="raw", rounds=1)
+    assert not result["fit_to_use"]
+    assert result["verdict"].startswith("No model was kept")
+    assert not (tmp_path / "out" / "model.json").exists()
+
+
+def test_windows_cut_from_recordings_are_of_one_quantity_and_class(tmp_path):
+    time_s = np.arange(3000) / 30
+    wave = np.sin(2 * np.pi * 0.7 * time_s) + 0.05 * np.random.default_rng(0).normal(size=(2, 3000))
+    channels = Channel("V", Quantity.VOLTAGE, "kV"), Channel("P", Quantity.ACTIVE_POWER, "MW")
+    save_recording(Recording(time_s, wave + [[345], [100]], 30.0, channels), tmp_path / "recording")
+    labels = (
+        Label(start_s=0, end_s=50, verdict="forced", event="a"),
+        Label(start_s=50, end_s=99, verdict="natural", event="b"),
+    )
+    manifest = Manifest(recordings=[RecordingEntry(name="one", folder="recording", labels=labels)])
+    (tmp_path / "manifest.json").write_text(manifest.model_dump_json())
+
+    settings = SynthesizeSettings(datasets=[tmp_path / "manifest.json"], window_s=10)
+    windows = one_class(load_windows(settings.datasets, settings), "forced")
+    assert (windows.unit, windows.rate_hz, windows.x.shape[1], set(windows.event)) == ("MW", 30, 300, {"a"})
+    np.testing.assert_allclose(windows.x.mean(axis=1), 100, atol=0.1)
+
+
+def test_the_studys_generators_never_see_their_folds_test_events(tmp_path, monkeypatch):
+    seen, fit_generator = [], augmentation.fit_generator
+
+    def watched(real, *rest):
+        seen.append(set(real.event))
+        return fit_generator(real, *rest)
+
+    monkeypatch.setattr(augmentation, "fit_generator", watched)
+    faster = 30 + np.cos(np.linspace(1, 1.2, 24)[:, None] * np.arange(200)) + 0.05 * NOISE[:24]
+    datasets = [stored(tmp_path / "natural", WINDOWS[:24]), stored(tmp_path / "forced", faster, FORCED)]
+    result = execute("study-augmentation", tmp_path / "out", datasets=datasets, folds=2, rounds=1)
+    assert [len(events) for events in seen] == [12] * 4
+    assert len(set.union(*seen)) == 48
+    assert [row["added_percent"] for row in result["summary"]] == [0, 30, 60, 100, 30, 60, 100]
+    assert result["metrics"]["accuracy_with_synthetic"] == 1

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.families import draw_family
+from engine.context import Context
+from engine.errors import InputError
+from engine.samples import SampleSet
+from engine.synthesis.generator import BUNDLED_GENERATOR, Generator, fit_generator
+from engine.synthesis.networks import Critic, GeneratorNetwork
+from engine.synthesis.settings import Architecture, Training
+from engine.synthesis.training import Trainer, penalty_loss
+
+SMALL = Architecture(patch=4, hidden=4, width=16)
+
+
+def trainer(architecture=SMALL, device="cpu", **settings):
+    torch.manual_seed(0)
+    rows = np.random.default_rng(0).normal(1, 0.5, (32, 6))
+    networks = GeneratorNetwork(architecture, 8).to(device), Critic(architecture, 8).to(device)
+    return Trainer(*networks, rows, 0.0, Training(**settings))
+
+
+def weights(module):
+    return torch.nn.utils.parameters_to_vector(module.parameters()).detach()
+
+
+@pytest.mark.parametrize(("bilstm", "minibatch"), [(True, True), (True, False), (False, True)])
+def test_the_penalty_has_the_gradient_of_the_exact_second_derivative(bilstm, minibatch, monkeypatch):
+    monkeypatch.setattr("engine.synthesis.training._NUDGE", 1e-7)
+    torch.manual_seed(0)
+    critic = Critic(SMALL.model_copy(update={"bilstm": bilstm, "minibatch": minibatch}), 8).double()
+    mixed = torch.randn(16, 8, dtype=torch.double, requires_grad=True)
+
+    def gradient(loss):
+        parts = torch.autograd.grad(loss, list(critic.parameters()), materialize_grads=True)
+        return torch.cat([part.flatten() for part in parts])
+
+    slope = torch.autograd.grad(critic(mixed[None]).sum(), mixed, create_graph=True)[0]
+    exact = gradient((slope.norm(dim=1) - 1).square().mean())
+    nearby, weight = penalty_loss(critic, mixed)
+    above, below = critic(nearby).mean(dim=1)
+    torch.testing.assert_close(gradient(weight * (above - below)), exact, atol=1e-6, rtol=1e-4)
+
+
+def test_only_the_mini_batch_layer_lets_one_row_affect_another():
+    batch = torch.randn(1, 16, 8)
+    changed = torch.cat([batch[:, :1], batch[:, :1].expand(1, 15, 8)], dim=1)
+    for minibatch in (True, False):
+        critic = Critic(SMALL.model_copy(update={"minibatch": minibatch}), 8)
+        assert torch.allclose(critic(batch)[0, 0], critic(changed)[0, 0]) != minibatch
+
+
+def test_the_adversarial_loss_alone_moves_the_generator_to_the_data():
+    training = trainer(SMALL.model_copy(update={"bilstm": False}), rounds=150, moments=0, generator_rate=3e-3)
+    assert training.averaged(500)[:, :6].mean().item() < 0.3
+    training.train(Context(), "test")
+    assert training.averaged(500)[:, :6].mean().item() == pytest.approx(1, abs=0.4)
+
+
+def test_a_resumed_training_ends_as_an_unbroken_one(tmp_path):
+    def lose_the_worker(step, _):
+        if step == 4:
+            raise KeyboardInterrupt
+
+    unbroken, resumed, steps = trainer(rounds=6), trainer(rounds=6), []
+    unbroken.train(Context(), "test")
+    with pytest.raises(KeyboardInterrupt):
+        trainer(rounds=6).train(Context(checkpoints=tmp_path, metrics=lose_the_worker), "test")
+    resumed.train(Context(checkpoints=tmp_path, metrics=lambda step, _: steps.append(step)), "test")
+    assert steps == [4, 5, 6]
+    assert torch.equal(weights(resumed.averaged), weights(unbroken.averaged))
+
+
+def test_a_diverged_training_is_an_error():
+    training = trainer(rounds=2)
+    training.critic.score.weight.data.fill_(np.inf)
+    with pytest.raises(InputError, match="diverged"):
+        training.train(Context(), "test")
+
+
+def test_transfer_freezes_only_the_critics_lower_layers():
+    windows, rate_hz = draw_family("saturating", 24, seed=0)
+    real = SampleSet(windows, np.zeros(24, int), np.arange(24).astype(str), rate_hz, "simulated")
+    start = Generator.load(None)
+    adapted = fit_generator(real, start, Training(rounds=2), Context(), "test")
+    assert torch.equal(weights(adapted.critic.lower), weights(start.critic.lower))
+    assert not torch.equal(weights(adapted.critic.upper), weights(start.critic.upper))
+    assert not torch.equal(weights(adapted.network), weights(start.network))
+
+
+def test_the_bundled_generator_is_small_and_makes_its_source_domain():
+    assert sum(path.stat().st_size for path in BUNDLED_GENERATOR.iterdir()) < 5e6
+    made = Generator.load(None).sample(50, Context())
+    assert (made.unit, made.rate_hz, made.about["source_events"]) == ("MW", 200, [])
+    assert np.all((made.x.mean(axis=1) > 3) & (made.x.mean(axis=1) < 42))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_gpu_learns_what_the_cpu_does():
+    means = []
+    for device in ("cpu", "cuda"):
+        training = trainer(device=device, rounds=300)
+        training.train(Context(), "test")
+        means.append(training.averaged(2000).mean(dim=0).cpu())
+    torch.testing.assert_close(*means, atol=0.2, rtol=0)
