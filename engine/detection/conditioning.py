@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy import ndimage
 
 from engine.errors import InputError
 from engine.signals.resampling import resample
@@ -15,9 +14,9 @@ SHORTEST_SHARE = 0.5
 SLOWEST_SHARE = 0.1
 MIN_SAMPLES = 32
 
-GLITCH_SAMPLES = 4
-# In multiples of the mean second difference, and of the local distance from the running median.
-SUSPECT_KINK, GLITCH_SIZE = 8, 10
+GLITCH_SAMPLES = 6
+# In multiples of the mean second difference, and of the usual step nearby.
+SUSPECT_KINK, GLITCH_SIZE = 8, 6
 
 
 def repair(windows: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
@@ -59,12 +58,13 @@ def check_shape(windows: np.ndarray, rate_hz: float, samples: int, model_rate_hz
         )
 
 
-def pieces(windows: np.ndarray, rate_hz: float, samples: int, model_rate_hz: float) -> np.ndarray:
+def pieces(windows: np.ndarray, rate_hz: float, samples: int, model_rate_hz: float, raw: bool) -> np.ndarray:
     """Rows by pieces by `samples`: a long window is covered by pieces that overlap, and a short one is stretched."""
     given = windows.shape[1]
     length = max(samples, round(given * model_rate_hz / rate_hz))
     if length != given:
-        windows = resample(windows, given, length)
+        # Resampling would smear a glitch into something like a ringdown.
+        windows = resample(windows if raw else without_glitches(windows), given, length)
     if length == samples:
         return windows[:, None, :samples]
     starts = np.linspace(0, windows.shape[1] - samples, math.ceil(2 * length / samples) - 1).round().astype(int)
@@ -87,20 +87,24 @@ def standardize(windows: np.ndarray) -> np.ndarray:
 
 
 def without_glitches(windows: np.ndarray) -> np.ndarray:
-    """Replace jumps of a few samples by the running median, which is taken only of windows that have a sharp kink."""
+    """Replace jumps of a few samples by the running median, which is taken only around sharp kinks."""
+    samples = windows.shape[1]
     steps = windows[:, 1:] - windows[:, :-1]
     kinks = np.abs(steps[:, 1:] - steps[:, :-1])
-    suspects = np.flatnonzero(kinks.max(axis=1) > SUSPECT_KINK * kinks.mean(axis=1))
+    suspects = np.flatnonzero(kinks > np.einsum("nt->n", kinks)[:, None] * (SUSPECT_KINK / samples))
     if not suspects.size:
         return windows
-    x, reach = windows[suspects], GLITCH_SAMPLES
-    # The padding skips the outermost samples, so that a glitch at an end is outvoted too.
-    padded = np.hstack([x[:, 2 * reach : reach : -1], x, x[:, -reach - 2 : -2 * reach - 2 : -1]])
-    median = ndimage.median_filter(padded.ravel(), 2 * reach + 1).reshape(padded.shape)[:, reach:-reach]
-    distance = np.abs(x - median)
-    # A ringdown is far from its median, but for longer than a glitch is, and it moves the median too.
-    usual = ndimage.grey_opening(ndimage.maximum_filter1d(distance, reach), (1, 4 * reach))
-    usual += np.abs(np.gradient(median, axis=1))
+    row, kink = np.divmod(suspects, samples - 2)
+
+    def around(centres: np.ndarray, count: int, limit: int) -> np.ndarray:
+        """Near an end the neighbours all lie to one side, so a glitch there is outvoted too."""
+        return (centres - count // 2).clip(0, limit - count)[..., None] + np.arange(count)
+
+    row, near = row[:, None], around(kink + 1, 2 * GLITCH_SAMPLES + 1, samples)
+    # A glitch makes two large steps, and a ringdown makes many.
+    usual = np.sort(np.abs(steps[row, around(kink, MIN_SAMPLES - 1, samples - 1)]))[:, -GLITCH_SAMPLES - 1, None]
+    median = np.sort(windows[row[..., None], around(near, 2 * GLITCH_SAMPLES + 1, samples)])[..., GLITCH_SAMPLES]
+    which, place = np.nonzero(np.abs(windows[row, near] - median) > GLITCH_SIZE * usual)
     cleaned = np.array(windows)
-    cleaned[suspects] = np.where(distance > GLITCH_SIZE / 2 * usual, median, x)
+    cleaned[row[which, 0], near[which, place]] = median[which, place]
     return cleaned

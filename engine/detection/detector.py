@@ -85,7 +85,7 @@ class Detector:
         rows = max(1, int(VALUES_AT_ONCE / max(windows.shape[1] * max(1, self.rate_hz / rate_hz), self.samples)))
         for start in range(0, len(windows), rows):
             repaired, unusable = repair(windows[start : start + rows])
-            cut = pieces(repaired, rate_hz, self.samples, self.rate_hz)
+            cut = pieces(repaired, rate_hz, self.samples, self.rate_hz, self.extractor.architecture.scaling == "raw")
             decisions = self.decide(self.extractor(cut.reshape(-1, self.samples))).reshape(len(cut), -1)
             p_forced[start : start + rows] = expit(self.slope * decisions.mean(axis=1, dtype=float))
             unusable |= dict.fromkeys(

@@ -1,11 +1,10 @@
 """Noise at a stated ratio to each window's swing, for training and for the noise study."""
 
-from typing import Literal
-
 import numpy as np
 from scipy import fft
 
-NoiseKind = Literal["white", "impulsive", "coloured"]
+from engine.detection.settings import NoiseKind
+
 IMPULSE_SHARE = 0.01
 
 

@@ -13,6 +13,7 @@ else:
     Encoder = Literal[(*ENCODERS, "none")]
 Wavelet = Literal["db2", "db4", "db8", "db16", "sym4", "sym8", "coif2", "coif4"]
 FeatureGroup = Literal["time", "frequency", "energy"]
+NoiseKind = Literal["white", "impulsive", "coloured"]
 Width = Annotated[int, Field(ge=2, le=256)]
 Positive = Annotated[float, Field(gt=0, le=1e6)]
 
@@ -64,16 +65,18 @@ class Architecture(Settings):
     )
 
     @model_validator(mode="after")
-    def _has_features(self) -> Self:
+    def _fits_together(self) -> Self:
         if self.encoder == "none" and not self.feature_groups:
             raise ValueError("choose an encoder, a feature group, or both")
+        if (self.view, self.scaling) == ("tracks", "raw"):
+            raise ValueError("tracks need the standard scaling; with raw scaling, choose the waveform view")
         return self
 
 
 class Pipeline(Architecture):
     """How a detector is trained."""
 
-    epochs: int = advanced(6, "Passes over the training windows and their copies.", ge=1, le=1000)
+    epochs: int = advanced(4, "Passes over the training windows and their copies.", ge=1, le=1000)
     batch_size: int = advanced(128, "Windows in each step.", ge=8, le=4096)
     learning_rate: float = advanced(5e-3, "Peak of AdamW's one-cycle schedule.", gt=0, le=1)
     altered_copies: int = advanced(3, "Noisier and stretched copies of each training window.", ge=0, le=16)

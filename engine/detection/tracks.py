@@ -2,92 +2,124 @@
 
 What tells forcing from a natural mode is how amplitude and phase evolve, whatever the frequency. A network on the
 samples must learn that anew at each frequency, and sees a few cycles at a time; on tracks it sees the whole window.
+
+Time is in windows here, so the rate plays no part. A bin is one of the padded spectrum's: half a cycle in a window.
 """
 
-from functools import cache
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
-from engine.detection.spectra import TINY, Windows, hann
+from engine.detection.spectra import TINY, Windows
 
-STEPS = 64
-TRACKS = 16
-MIN_CYCLES = 2
-# Below this many cycles in a window, power counts for less, as load drift rises there.
-DRIFT_CYCLES = 10
-HARMONICS = np.arange(1, 4)[:, None]
+TRACKS, STEPS = 16, 64
+LOWEST_BIN = 4
+# A line is picked mostly by its height over the bins around it, and a little by its size.
+AMBIENT_BINS, PROMINENCE = 41, 0.85
+# A band's half width: at most this many bins, and at most this share of its centre.
+BAND_BINS, BAND_SHARE = 45, 0.6
 
-# Bins of the padded spectrum, two for each cycle in a window, in the order of an FFT.
-_OFFSETS = fft.fftfreq(2 * STEPS, 1 / (2 * STEPS)).astype(int)
+_HARMONICS = np.arange(1, 4)[:, None]
+_OFFSETS = fft.ifftshift(np.arange(-STEPS, STEPS))
+_SQUARED_OFFSETS = (_OFFSETS**2).astype(np.float32)
 _STEP = np.arange(STEPS, dtype=np.float32)
 
 
-def _smoother(width_steps: float) -> np.ndarray:
-    weights = np.exp(-0.5 * ((_STEP - _STEP[:, None]) / width_steps) ** 2).clip(1e-9)
-    return (weights / weights.sum(axis=0)).astype(np.complex64)
+def _smoother(width_steps: float, at: np.ndarray = _STEP) -> np.ndarray:
+    """A matrix that takes a track to its Gaussian means at the given steps."""
+    weights = np.exp(-0.5 * ((at - _STEP[:, None]) / width_steps) ** 2).clip(1e-9)
+    return (weights / weights.sum(axis=0)).astype(np.float32)
 
 
-_SMOOTH, _SMOOTHER = _smoother(1.5), _smoother(4)
+_SMOOTH = _smoother(1.5)
+_NARROW, _NARROWER = _SMOOTH.astype(np.complex64), _smoother(4).astype(np.complex64)
 
 
-@cache
-def _tables(samples: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+@dataclass(frozen=True)
+class _Tables:
+    # A straight line with a norm of one, and its spectrum.
+    ramp: np.ndarray
+    ramp_spectrum: np.ndarray
+    # Steps by samples: averages samples into steps, and spreads steps over samples with tapered ends.
+    to_steps: np.ndarray
+    to_samples: np.ndarray
+
+
+@lru_cache(maxsize=8)
+def _tables(samples: int) -> _Tables:
     ramp = np.linspace(-1, 1, samples, dtype=np.float32)
+    taper = np.sin(np.pi / 2 * np.minimum((1 - np.abs(ramp)) / 0.15, 1)) ** 2
     ramp /= np.linalg.norm(ramp)
-    cycles = np.arange(samples + 1, dtype=np.float32) / 2
-    emphasis = cycles / np.hypot(cycles, DRIFT_CYCLES) * (cycles >= MIN_CYCLES)
-    return ramp, fft.rfft(ramp, 2 * samples), emphasis, np.arange(STEPS) * samples // STEPS
-
-
-def _log(ratio: np.ndarray, floor: float) -> np.ndarray:
-    return np.log(ratio + floor) / 2
+    step = np.arange(samples) * STEPS / samples
+    members = (step.astype(int) == _STEP[:, None]).astype(np.float32)
+    to_steps = members / members.sum(axis=1, keepdims=True)
+    return _Tables(ramp, fft.rfft(ramp, 2 * samples), to_steps, _smoother(0.6, step - 0.5) * taper)
 
 
 def tracks(windows: Windows) -> np.ndarray:
+    """Windows by `TRACKS` by `STEPS`, the same for any scale and sign."""
     count, samples = windows.x.shape
-    ramp, ramp_spectrum, emphasis, block_starts = _tables(samples)
-    spectrum = windows.padded_spectrum - (windows.centred @ ramp)[:, None] * ramp_spectrum
-    magnitude = np.abs(spectrum)
-    peak = (magnitude * emphasis).argmax(axis=1).clip(2 * MIN_CYCLES)
-    bins = peak[:, None, None] * HARMONICS + _OFFSETS
-    band = np.exp(
-        -((_OFFSETS.astype(np.float32) / np.minimum(0.6 * peak, 45).astype(np.float32)[:, None]) ** 2).clip(max=20)
-    )
-    first = np.arange(count)[:, None, None] * (samples + 1)
-    near = spectrum.take(first + bins.clip(0, samples)) * (band[:, None] * ((bins > 0) & (bins <= samples)))
-    envelopes = fft.ifft(near)[..., :STEPS]
-    wide = envelopes[:, 0]
-    narrow = wide @ _SMOOTH
-    turn = np.angle(np.vecdot(narrow[:, :-2], narrow[:, 2:]))[:, None] / 2 * _STEP
-    wide = wide * (np.cos(turn) - 1j * np.sin(turn))
-    narrow = wide @ _SMOOTH
-    size = np.sqrt(np.vecdot(narrow, narrow).real / STEPS)[:, None] + 1e-15
-    reference = np.vecdot(narrow, np.abs(narrow))[:, None]
-    reference = reference / (np.abs(reference) + TINY) / size
-    wide, narrow = wide * reference, narrow * reference
+    tables = _tables(samples)
+    trend = np.vecdot(windows.centred, tables.ramp)[:, None]
+    x = windows.centred - trend * tables.ramp
+    spectrum = windows.padded_spectrum - trend * tables.ramp_spectrum
+    spectrum[:, 0] = 0
+    peak = _main_line(x, tables)
+    envelopes = _demodulate(spectrum, peak)
+
+    # The frequency and the phase that are left over are taken out, so that a steady sinusoid is a constant.
+    smooth = (envelopes.reshape(-1, STEPS) @ _NARROW).reshape(envelopes.shape)
+    softened = smooth[:, 0] / np.sqrt(np.abs(smooth[:, 0]) + TINY)
+    turn = np.angle(np.vecdot(softened[:, :-2], softened[:, 2:]))[:, None] / 2 * _STEP
+    wide = envelopes[:, 0] * (np.cos(turn) - 1j * np.sin(turn))
+    narrow = wide @ _NARROW
+    amplitude = np.abs(narrow)
+    size = np.sqrt(np.vecdot(amplitude, amplitude) / STEPS)[:, None] + 1e-15
+    reference = np.exp(1j * np.angle(np.vecdot(narrow, amplitude)))[:, None] / size
+    wide, narrow, amplitude = wide * reference, narrow * reference, amplitude / size
+    swing = size * (2 * STEPS / samples)
+
     out = np.empty((count, TRACKS, STEPS), np.float32)
-    out[:, 0], out[:, 1], out[:, 2] = wide.real, wide.imag, np.abs(narrow)
-    out[:, 3] = _log(out[:, 2], 0.01)
-    out[:, 4, 1:] = np.arcsinh(20 * (narrow[:, 1:] * narrow[:, :-1].conj()).imag)
-    out[:, 4, 0] = out[:, 4, 1]
-    out[:, 5] = _log(np.abs(narrow - wide @ _SMOOTHER), 0.001)
-    out[:, 6:8] = _log(
-        np.abs(envelopes[:, 1:].reshape(-1, STEPS) @ _SMOOTH).reshape(count, 2, STEPS) / size[:, None], 0.001
-    )
-    level = size * (2 * STEPS / samples) * np.float32(np.sqrt(samples / STEPS))
-    out[:, 8] = _log(np.abs(wide - narrow), 0.001)
-    out[:, 9] = _log(
-        np.sqrt(np.add.reduceat(windows.steps**2, block_starts.clip(max=samples - 2), axis=1)) / level, 0.001
-    )
-    out[:, 10] = np.arcsinh(np.abs(np.add.reduceat(windows.centred, block_starts, axis=1)) / (level * 4))
-    out[:, 11] = _log(np.abs(fft.fftshift(fft.fft(wide * hann(STEPS)), axes=1)) / STEPS, 1e-4)
-    out[:, 12] = _log(
-        magnitude.take(first[:, 0] + (peak[:, None] + np.arange(-32, 32)).clip(0, samples)) / (size * STEPS), 1e-4
-    )
-    out[:, 13] = _log(
-        magnitude.take(first[:, 0] + (peak[:, None] * np.arange(2, 66) // 12).clip(0, samples)) / (size * STEPS), 1e-4
-    )
-    out[:, 14] = _STEP / 32 - 1
-    out[:, 15] = np.log(peak / 60)[:, None]
+    # These ten are ratios that span decades, and become logarithms.
+    out[:, 0] = amplitude + 0.01
+    out[:, 1], out[:, 2] = np.abs(wide - narrow), np.abs(narrow - wide @ _NARROWER)
+    out[:, 3:5] = np.abs(smooth[:, 1:]) / size[:, None]
+    kinks = windows.steps[:, 1:] - windows.steps[:, :-1]
+    for track, signal in enumerate((x, windows.steps, kinks), 5):
+        out[:, track] = np.sqrt((signal * signal) @ tables.to_steps[:, : signal.shape[1]].T) / swing
+    out[:, 8] = swing / (np.sqrt(np.vecdot(x, x) / samples)[:, None] + 1e-15)
+    out[:, 9] = peak[:, None] / STEPS
+    out[:, :10] = np.log(out[:, :10] + 0.001) / 2
+    # Frequency deviation and growth rate.
+    out[:, 10, 1:] = 20 * (narrow[:, 1:] * narrow[:, :-1].conj()).imag
+    out[:, 11, 1:] = 40 * (out[:, 0, 1:] - out[:, 0, :-1])
+    out[:, 10:12, 0] = out[:, 10:12, 1]
+    out[:, 10:12] = np.arcsinh(out[:, 10:12])
+    out[:, 12], out[:, 13], out[:, 14], out[:, 15] = wide.real, wide.imag, amplitude, 2 * _STEP / STEPS - 1
     return out
+
+
+def _main_line(x: np.ndarray, tables: _Tables) -> np.ndarray:
+    """The bin of each window's most prominent line. Loud moments are turned down first, or a fault would win."""
+    samples = x.shape[1]
+    lag = 1 + samples // 240
+    changes = x[:, lag:] - x[:, :-lag]
+    loudness = (changes * changes) @ tables.to_steps[:, lag // 2 :][:, : samples - lag].T @ _SMOOTH + TINY
+    usual = np.sort(loudness)[:, int(0.7 * STEPS), None]
+    gain = np.sqrt(np.minimum(usual / loudness, 1)) @ tables.to_samples
+    level = np.log(np.abs(fft.rfft(x * gain, 2 * samples)) + TINY)
+    score = level - PROMINENCE * ndimage.uniform_filter1d(level, AMBIENT_BINS)
+    return LOWEST_BIN + score[:, LOWEST_BIN:].argmax(axis=1)
+
+
+def _demodulate(spectrum: np.ndarray, peak: np.ndarray) -> np.ndarray:
+    """The complex envelopes at each window's peak and at two and three times it: windows by 3 by `STEPS`."""
+    count, bins = spectrum.shape
+    wanted = peak[:, None, None] * _HARMONICS + _OFFSETS
+    # Bins outside the spectrum read the zeroed one at its start.
+    wanted *= (wanted > 0) & (wanted < bins)
+    width = np.minimum(BAND_SHARE * peak, BAND_BINS).astype(np.float32)[:, None, None]
+    band = np.exp(-np.minimum(_SQUARED_OFFSETS / (width * width), 20))
+    return fft.ifft(spectrum.take(wanted + bins * np.arange(count)[:, None, None]) * band)[..., :STEPS]

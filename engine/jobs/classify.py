@@ -17,20 +17,20 @@ class ClassifySettings(Settings):
 
 
 def run(settings: ClassifySettings, context: Context) -> Result:
-    import numpy as np
-
-    from engine.formats.arrays import load_arrays
+    from engine.formats.arrays import load_arrays, windows_of
+    from engine.formats.options import blaming
     from engine.formats.sources import open_sources
 
-    found = [load_arrays(source) for source in open_sources([settings.windows])]
-    if len(found) != 1 or "x" not in found[0]:
-        raise InputError(
-            f"{settings.windows.name}: one array of windows is needed (x, in a .npz file); see classify-batch"
-        )
+    sources = open_sources([settings.windows])
+    with blaming(settings.windows.name):
+        if len(sources) != 1:
+            raise InputError("one array of windows is needed; classify-batch takes many")
+        windows = windows_of(load_arrays(sources[0]))
 
+    # After the file is read, so that a bad one is refused without waiting for torch.
     from engine.detection.detector import load_detector
 
-    return load_detector(settings.model).report(np.atleast_2d(found[0]["x"]), settings.rate_hz)
+    return load_detector(settings.model).report(windows, settings.rate_hz)
 
 
 def describe(result: Result) -> str:

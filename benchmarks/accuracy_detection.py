@@ -1,0 +1,79 @@
+"""HKD-SVM's accuracy on held-out simulated events: the paper-like library, in noise, and against MiniRocket."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.minirocket import MISSING, minirocket
+from benchmarks.report import Figure
+from engine.context import Context
+from engine.detection.conditioning import standardize, without_glitches
+from engine.detection.detector import Detector
+from engine.detection.examples import Examples, labelled_windows
+from engine.detection.fitting import fit_classifier, learn_features
+from engine.detection.noise import with_noise
+from engine.detection.settings import Pipeline
+from engine.detection.studies import simulated
+
+RATE_HZ, SAMPLES = 30, 1200
+TEST_SHARE = 0.25
+# The paper's accuracy in white noise, by the signal-to-noise ratio in dB.
+PAPER_IN_NOISE = {0: 78.8, 10: 84.1, 20: 89.3, 30: 93.2}
+
+
+def run(quick: bool) -> Iterator[Figure]:
+    yield from library(seeds=1 if quick else 5, most_windows=1000 if quick else 20_000)
+    yield from randomized(events=200 if quick else 2400)
+
+
+def trained(train: Examples, seed: int) -> Detector:
+    context = Context(seed=seed)
+    return fit_classifier(learn_features(train, train, RATE_HZ, Pipeline(), context), Pipeline(), context)[0]
+
+
+def library(seeds: int, most_windows: int) -> Iterator[Figure]:
+    """Each seed has its own split. The noise is added to the test windows only."""
+    examples, _ = labelled_windows(simulated(0, preset="library"), SAMPLES, RATE_HZ)
+    percents: dict[tuple[str, float | None], list[float]] = defaultdict(list)
+    for seed in range(seeds):
+        train, test = examples.split(TEST_SHARE, seed)
+        train, random = train.at_most(most_windows, seed), np.random.default_rng(seed)
+        detector, late = trained(train, seed), 2 * RATE_HZ
+        cases = {
+            ("Library", 96.6): (detector, test.x),
+            ("Library without its first 2 s", None): (
+                trained(replace(train, x=train.x[:, late:]), seed),
+                test.x[:, late:],
+            ),
+        } | {
+            (f"Library in white noise at {snr_db} dB", papers): (detector, with_noise(test.x, "white", snr_db, random))
+            for snr_db, papers in PAPER_IN_NOISE.items()
+        }
+        for case, (model, x) in cases.items():
+            percents[case].append(100 * np.mean((model.classify(x, RATE_HZ) > 0.5) == test.y))
+    size = f"{len(train):,} training and {len(test):,} test windows"
+    for (name, papers), values in percents.items():
+        note = f"{size}; by seed {', '.join(f'{value:.1f}' for value in values)}"
+        note += f"; the paper reports {papers}" if papers else ""
+        yield Figure(name, float(np.mean(values)), "% of windows right", note=note)
+
+
+def randomized(events: int) -> Iterator[Figure]:
+    """MiniRocket is given windows as clean and as standardized as HKD-SVM makes its own."""
+    examples, _ = labelled_windows(simulated(7, events=events, terminals=4, duration_s=40), SAMPLES, RATE_HZ)
+    train, test = examples.split(TEST_SHARE, 0)
+    detector = trained(train, 0)
+    ours = _errors(detector.decide(detector.extractor(test.x)), test)
+    rocket = minirocket(standardize(without_glitches(train.x)), train.y, standardize(without_glitches(test.x)))
+    theirs = _errors(rocket[0], test) if rocket else (None, None)
+    note = f"{events:,} events of 4 terminals, a quarter held out" + ("" if rocket else f"; {MISSING}")
+    for what, value, baseline in zip(("windows", "events, by their pooled windows"), ours, theirs, strict=True):
+        yield Figure(f"Randomized {what}", value, "% wrong", baseline, "MiniRocket", note)
+
+
+def _errors(decisions: np.ndarray, test: Examples) -> tuple[float, float]:
+    margins = decisions * (2 * test.y - 1)
+    pooled = np.bincount(np.unique(test.event, return_inverse=True)[1], margins)
+    return 100 * float(np.mean(margins <= 0)), 100 * float(np.mean(pooled <= 0))

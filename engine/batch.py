@@ -1,0 +1,108 @@
+"""Verdicts on many things at once: each row of an array, and each recording's strongest event."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from engine.context import Context
+from engine.datasets import load_datasets
+from engine.detection.detector import Detector, load_detector, verdicts
+from engine.detection.event_training import recording_of
+from engine.detection.verdicts import judge
+from engine.errors import InputError
+from engine.formats import ReadOptions, arrays
+from engine.formats.catalog import FileSet, find_file_sets, group_files
+from engine.recording import Recording
+from engine.signals.events import find_events
+from engine.signals.preparation import prepare
+
+
+@dataclass(frozen=True)
+class Item:
+    item: str
+    # In an array.
+    row: int | None = None
+    # "none" for a recording with no oscillation, and None after an error.
+    verdict: str | None = None
+    p_forced: float | None = None
+    frequency_hz: float | None = None
+    error: str | None = None
+
+
+Task = tuple[str, Callable[[], list[Item]]]
+
+
+def classify_all(
+    files: Sequence[Path], datasets: Sequence[Path], rate_hz: float | None, detector: Detector, context: Context
+) -> list[Item]:
+    tasks = [*_file_tasks(files, rate_hz, detector), *_dataset_tasks(datasets, rate_hz, detector)]
+    items = []
+    for number, (name, work) in enumerate(tasks):
+        context.progress(number / len(tasks), f"Classifying {name}")
+        try:
+            items += work()
+        except InputError as error:
+            items.append(Item(name, error=str(error)))
+    return items
+
+
+def _file_tasks(files: Sequence[Path], rate_hz: float | None, detector: Detector) -> Iterator[Task]:
+    # The parts of one recording lie in one folder.
+    for key, names in group_files(map(str, files)).items():
+        name, paths = Path(key).name, [Path(each) for each in names]
+        try:
+            sets = find_file_sets(paths)
+        except InputError as error:
+            yield name, partial(list, [Item(name, error=str(error))])
+            continue
+        for found in sets:
+            label = name if len(sets) == 1 else f"{name}/{found.name}"
+            yield label, partial(_of_files, label, found, rate_hz, detector)
+
+
+def _dataset_tasks(datasets: Sequence[Path], rate_hz: float | None, detector: Detector) -> Iterator[Task]:
+    dataset = load_datasets(datasets, rate_hz)
+    for found in dataset.recordings:
+        yield found.name, partial(_of_recording, found.name, None, found.recording, detector)
+    for number, samples in enumerate(dataset.sample_sets, 1):
+        name = f"sample set {number}"
+        yield name, partial(_of_array, name, samples.x, samples.rate_hz, detector)
+
+
+def _of_files(name: str, found: FileSet, rate_hz: float | None, detector: Detector) -> list[Item]:
+    if found.sources[0].suffix in arrays.SUFFIXES:
+        held = arrays.load_arrays(found.sources[0])
+        if arrays.holds_windows(held):
+            return _of_array(name, arrays.windows_of(held), arrays.rate_of(held, rate_hz), detector)
+    options = ReadOptions()
+    return _of_recording(name, None, prepare(found.read(options).finished(options).recording()), detector)
+
+
+def _of_array(name: str, x: np.ndarray, rate_hz: float, detector: Detector) -> list[Item]:
+    if x.ndim == 3:
+        return [_of_event(name, row, event, rate_hz, detector) for row, event in enumerate(x)]
+    p_forced, problems = detector.classify_or_explain(x, rate_hz)
+    return [
+        Item(name, row, error=problems[row]) if row in problems else Item(name, row, verdict, p)
+        for row, (verdict, p) in enumerate(zip(verdicts(p_forced).tolist(), p_forced.round(6).tolist(), strict=True))
+    ]
+
+
+def _of_event(name: str, row: int, channels: np.ndarray, rate_hz: float, detector: Detector) -> Item:
+    try:
+        if channels.dtype.kind not in "fiu":
+            raise InputError(f"it must hold real numbers, not {channels.dtype.name}")
+        return _of_recording(name, row, prepare(recording_of(channels.astype(float), rate_hz)), detector)[0]
+    except InputError as error:
+        return Item(name, row, error=str(error))
+
+
+def _of_recording(name: str, row: int | None, recording: Recording, detector: Detector) -> list[Item]:
+    events = find_events(recording)
+    if not events:
+        return [Item(name, row, "none")]
+    found = judge(events[0], detector.event_stage or load_detector().event_stage, detector)
+    return [Item(name, row, found.verdict, found.p_forced, events[0].frequency_hz)]
