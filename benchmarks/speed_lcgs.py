@@ -70,7 +70,7 @@ def run(quick: bool) -> Iterator[Figure]:
     yield Figure("Find the tones of 8,000 samples, once for a training", finding_s * scale, "s")
 
     ends: list[float] = []
-    network, _ = experiment.train(settings, Context(metrics=lambda *_: ends.append(time.perf_counter())))
+    network = experiment.train(settings, Context(metrics=lambda *_: ends.append(time.perf_counter())))
     batch_size = 4 if quick else 64
     plain_training_s, plain_inference_s = plain_seconds_per_sample(batch_size, device)
     yield Figure(

@@ -17,10 +17,15 @@ def run(settings: WidebandSettings, context: Context) -> Result:
     samples = simulate_wideband(settings, grid, context)
     samples.save(context.folder)
     source_bus, frequency_hz = samples.columns["source_bus"], samples.columns["frequency_hz"]
+    shown = samples.x[:_PREVIEWS]
+    # Of balanced phases at the fundamental alone, this is constant, so it shows what rides on them.
+    envelope = np.sqrt(2 / 3 * np.square(shown.reshape(*shown.shape[:2], 2, 3, POINTS)).sum(axis=3))
     # The sample set may be moved or deleted, so the result page keeps a few samples of its own.
     np.savez(
         context.folder / "preview.npz",
-        x=samples.x[:_PREVIEWS],
+        x=shown,
+        envelope=envelope,
+        voltage_swing=envelope[:, :, 0].std(axis=2),
         source_bus=source_bus[:_PREVIEWS],
         frequency_hz=frequency_hz,
         buses=np.array(grid.buses),

@@ -9,10 +9,9 @@ from pydantic import NonNegativeInt
 
 from engine.simulation.wideband_settings import CHANNELS
 from oscweb.charts import Outcome, chart, table
-from oscweb.charts.theme import MUTED, SEQUENTIAL, SERIES, confusion_matrix, figure, panels
+from oscweb.charts.theme import FORCED, MUTED, SEQUENTIAL, SERIES, confusion_matrix, figure, panels
 from oscweb.charts.topology import topology_figure
 
-_PERCENT = {"tickformat": ".1%"}
 _CATEGORIES = {"type": "category"}
 _MOST_LEGEND_ENTRIES = 12
 
@@ -20,8 +19,7 @@ _MOST_LEGEND_ENTRIES = 12
 @chart("simulate-wideband")
 def swings(outcome: Outcome) -> go.Figure:
     preview = outcome.arrays("preview.npz")
-    # Balanced phases at the fundamental alone have a constant sum of squares.
-    swing = np.sqrt(2 / 3 * np.square(preview["x"][:, :, :3]).sum(axis=2)).std(axis=2)
+    swing = preview["voltage_swing"]
     cells = go.Heatmap(
         x=preview["buses"],
         y=[f"{row + 1}: from bus {bus}" for row, bus in enumerate(preview["source_bus"])],
@@ -40,10 +38,16 @@ def waveforms(outcome: Outcome, sample: NonNegativeInt, bus: NonNegativeInt) -> 
     channels = preview["x"][sample, bus]
     time_ms = 1000 * np.arange(channels.shape[1]) / outcome.result["rate_hz"]
     titles = [f"{quantity} at bus {preview['buses'][bus]}, sample {sample + 1}" for quantity in ("Voltage", "Current")]
-    made = panels(2, 1, x="Time (ms)", y="Per unit", titles=titles, shared_xaxes=True)
+    made = panels(
+        2, 2, x="Time (ms)", y="Per unit", titles=[*titles, "Its amplitude", "Its amplitude"], shared_xaxes=True
+    )
     for place, (name, values) in enumerate(zip(CHANNELS, channels, strict=True)):
         line = {"color": SERIES[place % 3], "width": 1}
-        made.add_scatter(x=time_ms, y=values, name=name, line=line, row=1 + place // 3, col=1)
+        made.add_scatter(x=time_ms, y=values, name=name, line=line, row=1, col=1 + place // 3)
+    for column, envelope in enumerate(preview["envelope"][sample, bus], start=1):
+        made.add_scatter(
+            x=time_ms, y=envelope, name="Amplitude", line_color=FORCED, showlegend=False, row=2, col=column
+        )
     return made
 
 
@@ -92,7 +96,7 @@ def gates(outcome: Outcome) -> go.Figure:
             ("gate_as_source", "Source at this bus", "diamond"),
         ]
     ]
-    return figure(*marks, x="Bus", y="Local-contrast share", xaxis=_CATEGORIES, yaxis_range=[0, 1])
+    return figure(*marks, x="Bus", y="Local-contrast share", xaxis=_CATEGORIES)
 
 
 @chart("train-localizer")
@@ -152,7 +156,9 @@ def comparison(outcome: Outcome, experiment: str) -> go.Figure:
         texttemplate="%{x:.1%}",
         name="Accuracy",
     )
-    return figure(marks, x="Accuracy", y="", xaxis={"tickformat": ".0%", "range": [0, 1]}, yaxis_autorange="reversed")
+    return figure(
+        marks, x="Accuracy", y="Case", xaxis={"tickformat": ".0%", "range": [0, 1]}, yaxis_autorange="reversed"
+    )
 
 
 @chart("study-localizer")
@@ -190,7 +196,9 @@ def _curve(cases: Sequence[str], rows: Sequence[dict[str, Any]], axis: str) -> g
         )
         for key, name, dash in [("accuracy", "Accuracy", "solid"), ("macro_f1", "Macro-F1", "dot")]
     ]
-    return figure(*lines, x=axis, y="Score", xaxis=_CATEGORIES, yaxis=_PERCENT)
+    lowest = min(min(row["accuracy"], row["macro_f1"]) for row in rows)
+    scale = {"tickformat": ".1%", "range": [lowest - 0.01 - (1 - lowest) / 10, 1.002 + (1 - lowest) / 20]}
+    return figure(*lines, x=axis, y="Score", xaxis=_CATEGORIES, yaxis=scale)
 
 
 def _score_row(case: str, figures: dict[str, Any]) -> dict[str, object]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from engine.context import Context
 from engine.datasets import Label, Manifest, RecordingEntry
@@ -22,7 +23,7 @@ TINY = {"preset": "wideband-quick", "samples": 60, "epochs": 1}
 
 def run(kind, folder, context=None, **given):
     job = find_job(kind)
-    result = job.execute(job.settings.parse(given), replace(context or Context(), folder=folder))
+    result = job.execute(job.settings.parse(given), replace(context or Context(device="cpu"), folder=folder))
     assert job.describe(result)
     return result
 
@@ -82,12 +83,19 @@ def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path):
         if step == 2:
             raise KeyboardInterrupt
 
-    given, resumable = TINY | {"epochs": 3}, Context(checkpoints=tmp_path / "checkpoints")
+    given, resumable = TINY | {"epochs": 3}, Context(checkpoints=tmp_path / "checkpoints", device="cpu")
     run("train-localizer", tmp_path / "unbroken", **given)
     with pytest.raises(KeyboardInterrupt):
         run("train-localizer", tmp_path / "first", replace(resumable, metrics=interrupt), **given)
     run("train-localizer", tmp_path / "second", resumable, **given)
     assert len({(tmp_path / name / "weights.safetensors").read_bytes() for name in ("unbroken", "second")}) == 1
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_training_on_a_gpu_does_as_well_as_on_the_cpu(tmp_path, wideband):
+    given = {"preset": "wideband-quick", "datasets": [wideband[0] / "data"], "epochs": 8}
+    result = run("train-localizer", tmp_path, Context(device="cuda"), **given)
+    assert result["metrics"]["accuracy"] == pytest.approx(wideband[1]["metrics"]["accuracy"], abs=0.08)
 
 
 def test_the_papers_form_trains_point_by_point(tmp_path):

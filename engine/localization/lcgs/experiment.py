@@ -11,7 +11,6 @@ from engine.datasets import load_datasets
 from engine.errors import InputError
 from engine.grids import load_grid
 from engine.learning.device import choose_device
-from engine.learning.training import History
 from engine.localization.lcgs.evaluation import Scores, scores
 from engine.localization.lcgs.examples import Examples
 from engine.localization.lcgs.network import LcgsNet
@@ -29,7 +28,7 @@ class Experiment:
         self.examples, self.layout, self.seed = examples, examples.layout, seed
         self.split = examples.split(seed)
 
-    def train(self, settings: LocalizerSettings, context: Context, name: str = "localizer") -> tuple[LcgsNet, History]:
+    def train(self, settings: LocalizerSettings, context: Context, name: str = "localizer") -> LcgsNet:
         validation = make_trial(self.examples, self.split.validation, settings, self.seed + 1)
         source = self.examples.source[self.split.train]
         return train_network(self.examples, self._training_views, source, validation, settings, context, name)

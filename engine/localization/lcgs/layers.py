@@ -67,9 +67,8 @@ class DualBranch(nn.Module):
 
     def __init__(self, layout: Layout, width: int, fixed_gate: float | None = None) -> None:
         super().__init__()
-        buses = len(layout.buses)
-        links, weights = gcn_norm(_links(layout), num_nodes=buses)
-        adjacency = to_dense_adj(links, edge_attr=weights, max_num_nodes=buses)[0]
+        links, weights = _links(layout)
+        adjacency = to_dense_adj(links, edge_attr=weights)[0]
         self.register_buffer("adjacency", adjacency, persistent=False)
         self.smooth, self.contrast = nn.Linear(width, width), nn.Linear(width, width)
         self.gate = nn.Linear(2 * width, 1)
@@ -94,14 +93,13 @@ class Gcn(nn.Module):
 
     def __init__(self, layout: Layout, width: int) -> None:
         super().__init__()
-        adjacency = to_dense_adj(_links(layout), max_num_nodes=len(layout.buses))
-        self.register_buffer("adjacency", adjacency, persistent=False)
+        self.register_buffer("adjacency", to_dense_adj(_links(layout)[0]), persistent=False)
         self.layers = nn.ModuleList(DenseGCNConv(width, width) for _ in range(2))
 
     def forward(self, buses: Tensor) -> tuple[Tensor, None]:
         x = buses.transpose(0, 1)
         for layer in self.layers:
-            x = functional.silu(layer(x, self.adjacency))
+            x = functional.silu(layer(x, self.adjacency, add_loop=False))
         return x.transpose(0, 1), None
 
 
@@ -110,7 +108,7 @@ class Gat(nn.Module):
 
     def __init__(self, layout: Layout, width: int) -> None:
         super().__init__()
-        self.register_buffer("links", gcn_norm(_links(layout), num_nodes=len(layout.buses))[0], persistent=False)
+        self.register_buffer("links", _links(layout)[0], persistent=False)
         self.layers = nn.ModuleList(GATConv(width, width, add_self_loops=False) for _ in range(2))
 
     def forward(self, buses: Tensor) -> tuple[Tensor, None]:
@@ -144,5 +142,6 @@ class GatedBlock(nn.Module):
         return x + self.narrow(functional.silu(gate) * value)
 
 
-def _links(layout: Layout) -> Tensor:
-    return to_undirected(torch.tensor(layout.branch_ends).T)
+def _links(layout: Layout) -> tuple[Tensor, Tensor]:
+    """Every branch both ways and every bus to itself, and their weights in Â."""
+    return gcn_norm(to_undirected(torch.tensor(layout.branch_ends).T), num_nodes=len(layout.buses))

@@ -30,8 +30,8 @@ from engine.simulation.wideband import candidate_buses
 QUANTITIES = ["angle", "voltage", "active power", "reactive power"]
 BAND_HZ = 0.1, 2.5
 MAX_BUSES = 1000
-# Samples times channels: about 2.4 GB.
-MAX_PHASORS = 300_000_000
+# Samples times channels: about 3.2 GB.
+MAX_PHASORS = 400_000_000
 _SAMPLES_PER_FREQUENCY = 150
 _FREQUENCIES_PER_MODEL = 4
 _FEWEST_MODELS = 20

@@ -21,7 +21,7 @@ from engine.tables import write_table
 
 def train_localizer(settings: LocalizerSettings, context: Context) -> dict[str, Any]:
     experiment = open_experiment(settings, context.stage(0, 0.1))
-    network, _ = experiment.train(settings, context.stage(0.1, 0.85))
+    network = experiment.train(settings, context.stage(0.1, 0.85))
     context.progress(0.85, "Testing")
     layout, test = experiment.layout, experiment.test(settings)
     probability = probabilities(network, test)
@@ -49,7 +49,6 @@ def train_localizer(settings: LocalizerSettings, context: Context) -> dict[str, 
     disturbed = experiment.disturbed_scores(network, settings)
     events = experiment.examples.event[experiment.split.test]
     return describe_data(experiment, settings) | {
-        "method": VARIANT_TITLES[settings.variant],
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
         "metrics": metrics,
         "largest_swing": largest_swing_scores(layout, test),
@@ -69,6 +68,7 @@ def train_localizer(settings: LocalizerSettings, context: Context) -> dict[str, 
 def describe_data(experiment: Experiment, settings: LocalizerSettings) -> dict[str, Any]:
     layout = experiment.layout
     return {
+        "method": VARIANT_TITLES[settings.variant],
         "grid": layout.grid,
         "domain": layout.domain,
         "origin": experiment.examples.origin,

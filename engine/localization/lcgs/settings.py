@@ -10,7 +10,7 @@ Ablation = Literal["no-local-contrast", "no-global-smooth", "no-channel-attentio
 Baseline = Literal["tcn-lstm", "transformer", "gcn", "gat"]
 Variant = Literal["lcgs", Ablation, Baseline]
 Encoding = Literal["tones", "patches", "samples"]
-Experiment = Literal["ablations", "baselines", "disturbances", "observability", "candidates"]
+ExperimentName = Literal["ablations", "baselines", "disturbances", "observability", "candidates"]
 
 VARIANT_TITLES: dict[str, str] = {
     "lcgs": "LCGS-Net",
@@ -93,5 +93,7 @@ class LocalizerSettings(WidebandSettings, Architecture):
 
 
 class LocalizerStudySettings(LocalizerSettings):
-    experiments: tuple[Experiment, ...] = setting(get_args(Experiment), "Which experiments to run.", min_length=1)
+    experiments: tuple[ExperimentName, ...] = setting(
+        get_args(ExperimentName), "Which experiments to run.", min_length=1
+    )
     repeats: int = setting(1, "Trainings of each case, from different starting weights.", ge=1, le=10)

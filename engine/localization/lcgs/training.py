@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch_geometric.utils import scatter
 
 from engine.context import Context
-from engine.learning.training import History, Schedule, fit, in_batches, seed_torch
+from engine.learning.training import Schedule, fit, in_batches, seed_torch
 from engine.localization.lcgs.examples import Examples
 from engine.localization.lcgs.network import LcgsNet
 from engine.localization.lcgs.settings import Architecture, LocalizerSettings
@@ -57,7 +57,8 @@ def make_trial(
 
 def probabilities(network: LcgsNet, trial: Trial) -> np.ndarray:
     """Samples by candidates. A sample's tones share its masks and loads, so their evidence is averaged, not added."""
-    logits = in_batches(lambda rows: network(trial.seen(rows)).logits, trial.rows)
+    batch_size = 4096 if trial.observed.is_cuda and network.architecture.encoding == "tones" else 256
+    logits = in_batches(lambda rows: network(trial.seen(rows)).logits, trial.rows, batch_size=batch_size)
     return trial.per_sample(logits).softmax(dim=1).cpu().numpy()
 
 
@@ -68,8 +69,8 @@ def train_network(
     validation: Trial,
     settings: LocalizerSettings,
     context: Context,
-    name: str = "localizer",
-) -> tuple[LcgsNet, History]:
+    name: str,
+) -> LcgsNet:
     """`views` shows every channel of the training samples, which are masked afresh at each step."""
     device = views.sample.device
     seed_torch(context.seed)
@@ -90,7 +91,8 @@ def train_network(
 
     # Mixed precision stays off: the differences that tell neighbouring buses apart are finer than bfloat16 resolves.
     schedule = Schedule(settings.epochs, settings.batch_size, settings.learning_rate, 0.02, max_gradient_norm=1.0)
-    return network, fit(network, batch_loss, len(views), schedule, context, validate, name)
+    fit(network, batch_loss, len(views), schedule, context, validate, name)
+    return network
 
 
 def _with_added_noise(seen: Seen, level: Tensor) -> Seen:

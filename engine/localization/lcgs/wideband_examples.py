@@ -16,8 +16,8 @@ from engine.simulation.wideband import PHASE_TURNS
 from engine.simulation.wideband_disturbances import Disturbance
 from engine.simulation.wideband_settings import BANDS, CHANNELS, Band
 
-# Small enough that the spectra stay in the processor's cache.
-_CHANNELS_AT_ONCE = 1500
+# Few enough that the spectra stay in a CPU's cache, and enough to keep a GPU busy.
+_CHANNELS_AT_ONCE = {"cpu": 1500, "cuda": 200_000}
 
 
 def wideband_examples(sets: list[SampleSet], encoding: Encoding, seed: int, device: torch.device) -> Examples:
@@ -36,7 +36,7 @@ def wideband_examples(sets: list[SampleSet], encoding: Encoding, seed: int, devi
         everything = np.broadcast_to(np.arange(layout.channels), (len(samples), layout.channels))
         # Every mask shows equally many channels.
         channel = everything if observed is None else everything[observed.numpy()].reshape(len(samples), -1)
-        step, parts = max(1, _CHANNELS_AT_ONCE // channel.shape[1]), []
+        step, parts = max(1, _CHANNELS_AT_ONCE[device.type] // channel.shape[1]), []
         for start in range(0, len(samples), step):
             rows = slice(start, start + step)
             waveforms = flat[samples[rows, None], channel[rows]]
