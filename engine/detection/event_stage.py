@@ -42,28 +42,32 @@ class Evidence:
         return float(np.log(bounded / (1 - bounded)).mean()) if len(bounded) else 0.0
 
 
-def gather_evidence(event: Event, window_stage: WindowStage) -> Evidence:
-    return Evidence(event_features(event), window_votes(event, window_stage))
+def gather_evidence(event: Event, stage: WindowStage) -> Evidence:
+    return Evidence(event_features(event), votes_on(voting_windows(event, stage.window_s, stage.rate_hz), stage))
 
 
-def window_votes(event: Event, stage: WindowStage) -> np.ndarray:
-    """The clearest channels' votes on the event's start, and on its middle if it is long."""
-    slopes, recording = event.slopes, event.slopes.recording
-    in_range = 3 / stage.window_s <= event.frequency_hz <= 0.4 * stage.rate_hz
-    if not in_range or slopes.end_s - slopes.start_s < 0.95 * stage.window_s:
-        return np.empty(0)
-    starts_s = [event.start_s - _LEAD * stage.window_s]
-    if event.end_s - event.start_s > 2 * stage.window_s:
-        starts_s.append((event.start_s + event.end_s - stage.window_s) / 2)
-    rows = slopes.rows[np.argsort(-event.clarity)[:_VOTING_CHANNELS]]
-    samples = round(stage.window_s * stage.rate_hz)
-    windows = []
-    for start_s in starts_s:
-        start_s = max(min(start_s, slopes.end_s - stage.window_s), slopes.start_s)
-        values = recording.values[rows, recording.span(start_s, min(start_s + stage.window_s, slopes.end_s))]
-        values = resample(values, recording.rate_hz, stage.rate_hz)[:, :samples]
-        windows.append(np.pad(values, ((0, 0), (0, samples - values.shape[1])), mode="edge"))
-    return stage.classify(np.vstack(windows), stage.rate_hz)
+def votes_on(windows: np.ndarray, stage: WindowStage) -> np.ndarray:
+    return stage.classify(windows, stage.rate_hz) if len(windows) else np.empty(0)
+
+
+def voting_windows(event: Event, window_s: float, rate_hz: float) -> np.ndarray:
+    """The clearest channels around the event's start, and around its middle if it is long."""
+    starts_s = [event.start_s - _LEAD * window_s]
+    if event.end_s - event.start_s > 2 * window_s:
+        starts_s.append((event.start_s + event.end_s - window_s) / 2)
+    rows = event.clear_rows[:_VOTING_CHANNELS]
+    return np.vstack([cut_windows(event, rows, start_s, window_s, rate_hz) for start_s in starts_s])
+
+
+def cut_windows(event: Event, rows: np.ndarray, start_s: float, window_s: float, rate_hz: float) -> np.ndarray:
+    """A window from each channel, moved to lie within the record; none where such windows cannot show the event."""
+    slopes, recording, samples = event.slopes, event.slopes.recording, round(window_s * rate_hz)
+    if not 3 / window_s <= event.frequency_hz <= 0.4 * rate_hz or slopes.end_s - slopes.start_s < 0.95 * window_s:
+        return np.empty((0, samples))
+    start_s = max(min(start_s, slopes.end_s - window_s), slopes.start_s)
+    values = recording.values[slopes.rows[rows], recording.span(start_s, min(start_s + window_s, slopes.end_s))]
+    values = resample(values, recording.rate_hz, rate_hz)[:, :samples]
+    return np.pad(values, ((0, 0), (0, samples - values.shape[1])), mode="edge")
 
 
 @dataclass(frozen=True)

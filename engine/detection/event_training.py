@@ -65,7 +65,7 @@ def fit_event_stage(
     order = np.random.default_rng(seed).permutation(len(found))
     kept_back, train = order[: len(order) // 5], order[len(order) // 5 :]
     stage = fit_networks([evidence[row].features for row in train], forced[train], seed)
-    return fit_pooling(stage, [evidence[row] for row in kept_back], forced[kept_back])
+    return fit_pooling(stage, [evidence[row] for row in kept_back], forced[kept_back], features_too=False)
 
 
 def fit_networks(features: list[Features], forced: np.ndarray, seed: int) -> EventStage:
@@ -87,10 +87,12 @@ def fit_networks(features: list[Features], forced: np.ndarray, seed: int) -> Eve
     return replace(stage, first=first, second=second, output=output)
 
 
-def fit_pooling(stage: EventStage, evidence: list[Evidence], forced: np.ndarray) -> EventStage:
+def fit_pooling(
+    stage: EventStage, evidence: list[Evidence], forced: np.ndarray, features_too: bool = True
+) -> EventStage:
     """The most probable pooling weights, with the classes weighted alike and the stage's own weights as the prior."""
     inputs = stage.inputs(evidence)
-    spread = np.r_[_PRIOR_SPREAD[:3], np.full(inputs.shape[1] - 3, _PRIOR_SPREAD[3])]
+    spread = np.r_[_PRIOR_SPREAD[:3], np.full(inputs.shape[1] - 3, _PRIOR_SPREAD[3] * features_too)]
     weights = np.minimum(len(forced) / (2 * np.where(forced, forced.sum(), (~forced).sum())), 4)
 
     def loss(moves: np.ndarray) -> tuple[float, np.ndarray]:

@@ -88,7 +88,8 @@ def _rings(event: Event) -> bool:
 
     Many cycles count unless they are a healthy mode in noise that grew louder.
     """
-    if event.cycles > 10:
+    power = event.track.amplitude[event.track.span] ** 2
+    if event.cycles * power.mean() ** 2 / np.mean(power**2) > 7:
         return event.track.dies_away or event.damping_percent < 80 * HEALTHY_DAMPING
     if event.fit is None or event.cycles < 1.2:
         return False

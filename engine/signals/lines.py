@@ -6,10 +6,12 @@ the noise. Steps and glitches raise all frequencies alike and pass none of them.
 
 from dataclasses import dataclass
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from engine.signals.bands import Band
 
@@ -30,8 +32,8 @@ _NARROW = 12
 _ENOUGH_WINDOWS = 12
 _CYCLES_TO_PERSIST = 20
 _ON_A_MODE = 20
-# Noise's median is 2.4 times its lower quartile; the rest allows for chance.
-_QUIET_TO_LOUD = 4
+# Steady noise's smoothed floor tops its lower quartile by this much.
+_BY_CHANCE = 1.7
 # Lines with less than this share of the power of another in the same window and octave are its leakage.
 _LEAKAGE = 1e-3
 _MOST_PER_WINDOW_LENGTH = 200
@@ -49,29 +51,10 @@ class Seed:
     weights: np.ndarray
 
 
-@dataclass(frozen=True)
-class _Grid:
-    """The frequency axis of a short-time spectrum, in points."""
-
-    per_bin: float
-    lowest: float
-    highest: float
-
-    def neighbours(self, point: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The points to compare each with, which of them are in range, and how far a healthy mode would top them."""
-        guard = _GUARD_BINS * self.per_bin
-        furthest = np.maximum(8 * self.per_bin, reach * point)
-        offsets = np.round(guard + np.outer(furthest - guard, _NEIGHBOUR_PLACES)).astype(int)
-        near = point[:, None] + np.hstack([-offsets, offsets])
-        usable = (near >= self.lowest) & (near <= self.highest)
-        allowance = 1 + ((guard + furthest) / 2 / (HEALTHY_DAMPING * point + 0.5 * self.per_bin)) ** 2
-        return np.where(usable, near, point[:, None]), usable, allowance
-
-
 def find_lines(band: Band) -> list[Seed]:
     samples = len(band.time_s)
     lengths = [_SHORTEST_WINDOW << doubling for doubling in range(32) if _SHORTEST_WINDOW << doubling < 0.8 * samples]
-    return [seed for length in [*lengths, samples] for seed in _lines_at(band, length)]
+    return [seed for length in [*lengths, samples] for seed in _Frames(band, length).seeds()]
 
 
 def rank_threshold(neighbours: np.ndarray | float, share: float, false_alarm: float) -> np.ndarray:
@@ -83,85 +66,119 @@ def rank_threshold(neighbours: np.ndarray | float, share: float, false_alarm: fl
     return np.maximum(neighbours - (rank - 1) / 2, 1) * (false_alarm ** (-1 / rank) - 1)
 
 
-def _lines_at(band: Band, length: int) -> list[Seed]:
-    samples = len(band.time_s)
-    count = 1 + int(np.ceil((samples - length) * _HOPS_PER_WINDOW / length))
-    starts = np.linspace(0, samples - length, count).astype(int)
-    starts = starts[sliding_window_view(band.measured, length)[starts].mean(axis=1) > 0.7]
-    size = fft.next_fast_len(_POINTS_PER_BIN * length)
-    step_hz = band.rate_hz / size
-    core = np.arange(int(band.low_hz / step_hz), int(np.ceil(band.high_hz / step_hz)) + 1)
-    # Near zero and near the Nyquist frequency, a line mixes with its mirror image.
-    core = core[np.minimum(core, band.nyquist_hz / step_hz - core) * length / size >= _GUARD_BINS]
-    if not len(starts) or not len(core):
-        return []
-    taper = np.hanning(length + 2)[1:-1].astype(np.float32)
-    frames = sliding_window_view(band.components, length, axis=1)[:, starts] * (taper / taper.sum())
-    spectra = fft.fft(frames, size)
-    power = spectra.real**2 + spectra.imag**2
-    grid = _Grid(size / length, band.flat_hz[0] / step_hz, band.flat_hz[1] / step_hz)
+class _Cells(NamedTuple):
+    """Indices into a short-time spectrum."""
 
-    cells = power[..., core[0] : core[-1] + 1]
-    # A cheap bound spares most peaks the comparison with their neighbours.
-    wide = power[..., max(core[0] - 8, 0) : min(core[-1] + 8, int(grid.highest)) + 1 : 1 + len(core) // 64]
-    least = np.maximum(_NARROW * np.sort(wide)[..., wide.shape[2] // 4, None], band.resolution**2 / 4)
-    part, frame, place = np.nonzero((cells > least) & (cells > power[..., core - 1]) & (cells >= power[..., core + 1]))
-    point, height = core[place], cells[part, frame, place]
-    # Shifts in time and frequency make about two tries of each cell.
-    false_alarm = FALSE_ALARMS / (len(core) / _POINTS_PER_BIN * len(starts))
-    windows = (len(starts) + 1) / 2
-    if len(starts) > 4 and len(part):
-        over_time = np.sort(power, axis=1)
-        quiet, usual = over_time[:, len(starts) // 4], over_time[:, len(starts) // 2]
-        burst = height / (rank_threshold(windows, 0.25, false_alarm / 50) * quiet[part, point] + 1e-30)
-        persists = (height >= over_time[part, -1, point]) & (point > _CYCLES_TO_PERSIST * grid.per_bin)
+    component: np.ndarray
+    frame: np.ndarray
+    point: np.ndarray
+
+    def only(self, chosen: np.ndarray) -> "_Cells":
+        return _Cells(*(index[chosen] for index in self))
+
+
+class _Frames:
+    """A band's short-time spectrum at one window length."""
+
+    def __init__(self, band: Band, length: int) -> None:
+        spare = len(band.time_s) - length
+        starts = np.linspace(0, spare, 1 + int(np.ceil(spare * _HOPS_PER_WINDOW / length))).astype(int)
+        starts = starts[sliding_window_view(band.measured, length)[starts].mean(axis=1) > 0.7]
+        size = fft.next_fast_len(_POINTS_PER_BIN * length)
+        self.band, self.time_s, self.window_s = band, band.time_s[starts + length // 2], length / band.rate_hz
+        self.step_hz, self.per_bin = band.rate_hz / size, size / length
+        # Half-overlapping Hann windows are about independent.
+        self.windows = (len(starts) + 1) / 2
+        core = np.arange(int(band.low_hz / self.step_hz), int(np.ceil(band.high_hz / self.step_hz)) + 1)
+        # Near zero and near the Nyquist frequency, a line mixes with its mirror image.
+        self.core = core[np.minimum(core, band.nyquist_hz / self.step_hz - core) >= _GUARD_BINS * self.per_bin]
+        taper = np.hanning(length + 2)[1:-1].astype(np.float32)
+        frames = sliding_window_view(band.components, length, axis=1)[:, starts] * (taper / taper.sum())
+        self.spectra = fft.fft(frames, size)
+        self.power = self.spectra.real**2 + self.spectra.imag**2 + np.float32(1e-30)
+
+    def seeds(self) -> list[Seed]:
+        if not len(self.time_s) or not len(self.core):
+            return []
+        first, last = self.core[0], self.core[-1] + 1
+        highest = int(self.band.flat_hz[1] / self.step_hz)
+        wide = self.power[..., max(first - 8, 0) : min(last + 8, highest) : 1 + len(self.core) // 64]
+        floor = np.sort(wide)[..., wide.shape[2] // 4]
+        core, below, above = (self.power[..., first + shift : last + shift] for shift in (0, -1, 1))
+        # A cheap bound spares most peaks the comparison with their neighbours.
+        least = np.maximum(_NARROW * floor, self.band.resolution**2 / 4)[..., None]
+        component, frame, place = np.nonzero((core > least) & (core > below) & (core >= above))
+        if not len(place):
+            return []
+        cells = self._significant(_Cells(component, frame, first + place), floor)
+        cells = cells.only(self.power[cells] > _LEAKAGE * core[:, cells.frame].max(axis=(0, 2)))
+        return self._seeds_at(cells) if len(cells.point) else []
+
+    def _significant(self, cells: _Cells, floor: np.ndarray) -> _Cells:
+        # Shifts in time and frequency make about two tries of each cell.
+        false_alarm = FALSE_ALARMS / (len(self.core) / self.per_bin * len(self.time_s))
+        burst, persists, louder = self._against_other_times(cells, floor, false_alarm / 50)
+        unusual = persists | ((burst > louder**2) & (louder < 2.5))
+        worthy = (burst > 1) | persists | (self.windows <= _ENOUGH_WINDOWS)
+        cells, unusual = cells.only(worthy), unusual[worthy]
+
+        near, usable, allowance = self._neighbours(cells.point, reach=0.08)
+        level = _median(self.power[cells.component[:, None], cells.frame[:, None], near], usable)
+        independent = np.minimum(usable.sum(axis=1), np.ptp(near, axis=1) / self.per_bin) * 0.75
+        # Few cells lie on the peak of a mode, so those may each be given more chance.
+        over_mode = allowance * rank_threshold(independent, 0.5, min(_ON_A_MODE * false_alarm, 0.02))
+        over_noise = rank_threshold(independent, 0.5, false_alarm / 3)
+        return cells.only(self.power[cells] > level * np.where(unusual, _NARROW, np.maximum(over_mode, over_noise)))
+
+    def _against_other_times(self, cells: _Cells, floor: np.ndarray, false_alarm: float) -> tuple[np.ndarray, ...]:
+        """How far each cell tops the threshold for a burst, whether it marks a peak that persists, and how far the
+        noise at all frequencies has risen around it, which makes other times say little about this one.
+        """
+        frames, count = len(self.time_s), len(cells.point)
+        if frames <= 4:
+            return np.zeros(count), np.zeros(count, bool), np.ones(count)
+        over_time = np.sort(self.power, axis=1)
+        quiet, usual, height = over_time[:, frames // 4], over_time[:, frames // 2], self.power[cells]
+        burst = height / (rank_threshold(self.windows, 0.25, false_alarm) * quiet[cells.component, cells.point])
+        persists = height >= over_time[cells.component, -1, cells.point]
+        persists &= cells.point > _CYCLES_TO_PERSIST * self.per_bin
         for spectrum in (usual, quiet):
-            persists[persists] = _persists(spectrum, part[persists], point[persists], grid, windows)
-    else:
-        quiet, burst, persists = power[:, 0], np.zeros(len(part)), np.zeros(len(part), bool)
-    worthy = (burst > 1) | persists | (windows <= _ENOUGH_WINDOWS)
-    part, frame, point, height, burst, persists = (x[worthy] for x in (part, frame, point, height, burst, persists))
-    if not len(part):
-        return []
-    near, usable, allowance = grid.neighbours(point, reach=0.08)
-    level = _median(power[part[:, None], frame[:, None], near], usable) + 1e-30
-    independent = np.minimum(usable.sum(axis=1), np.ptp(near, axis=1) / _POINTS_PER_BIN) * 0.75
-    # Where the neighbours are loud too, the noise itself has risen, and other times say little about this one.
-    louder = level / (_QUIET_TO_LOUD * _median(quiet[part[:, None], near], usable) + 1e-30)
-    unusual = persists | ((burst > np.maximum(louder, 1) ** 2) & (louder < 2.5))
-    # Few cells lie on the peak of a mode, so those may each be given more chance.
-    over_mode = allowance * rank_threshold(independent, 0.5, min(_ON_A_MODE * false_alarm, 0.02))
-    over_noise = rank_threshold(independent, 0.5, false_alarm / 3)
-    found = height > level * np.where(unusual, _NARROW, np.maximum(over_mode, over_noise))
+            component, _, point = cells.only(persists)
+            near, usable, allowance = self._neighbours(point, reach=0.15)
+            level = _median(spectrum[component[:, None], near], usable)
+            persists[persists] = spectrum[component, point] > level * allowance * (2 + 30 / self.windows**0.75)
+        loudness = uniform_filter1d(np.log(floor), min(25, frames // 3 + 1))
+        loudness = maximum_filter1d(loudness, min(13, frames // 3 + 1)) - np.sort(loudness)[:, frames // 4, None]
+        return burst, persists, np.maximum(np.exp(loudness[cells.component, cells.frame]) / _BY_CHANCE, 1)
 
-    # Of the components that show one line, the strongest speaks for it.
-    chosen = np.flatnonzero(found & (height > _LEAKAGE * cells.max(axis=(0, 2))[frame]))
-    chosen = chosen[np.argsort(-height[chosen])]
-    chosen = chosen[np.sort(np.unique(frame[chosen] * size + point[chosen], return_index=True)[1])]
-    chosen = chosen[:_MOST_PER_WINDOW_LENGTH]
-    if not len(chosen):
-        return []
-    part, frame, point, usable = part[chosen], frame[chosen], point[chosen], usable[chosen]
-    around, phasors = spectra[:, frame[:, None], near[chosen]], spectra[:, frame, point]
-    around, phasors = around.astype(complex), phasors.astype(complex)
-    amplitudes = np.linalg.norm(phasors, axis=0)
-    weights = phasors / (_median(abs(around) ** 2, usable) + 0.005 * height[chosen])
-    weights *= amplitudes / (phasors.conj() * weights).real.sum(axis=0)
-    before, top, after = (np.log(power[part, frame, point + shift] + 1e-30) for shift in (-1, 0, 1))
-    frequencies_hz = (point + vertex(before, top, after)) * step_hz
-    times_s = band.time_s[starts[frame] + length // 2]
-    return list(map(Seed, times_s, frequencies_hz, repeat(length / band.rate_hz), amplitudes, weights.T))
+    def _neighbours(self, point: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The points to compare each with, which of them are in range, and how far a healthy mode would top them."""
+        guard = _GUARD_BINS * self.per_bin
+        furthest = np.maximum(8 * self.per_bin, reach * point)
+        offsets = np.round(guard + np.outer(furthest - guard, _NEIGHBOUR_PLACES)).astype(int)
+        near = point[:, None] + np.hstack([-offsets, offsets])
+        usable = (near * self.step_hz >= self.band.flat_hz[0]) & (near * self.step_hz <= self.band.flat_hz[1])
+        allowance = 1 + ((guard + furthest) / 2 / (HEALTHY_DAMPING * point + 0.5 * self.per_bin)) ** 2
+        return np.where(usable, near, point[:, None]), usable, allowance
+
+    def _seeds_at(self, cells: _Cells) -> list[Seed]:
+        # Of the components that show one line, the strongest speaks for it.
+        cells = cells.only(np.argsort(-self.power[cells]))
+        distinct = np.unique(cells.frame * self.power.shape[2] + cells.point, return_index=True)[1]
+        component, frame, point = cells = cells.only(np.sort(distinct)[:_MOST_PER_WINDOW_LENGTH])
+        near, usable, _ = self._neighbours(point, reach=0.08)
+        phasors = self.spectra[:, frame, point].astype(complex)
+        amplitudes = np.linalg.norm(phasors, axis=0)
+        weights = phasors / (_median(self.power[:, frame[:, None], near], usable) + 0.005 * self.power[cells])
+        weights *= amplitudes / (phasors.conj() * weights).real.sum(axis=0)
+        offsets = vertex(*(np.log(self.power[component, frame, point + shift]) for shift in (-1, 0, 1)))
+        frequencies_hz = (point + offsets) * self.step_hz
+        return list(map(Seed, self.time_s[frame], frequencies_hz, repeat(self.window_s), amplitudes, weights.T))
 
 
 def vertex(before: np.ndarray, top: np.ndarray, after: np.ndarray) -> np.ndarray:
     """Where a parabola through three neighbouring points peaks, from the middle one."""
     return np.clip((after - before) / (2 * (2 * top - before - after) + 1e-12), -0.5, 0.5)
-
-
-def _persists(usual: np.ndarray, part: np.ndarray, point: np.ndarray, grid: _Grid, windows: float) -> np.ndarray:
-    """Whether the usual spectrum has a sharper peak here than a healthy mode makes."""
-    near, usable, allowance = grid.neighbours(point, reach=0.15)
-    return usual[part, point] > _median(usual[part[:, None], near], usable) * allowance * (2 + 30 / windows**0.75)
 
 
 def _median(values: np.ndarray, usable: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ def damping_percent(frequency_hz: np.ndarray | float, decay_per_s: np.ndarray | 
     return 100 * decay_per_s / np.hypot(decay_per_s, 2 * np.pi * frequency_hz)
 
 
-def estimate_modes(values: np.ndarray, rate_hz: float, max_modes: int = 8, lags: int = 64) -> Modes:
+def estimate_modes(values: np.ndarray, rate_hz: float, max_modes: int = 8, lags: int = 128) -> Modes:
     """The modes common to all the channels of `values` (channels by samples, or one signal).
 
     The number of modes comes from the data. Channels count by their size, so scale them first. The `lags` samples
