@@ -11,6 +11,7 @@ from waitress.server import create_server
 
 from engine.errors import InputError
 from oscweb.accounts.administration import first_administrator, password_link
+from oscweb.demo.project import start_demo
 from oscweb.installation import migrate, setup_lock
 from oscweb.supervisor import supervised_workers
 
@@ -42,6 +43,11 @@ def _opened(host: str, port: int, demo: bool) -> Iterator[Any]:
     with setup_lock():
         migrate()
         administrator = first_administrator()
+        # A marker, so that a demo that was deleted stays deleted.
+        started_before = settings.FILES_DIR / "started"
+        if demo and not started_before.exists():
+            start_demo(administrator)
+        started_before.touch()
     address = settings.PUBLIC_URL or f"http://127.0.0.1:{getattr(server, 'effective_port', port)}"
     print(f"OscWeb is running at {address}/ with its data in {settings.DATA_DIR}")
     if not administrator.has_usable_password():

@@ -66,6 +66,7 @@ INSTALLED_APPS = [
     "oscweb.accounts",
     "oscweb.runs",
     "oscweb.library",
+    "oscweb.demo",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

@@ -1,0 +1,60 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from engine.cli import main
+from engine.jobs import all_jobs
+
+WIND = ["simulate-wind", "--count", "4"]
+
+
+@pytest.mark.parametrize("command", all_jobs())
+def test_every_command_explains_itself(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    assert "--json" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["inspect", "absent.csv"], "absent.csv"),
+        (["diagnose", "absent.csv", "--rate", "nan"], "finite"),
+        (["classify", "absent.npy", "--rate", "30"], "absent.npy"),
+        (["simulate-wind", "--count", "-1", "--out", "new"], "count"),
+        (["simulate-wind", "--cuont", "3", "--out", "new"], "--cuont"),
+        (["simulate-wind"], "--out"),
+        (["simulate", "--grid", "absent.raw", "--out", "new"], "absent.raw"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line_and_leaves_nothing(arguments, cause, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments) == 2
+    printed = capsys.readouterr()
+    assert (printed.out, printed.err.count("\n"), cause in printed.err) == ("", 1, True)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_out_is_a_folder_or_the_one_file(tmp_path, capsys):
+    assert main([*WIND, "--out", str(tmp_path / "set"), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == json.loads((tmp_path / "set" / "result.json").read_text())
+    assert main([*WIND, "--out", str(tmp_path / "windows.npy")]) == 0
+    assert np.array_equal(np.load(tmp_path / "windows.npy"), np.load(tmp_path / "set" / "samples" / "x.npy"))
+
+
+def test_out_never_overwrites_a_folder_s_files(tmp_path):
+    (tmp_path / "result.json").write_text("precious")
+    assert main([*WIND, "--out", str(tmp_path)]) == 2
+    assert (tmp_path / "result.json").read_text() == "precious"
+
+
+def test_help_and_inspect_do_not_import_torch(tmp_path):
+    (tmp_path / "short.csv").write_text("time,P\n" + "".join(f"{row / 10},{row % 7}\n" for row in range(50)))
+    code = "import sys; from oscweb.cli import main; main(sys.argv[1:]); print({'torch', 'django'} & set(sys.modules))"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "inspect", tmp_path / "short.csv"], capture_output=True, text=True
+    )
+    assert done.stdout.splitlines()[-1] == "set()"

@@ -1,0 +1,55 @@
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+
+from engine.errors import InputError
+from oscweb.accounts.models import Token
+from oscweb.backup import back_up, restore
+from tests.server import OSCWEB, Server
+from tests.web.populated import populate
+
+
+def oscweb(data_dir, *arguments):
+    environment = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
+    environment["OSCWEB_DATA_DIR"] = str(data_dir)
+    return subprocess.run([*OSCWEB, *arguments], env=environment, capture_output=True, text=True)
+
+
+def test_a_restored_backup_gives_the_same_recordings_labels_and_predictions(
+    transactional_db, project, owner, api, tmp_path
+):
+    objects = populate(project, owner)
+    token = Token.objects.create(user=owner, name="kept")
+    recording, run = objects["recordings"].pk, objects["runs"].pk
+    reads = ["recordings/", "labels/", "events/", "runs/", "models/", f"labels/{objects['labels'].pk}/history/"]
+    reads += [f"recordings/{recording}/waveforms/", f"recordings/{recording}/diagnosis/", f"runs/{run}/"]
+    windows = np.random.default_rng(1).normal(size=(3, 300)).tolist()
+    swing = {"rate_hz": 30, "windows": windows, "model": objects["models"].pk}
+    archive = tmp_path / "backup.tar"
+    back_up(archive)
+    assert archive.stat().st_mode & 0o077 == 0
+
+    cut = tmp_path / "cut.tar"
+    cut.write_bytes(archive.read_bytes()[: archive.stat().st_size // 1024 * 512])
+    assert "cut short" in oscweb(tmp_path / "restored", "restore", cut).stderr
+    assert oscweb(tmp_path / "restored", "restore", archive).returncode == 0
+    with Server(tmp_path / "restored", "--no-demo", command="web") as server:
+        server.token = token.secret
+        for path in reads:
+            assert server.api("GET", path).json() == json.loads(api(owner).get(f"/api/v1/{path}").content), path
+        expected = api(owner).post("/api/v1/classify/", swing).json()["p_forced"]
+        assert server.api("POST", "classify/", json=swing).json()["p_forced"] == pytest.approx(expected)
+        assert server.api("POST", "projects/", json={"name": "New"}).json()["id"] > project.pk
+
+
+def test_backup_and_restore_overwrite_nothing(owner, tmp_path):
+    archive = tmp_path / "backup.tar"
+    archive.write_text("precious")
+    with pytest.raises(InputError, match="already exists"):
+        back_up(archive)
+    with pytest.raises(InputError, match="already holds data"):
+        restore(archive)
+    assert archive.read_text() == "precious"
