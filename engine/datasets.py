@@ -95,8 +95,15 @@ def _cut_sample_set(found: SampleSet, samples: int, rate_hz: float) -> SampleSet
     signals = resample(found.x, found.rate_hz, rate_hz)
     count = signals.shape[-1] // samples
     x = signals[..., : count * samples].reshape(-1, samples)
-    each = len(x) // len(found)
-    y, event = np.repeat(found.y, each), np.repeat(found.event, each)
+    sample = np.repeat(np.arange(len(found)), len(x) // len(found))
+    if count > 1 and {"start_s", "end_s"} <= found.columns.keys():
+        # The label holds only for the windows that the event is in.
+        edges_s = np.arange(count + 1) * samples / rate_hz
+        covered_s = np.diff(edges_s.clip(found.columns["start_s"][:, None], found.columns["end_s"][:, None]))
+        labelled = ~(covered_s < 0.5 * covered_s.max(axis=1, keepdims=True))
+        kept = labelled[sample, np.arange(len(x)) % count]
+        x, sample = x[kept], sample[kept]
+    y, event = found.y[sample], found.event[sample]
     return SampleSet(x, y, event, rate_hz, found.origin, found.unit, about=found.about)
 
 

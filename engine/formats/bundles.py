@@ -41,7 +41,7 @@ def write_bundle(header: dict[str, Any], arrays: Mapping[str, np.ndarray], path:
         raise InputError(f"{path.name}: a dataset is exported as .npz or .parquet")
     import polars as pl
 
-    schema = pl.Schema({"array": pl.String, "values": pl.List(pl.Float64), "text": pl.List(pl.String)})
+    schema = pl.Schema({"array": pl.String(), "values": pl.List(pl.Float64), "text": pl.List(pl.String)})
     frames = [pl.DataFrame(schema=schema)]
     for name, array in arrays.items():
         # One row for each channel or sample. Whole numbers go as text, since a float cannot hold them all.

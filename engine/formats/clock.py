@@ -66,7 +66,7 @@ class Clock:
 
     def _settled(self, ways: dict[str, np.ndarray]) -> np.ndarray:
         possible = [times for times in ways.values() if np.isfinite(times).all()]
-        if len(possible) == 1 or (possible and np.array_equal(*possible)):
+        if len(possible) == 1 or (possible and np.array_equal(possible[0], possible[1])):
             return possible[0]
         # Read the wrong way round, midnight jumps a month.
         if possible and np.ptp(possible[0]) != np.ptp(possible[1]):
@@ -120,10 +120,9 @@ def _time_columns(
         return clocks[:1] if moments[clocks[0]]["date"] else [*dates[:1], clocks[0]]
     if counted or dates:
         return (counted or dates)[:1]
-    if named:
-        example = first.to_series(named[0]).drop_nulls().first()
-        if not options.rate_hz:
-            raise Ambiguous(f"the time {example!r} is spelled in a way that OscWeb does not read", "rate_hz")
+    if named and not options.rate_hz:
+        spelling = first.to_series(named[0]).drop_nulls().first()
+        raise Ambiguous(f"the time {spelling!r} is spelled in a way that OscWeb does not read", "rate_hz")
     if options.rate_hz and any(heading.name for heading in headings):
         return []
     rising = [number for number in numeric[:3] if len(numeric) > 1 and _rises_steadily(first.to_series(number))]

@@ -99,7 +99,7 @@ def _is_code(cell: str) -> bool:
 
 def _joined(groups: Row, names: Row) -> Row:
     """A group's name stands over its first column only, as merged cells leave it."""
-    spread = accumulate(groups, lambda last, cell: cell or last)
+    spread: Row = list(accumulate(groups, lambda last, cell: cell or last))
     return [
         next(filter(cells.is_time_name, (name, own)), f"{group} {name}".strip())
         for own, group, name in zip(groups, spread, names, strict=True)

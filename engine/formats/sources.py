@@ -65,11 +65,11 @@ def unpacked_limit(packed_bytes: int) -> int:
 class _CappedGzip(gzip.GzipFile):
     """A gzip file does not state its true size, so it is measured as it is read."""
 
-    limit: int
+    packed: IO[bytes]
 
     def read(self, size: int | None = -1) -> bytes:
         content = super().read(size)
-        limits.check(self.tell(), self.limit, "unpacked bytes for an archive of this size")
+        limits.check(self.tell(), unpacked_limit(self.packed.tell()), "unpacked bytes for an archive of this size")
         return content
 
     read1 = read
@@ -78,7 +78,7 @@ class _CappedGzip(gzip.GzipFile):
 @contextmanager
 def _gunzipped(source: Source) -> Iterator[Any]:
     with source.opener() as packed, _CappedGzip(fileobj=packed, mode="rb") as file:
-        file.limit = unpacked_limit(source.size)
+        file.packed = packed
         yield file
 
 

@@ -181,11 +181,13 @@ class Pipeline:
         phasors, resolutions = store.values[terminal.rows], self.resolutions[terminal.rows]
         if resolutions.any():
             self.resolutions[first : first + 2] = terminal.resolution(phasors, resolutions, to_mva)
-        store.put([first, first + 1], terminal.power(phasors, to_mva), store.filled[terminal.rows].any(axis=0))
+        store.put([first, first + 1], terminal.power(phasors, to_mva), store.filled[terminal.rows].max(axis=0))
 
     def recording(self, values: np.ndarray, filled: np.ndarray) -> Recording:
         findings = tuple(dict.fromkeys(self.findings))
-        source, time_s = self.source, self.timeline.time_s
-        return Recording(
-            time_s, values, source.rate_hz, tuple(self.channels), source.start_time, filled, findings, source.base_mva
+        channels = tuple(
+            replace(channel, resolution=float(least)) if least else channel
+            for channel, least in zip(self.channels, self.resolutions, strict=True)
         )
+        source, time_s = self.source, self.timeline.time_s
+        return Recording(time_s, values, source.rate_hz, channels, source.start_time, filled, findings, source.base_mva)

@@ -7,19 +7,19 @@ from dataclasses import replace
 import numpy as np
 
 from engine.formats.naming import ANGLE_OF, describe
-from engine.recording import Channel, Quantity
+from engine.recording import Channel, Quantity, Recording
 
 _LOWEST_RATE_HZ = 200.0
 _CARRIERS = (Quantity.VOLTAGE, Quantity.CURRENT, Quantity.OTHER, Quantity.WAVEFORM)
 _NOMINAL_HZ = np.array([50.0, 60.0])
-_MARGIN_CYCLES = 12
+_MARGIN_CYCLES, _NOISE_CYCLES = 12, 24
 _LEAST_SWING, _OVER_NOISE, _LEAKAGE = 5e-4, 4.0, 0.15
 # The demodulator's width as a share of the fundamental, and the sharpness of the notches at the harmonics.
 _PASSED, _NOTCH_POWER = 0.8, 16
 # The remainder starts at this multiple of the fundamental, where the demodulator ends.
 _REMAINDER_FROM = 1.9
 _EXAMINED_SAMPLES = 2**16
-_FARTHEST_HZ, _LEAST_SHARE = 2.0, 0.15
+_FARTHEST_HZ, _LEAST_SHARE, _CLEAR = 2.0, 0.15, 30
 _ROTATING_FRAME = re.compile(r"(?i)(?<![a-z])[uvi]_?[dq](?![a-z])")
 
 
@@ -32,7 +32,7 @@ def _fundamental_hz(values: np.ndarray, rate_hz: float) -> float | None:
     lines = np.abs(frequencies_hz - _NOMINAL_HZ[:, None]) < _FARTHEST_HZ + spread_hz
     line = lines[np.argmax(lines @ power)]
     # An oscillation near 50 Hz on a steady level is no waveform, and the level's own power tells so.
-    if not power[line].sum() > _LEAST_SHARE * power.sum():
+    if not power[line].sum() > _LEAST_SHARE * power.sum() or power[line].mean() < _CLEAR * np.median(power):
         return None
     near = np.abs(frequencies_hz - frequencies_hz[line][power[line].argmax()]) < 0.5 + spread_hz
     found_hz = float(np.average(frequencies_hz[near], weights=power[near]))
@@ -64,6 +64,13 @@ def find_waveforms(
                 alternating.append(row)
     # Beside the phases, a neutral is a waveform too, though harmonics outweigh its fundamental.
     return found | dict.fromkeys(alternating, float(np.median([*found.values()]))) if found else {}
+
+
+def fundamental_of(recording: Recording) -> float | None:
+    """The fundamental of a prepared recording's waveforms, if it has any."""
+    rows = (row for row, channel in enumerate(recording.channels) if channel.quantity == Quantity.WAVEFORM)
+    found = (_fundamental_hz(recording.values[row, :_EXAMINED_SAMPLES], recording.rate_hz) for row in rows)
+    return next(filter(None, found), None)
 
 
 def nominal_hz(found_hz: float) -> float:
@@ -103,13 +110,19 @@ def demodulate(values: np.ndarray, rate_hz: float, found_hz: float) -> tuple[np.
         inside
     ].real
     magnitude = np.abs(phasor)
-    # Between the harmonics the spectrum is noise, of which the demodulator passes about one fundamental's width.
-    noise = np.median(np.abs(spectrum[np.abs(order) < 3])) * np.sqrt(3 / period / len(extended))
-    least = max(_LEAST_SWING * magnitude.max(), _OVER_NOISE * noise)
+    least = max(_LEAST_SWING * magnitude.max(), _OVER_NOISE * _passed_noise(values, period))
     # Changes of the magnitude put sidebands on the harmonics, and a fault spreads over all frequencies.
     leakage = 10 * least + _LEAKAGE * np.ptp(magnitude)
     least_deg = np.degrees(least / max(np.quantile(magnitude, 0.02), least, 1e-300))
     return np.stack([magnitude, angle_deg, remainder]), np.array([least, least_deg, leakage])
+
+
+def _passed_noise(values: np.ndarray, period: float) -> float:
+    """The RMS noise in a band about as wide as the demodulator's, from the quiet between lines and between faults."""
+    length = min(len(values), round(_NOISE_CYCLES * period))
+    window = np.blackman(length)
+    spectra = np.fft.rfft(values[: len(values) // length * length].reshape(-1, length) * window)
+    return float(np.median(np.abs(spectra[:, : round(3 * length / period)])) * np.sqrt(3 / period / (window @ window)))
 
 
 def spread(filled: np.ndarray, rate_hz: float, found_hz: float) -> np.ndarray:

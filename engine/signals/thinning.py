@@ -15,7 +15,8 @@ _FINEST, _FACTOR = 16, 4
 
 def _levels(samples: int) -> list[tuple[int, int, int]]:
     """For each level: the samples in a cell, where its minima start in the pyramid, and how many there are."""
-    levels, size, start = [], _FINEST, 0
+    levels: list[tuple[int, int, int]] = []
+    size, start = _FINEST, 0
     while not levels or size < samples:
         cells = -(-samples // size)
         levels.append((size, start, cells))

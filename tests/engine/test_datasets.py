@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from engine.context import Context
-from engine.datasets import Label, Manifest, RecordingEntry, SampleSetEntry, export_dataset, load_datasets
+from engine.datasets import Dataset, Label, Manifest, RecordingEntry, SampleSetEntry, export_dataset, load_datasets
 from engine.errors import InputError
 from engine.formats.stored import header_of, load_recording
 from engine.jobs import ingest
@@ -47,6 +47,14 @@ def test_everything_is_cut_into_labelled_windows(manifest, tmp_path):
     }
     assert {fact: facts.count(fact) for fact in facts} == expected
     assert np.abs(np.fft.rfft(windows.x[12:])).argmax(axis=1).tolist() == [10] * 6
+
+
+def test_windows_outside_a_simulated_event_are_dropped():
+    x = np.arange(800.0).reshape(2, 400)
+    span = {"start_s": np.array([19.0, 0.0]), "end_s": np.array([40.0, 4.0])}
+    found = SampleSet(x, np.array([1, 0]), np.array(["a", "b"]), 10, "simulated", columns=span)
+    windows = Dataset([found]).windows(100, 10)
+    assert (windows.x[:, 0].tolist(), windows.y.tolist()) == ([200, 300, 400], [1, 1, 0])
 
 
 @pytest.mark.parametrize("suffix", [".npz", ".parquet"])

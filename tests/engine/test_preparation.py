@@ -9,6 +9,7 @@ from engine.formats import ReadOptions
 from engine.formats.rates import estimate_rate_hz
 from engine.recording import Channel, Quantity, Recording
 from engine.signals.events import find_events
+from engine.signals.point_on_wave import fundamental_of
 from engine.signals.preparation import open_prepared, prepare, save_recording
 from engine.signals.resampling import resample
 from engine.signals.thinning import thin
@@ -169,6 +170,7 @@ def test_the_fundamental_is_never_an_event(fundamental_hz, envelope):
     recording = waveform(fundamental_hz, envelope)
     assert recording.channels[0].quantity == Quantity.WAVEFORM
     assert np.median(recording.values[1, :3000]) == pytest.approx(0.5**0.5, rel=1e-3)
+    assert fundamental_of(recording) == pytest.approx(fundamental_hz, abs=0.1)
     assert find_events(recording) == []
 
 
