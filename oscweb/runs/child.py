@@ -66,7 +66,8 @@ def work(order: Order, reports: Connection, pulse: Connection) -> None:
 def report_gpu(reports: Connection) -> None:
     import torch
 
-    reports.send_bytes(torch.cuda.get_device_name().encode() if torch.cuda.is_available() else b"")
+    with contextlib.suppress(BrokenPipeError):
+        reports.send_bytes(torch.cuda.get_device_name().encode() if torch.cuda.is_available() else b"")
 
 
 def _start_guard(pulse: Connection, reports: Connection, lease_s: float) -> None:

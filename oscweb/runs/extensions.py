@@ -43,10 +43,10 @@ class Source:
 SOURCES: dict[str, Source] = {}
 # Job kinds that only the product itself submits.
 INTERNAL_KINDS: set[str] = set()
-SUCCESS_HOOKS: list[Callable[[Run], None]] = []
+SUCCESS_HOOKS: list[Callable[[Run], object]] = []
 
 
-def on_success(hook: Callable[[Run], None]) -> Callable[[Run], None]:
+def on_success(hook: Callable[[Run], object]) -> Callable[[Run], object]:
     """Call `hook` inside the transaction that finishes a run. If it raises, the run fails and nothing is stored."""
     SUCCESS_HOOKS.append(hook)
     return hook

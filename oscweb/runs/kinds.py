@@ -1,10 +1,11 @@
 """The engine's jobs as the web offers them: where a command takes a path, the web takes an id or an upload."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StringConstraints, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, create_model
 from pydantic.fields import FieldInfo
 
 from engine.errors import InputError
@@ -13,7 +14,21 @@ from engine.settings import Stored, stored_input
 from oscweb.runs.extensions import INTERNAL_KINDS
 from oscweb.runs.models.registry import MODEL_KINDS
 
-Id = Annotated[StrictInt, Field(ge=0, lt=2**62)] | Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,18}$")]
+_ID_PATTERN = "^[A-Za-z0-9_.-]{1,18}$"
+
+
+def _checked_id(given: object) -> object:
+    if type(given) not in (int, str) or not re.fullmatch(_ID_PATTERN, str(given)):
+        raise ValueError("give the id of something stored in the project")
+    return given
+
+
+# Text too, since a built-in grid goes by its name.
+Id = Annotated[
+    int | str,
+    BeforeValidator(_checked_id),
+    WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1}, {"type": "string", "pattern": _ID_PATTERN}]}),
+]
 
 
 def offered_jobs() -> dict[str, Job]:

@@ -1,6 +1,6 @@
 """The rest of the "New run" form: name, seed, device, uploads and a sweep."""
 
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from django import forms
 from django.http import HttpRequest
@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from engine.context import Device
 from engine.errors import InputError
 from engine.settings import stored_input
+from oscweb.accounts.models import User
 from oscweb.runs.forms import SettingsForm, split_list
 from oscweb.runs.kinds import upload_fields
 from oscweb.runs.models import Run, Sweep
@@ -56,7 +57,7 @@ class LaunchForm(forms.Form):
             return None
         options = {name: self.cleaned_data[name] for name in self.base_fields if self.cleaned_data[name]}
         sent = {name: files for name in self.upload_fields if (files := request.FILES.getlist(f"upload-{name}"))}
-        what: tuple[Any, ...] = (self.settings.project, request.user, self.settings.job.name, self.settings.given)
+        what = (self.settings.project, cast(User, request.user), self.settings.job.name, self.settings.given)
         try:
             with earlier_uploads(self.earlier) as kept:
                 options["uploads"] = kept | sent

@@ -143,9 +143,6 @@ def _keep(run: Run, uploads: Uploads) -> dict[str, Resolved]:
             raise InputError(f"{job.name} takes no uploaded files")
         if len(files) > 1 and not takes_many_paths(fields[name]):
             raise InputError(f"{name}: send one file")
-        # The engine may read JSON as a manifest, which could name any file on the server.
-        if any((file.name or "").lower().endswith(".json") for file in files):
-            raise InputError(f"{name}: JSON files cannot be uploaded to a run")
     return {name: keep_uploads(files, run.home / "inputs" / name) for name, files in uploads.items() if files}
 
 

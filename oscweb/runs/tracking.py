@@ -1,7 +1,8 @@
 """Finding, exporting and comparing runs, for the pages and for REST alike."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import django_filters
@@ -82,15 +83,15 @@ def download(run: Run, name: str) -> HttpResponseBase:
     # A job's tables hold users' file and channel names, which must not run as formulas.
     with path.open(encoding="utf-8", newline="") as file:
         rows = csv.reader(file)
-        return csv_response(path.name, next(rows, []), map(_typed, rows))
+        return csv_response(path.name, next(rows, []), ([_typed(text) for text in row] for row in rows))
 
 
-def _typed(row: list[str]) -> Iterator[object]:
-    for text in row:
-        try:
-            yield (int(text) if text[1:].isdecimal() else float(text)) if text.startswith("-") else text
-        except ValueError:
-            yield text
+def _typed(text: str) -> object:
+    """A negative number must not be taken for a formula."""
+    try:
+        return Decimal(text) if text.startswith("-") else text
+    except InvalidOperation:
+        return text
 
 
 def download_log(run: Run) -> HttpResponseBase:

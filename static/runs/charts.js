@@ -94,7 +94,8 @@ window.oscCharts ??= (() => {
     const anchor = figure.closest(".chart-grid") ?? figure;
     if (anchor.nextElementSibling?.matches(".chart-opened")) anchor.nextElementSibling.remove();
     const opened = element("figure", { className: "chart chart-opened" });
-    const textContent = `${captionOf(figure)}: ${plain(point.y)}, ${plain(point.x)}`;
+    const place = (axis, value) => plain(`${axis?.title?.text ?? ""} ${value}`);
+    const textContent = `${captionOf(figure)} · ${place(point.yaxis, point.y)} · ${place(point.xaxis, point.x)}`;
     opened.append(element("figcaption"), element("div", { className: "chart-plot" }));
     opened.firstChild.append(element("span", { className: "chart-caption", textContent }));
     anchor.after(opened);

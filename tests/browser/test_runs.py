@@ -66,6 +66,7 @@ def test_a_sweep_is_trained_compared_and_its_model_promoted(page, project, check
     check_page(page)
 
     page.get_by_role("link", name=re.compile("seed=1")).click()
+    page.get_by_text("along the way").click()
     drawn(page)
     assert downloaded(page, "Download Metrics by step as PNG").startswith(b"\x89PNG")
     assert b"Loss,Step,1,Loss," in downloaded(page, "Download Metrics by step as CSV")

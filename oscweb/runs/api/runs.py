@@ -75,7 +75,11 @@ class Runs(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModel
             raise Conflict(str(error)) from None
         return Response(self.get_serializer(run).data, HTTPStatus.CREATED)
 
-    @extend_schema(request=NewRun, responses={201: RunDetailSerializer}, parameters=[IDEMPOTENCY_KEY])
+    @extend_schema(
+        request=dict.fromkeys(["application/json", "multipart/form-data"], NewRun),
+        responses={201: RunDetailSerializer},
+        parameters=[IDEMPOTENCY_KEY],
+    )
     def create(self, request: Request) -> Response:
         """Queue a run. In a multipart request, `settings` is JSON text and `files` are the job's data."""
         return self._submitted(**NewRun(data=request.data, context={"request": request}).arguments())

@@ -37,6 +37,12 @@ def number(value: Any) -> Any:
 
 
 @register.filter
+def score(value: Any) -> Any:
+    """As `number`, but shares keep their trailing zeros, so that a column of them lines up."""
+    return f"{value:.4f}" if isinstance(value, float) and 0.01 <= value <= 1 else number(value)
+
+
+@register.filter
 def percent(share: Any) -> str:
     return f"{share:.1%}" if _is_number(share) and math.isfinite(share) else MISSING
 

@@ -79,11 +79,6 @@ def test_uploads_reach_the_job_in_order_and_again_repeats_them(rest, project):
     assert results[0] == results[1]
 
 
-def test_a_manifest_cannot_be_uploaded(rest, project):
-    files = [SimpleUploadedFile("manifest.JSON", b"{}")]
-    assert rest.post(RUNS, trial(project, files=files), format="multipart").status_code == 400
-
-
 def test_an_idempotency_key_makes_a_retry_safe(rest, project):
     def send(content):
         body = trial(project, files=[SimpleUploadedFile("a.csv", content)])

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from engine.datasets import Manifest
 from engine.detection.detector import load_detector
+from engine.samples import SampleSet
 from oscweb.runs.api import classify
 from oscweb.runs.models import Run, TrainedModel
 from oscweb.runs.worker import drain
@@ -92,14 +94,17 @@ def test_another_projects_detector_is_out_of_reach(api, outsider, project):
         assert api(outsider).post(URL, {"rate_hz": 30, "windows": WINDOWS.tolist(), **choice}).status_code == 404
 
 
-def test_a_batch_of_files_runs_in_order_with_an_error_for_the_bad_one(api, owner):
-    files = [SimpleUploadedFile("bad.npy", b"junk"), SimpleUploadedFile("good.npy", npy(WINDOWS))]
+def test_a_batch_of_files_runs_in_order_with_an_error_for_the_bad_one(api, owner, tmp_path):
+    # An upload is never read as a manifest, which could name another project's files.
+    SampleSet(WINDOWS, np.zeros(3), np.arange(3), 30, "recorded").save(tmp_path)
+    manifest = Manifest(sample_sets=[{"name": "theirs", "folder": str(tmp_path), "sha256": ""}]).model_dump_json()
+    files = [SimpleUploadedFile("bad.json", manifest.encode()), SimpleUploadedFile("good.npy", npy(WINDOWS))]
     body = {"kind": "classify-batch", "files": files, "settings": '{"rate_hz": 30}'}
     run = api(owner).post("/api/v1/runs/", body, format="multipart").json()
     drain("quick")
     assert Run.objects.get().error == ""
     rows = api(owner).get(f"/api/v1/runs/{run['id']}/files/results.csv").content.decode().splitlines()[1:]
-    assert [row.split(",")[0] for row in rows] == ["bad.npy"] + ["good.npy"] * 3
+    assert [row.split(",")[0] for row in rows] == ["bad.json"] + ["good.npy"] * 3
     assert all(load_detector().version in row for row in rows)
 
 
