@@ -13,6 +13,8 @@ from engine.formats.headers import Heading
 from engine.formats.naming import tidy_unit
 from engine.formats.options import Ambiguous, ReadOptions
 
+_LARGEST = 1e20
+
 
 class Clock:
     """Collects the time of each row, frame by frame."""
@@ -22,13 +24,13 @@ class Clock:
         names = [heading.name.strip() or f"column {number}" for number, heading in enumerate(headings, 1)]
         self.columns = _time_columns(names, headings, first, options)
         self._fraction = _fraction_column(names) if self.columns else None
+        twins = _twins(self.columns[0], names, first) if self.columns else []
         self._heading = headings[self.columns[0]] if self.columns else Heading()
         self._text = pl.concat_str([_as_text(column, first) for column in self.columns or [0]], separator=" ")
         self._example = None
         if self.columns and not first.dtypes[self.columns[-1]].is_numeric():
             self._example = _first_moment(first.select(self._text).to_series())
-        if self._fraction:
-            self.columns = [*self.columns, self._fraction[0]]
+        self.columns = [*self.columns, *twins, *(self._fraction or ())[:1]]
         # For each way of reading the dates, the frames' times.
         self._times: dict[str, list[np.ndarray]] = {}
 
@@ -39,7 +41,7 @@ class Clock:
             read = {"": np.zeros(len(frame))}
         else:
             read = self._read(frame)
-            timed = np.any([np.isfinite(times) for times in read.values()], axis=0)
+            timed = np.any([np.abs(times) < _LARGEST for times in read.values()], axis=0)
         for order, times in read.items():
             self._times.setdefault(order, []).append(times[timed])
         return timed
@@ -73,6 +75,14 @@ class Clock:
             return min(possible, key=np.ptp)
         assert self._example
         raise Ambiguous(f"the date {self._example['date']} may have the day or the month first", "date_order", ways)
+
+
+def _twins(column: int, names: Sequence[str], first: pl.DataFrame) -> list[int]:
+    """Some tools write a time beside each channel."""
+    twins = [other for other, name in enumerate(names) if name == names[column]]
+    if not all(first.to_series(other).equals(first.to_series(column)) for other in twins):
+        raise InputError(f"its columns called {names[column]} hold different times; export the channels on one axis")
+    return twins
 
 
 def _as_text(column: int, first: pl.DataFrame) -> pl.Expr:

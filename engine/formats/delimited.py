@@ -196,6 +196,19 @@ def _with_one_line_headings(block: bytes) -> bytes:
     return block if joined == top else joined + block[_SNIFFED_BYTES:]
 
 
+def _word_by_column(words: Row, data: Row) -> Row:
+    """Blanks also stand inside headings and timestamps. A row that still does not fit would misname the columns."""
+    row: Row = []
+    for word in words[words[:1] in (["#"], ["%"]) :]:
+        if row and len(words) > len(data) and word.startswith(("(", "[")):
+            row[-1] += f" {word}"
+        else:
+            row.append(word)
+    if len(row) == len(data) - 1 and all(map(cells.is_moment, data[:2])):
+        row.insert(0, "date")
+    return row if len(row) == len(data) else []
+
+
 def read_delimited(file: IO[bytes], options: ReadOptions) -> Table:
     blocks = text_blocks(file)
     first = _with_one_line_headings(next(blocks, b""))
@@ -210,6 +223,8 @@ def read_delimited(file: IO[bytes], options: ReadOptions) -> Table:
     width = Counter(map(len, sample)).most_common(1)[0][0]
     # Rows may leave out their last, empty cells.
     width = max([width, *(len(row) for row in above[-1:] if separator != BLANKS and len(row) > width)])
+    if separator == BLANKS:
+        above = [_word_by_column(row, sample[0]) for row in above]
     headings = read_headings(above, width)
     columns = list(zip(*((row + [""] * width)[:width] for row in sample), strict=True))
     numeric = [any(map(cells.is_number, column)) or all(map(cells.is_blank, column)) for column in columns]

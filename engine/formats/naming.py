@@ -98,7 +98,8 @@ def tidy_unit(text: str) -> str:
 
 
 def split_unit(name: str) -> tuple[str, str]:
-    """Takes the unit off `P (MW)`, `V [kV]` or `time_ms`."""
+    """Takes the unit off `P (MW)`, `V [kV]`, `Q in Mvar` or `time_ms`."""
+    name = re.sub(r" in (\S+)$", lambda found: f" ({found[1]})" if found[1].lower() in UNITS else found[0], name)
     match = _BRACKETED.search(name)
     # A lone letter after an underscore is as likely a phase.
     if match and (match[1] or match[2] or "").lower() in UNITS and match[2] not in ("A", "V"):

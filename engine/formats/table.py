@@ -25,6 +25,7 @@ _TERMINAL = re.compile(
     r"|variable|quantity)[ _]?(id|name|key|no|number)?|id|name|id[ _]?code)"
 )
 _COUNTER = re.compile(r"(?i)(year|month|day|hour|minute|index|idx|sample|row|no\.?|n|#|unnamed: 0|__index_level_0__)")
+_IDENTIFIER = re.compile(r"(?i)(id|no|number|code|key)$")
 _VALUE = re.compile(r"(?i)_?(value|val|reading)")
 _MOST_UNTIMED = 0.2
 
@@ -97,7 +98,7 @@ class Table:
         if untimed:
             findings.append(Finding("skipped", f"{untimed:,} rows have no readable time and were left out."))
         labels = {row: pl.concat(parts) for row, parts in keys.items()}
-        terminal_rows = _terminal_columns(time_s, labels, headings) if clock.columns else []
+        terminal_rows = _terminal_columns(time_s, labels, headings, has_numbers) if clock.columns else []
         # An empty column with a name is a meter that was out. One with neither is a stray separator.
         wordy = [row for row in labels if not has_numbers[row] and row not in terminal_rows]
         if wordy:
@@ -110,10 +111,7 @@ class Table:
             raise InputError("it has no column of numbers besides the time")
         channels = [
             replace(channel, quantity=Quantity.STATUS, bus=None)
-            if _COUNTER.fullmatch(channel.name)
-            or cells.is_time_name(channel.name)
-            or _TERMINAL.fullmatch(channel.name)
-            and _is_code(labels[row])
+            if _is_bookkeeping(channel.name)
             else replace(channel, name=channel.name or f"column {columns[row] + 1}")
             for row, channel in zip(kept, channels_of([headings[row] for row in kept]), strict=True)
         ]
@@ -142,11 +140,15 @@ def _count_written(frame: pl.DataFrame) -> int:
     return int(frame.select(pl.any_horizontal(written)).to_series().sum())
 
 
-def _is_code(label: pl.Series) -> bool:
-    return bool(label.head(1000).cast(pl.String).str.contains(r"^\d+(\.0)?$").all())
+def _is_bookkeeping(name: str) -> bool:
+    """A counter, a second clock or a terminal's number."""
+    is_clock = len(name) > 1 and cells.is_time_name(name)
+    return bool(is_clock or _COUNTER.fullmatch(name) or (_TERMINAL.fullmatch(name) and _IDENTIFIER.search(name)))
 
 
-def _terminal_columns(time_s: np.ndarray, labels: dict[int, pl.Series], headings: Sequence[Heading]) -> list[int]:
+def _terminal_columns(
+    time_s: np.ndarray, labels: dict[int, pl.Series], headings: Sequence[Heading], numeric: np.ndarray
+) -> list[int]:
     """The columns that tell a long table's terminals apart; none for a wide table."""
     counts = {row: label.n_unique() for row, label in labels.items()}
     varied = [row for row, count in counts.items() if 1 < count <= min(limits.MAX_CHANNELS, len(time_s) // 2)]
@@ -159,8 +161,8 @@ def _terminal_columns(time_s: np.ndarray, labels: dict[int, pl.Series], headings
         return frame.n_unique() > (1 - MOST_REPEATS / 10) * len(time_s)
 
     if tell_apart([]):
-        # Terminals whose clocks differ a little share no time.
-        return [row for row in named if not labels[row].head(1000).cast(pl.String).str.contains(r"^-?\d+\.").all()][:1]
+        # Terminals whose clocks differ a little share no time. A column of numbers called "signal" is no terminal.
+        return [row for row in named if _IDENTIFIER.search(headings[row].name) or not numeric[row]][:1]
     choices = [*([row] for row in named), named, *([row] for row in varied), varied]
     return next(filter(tell_apart, choices), [])
 

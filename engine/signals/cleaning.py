@@ -20,6 +20,8 @@ _WIDEST_SPIKE = 3
 # More spikes or zeros than these shares are the signal's own shape.
 _MOST_SPIKES, _MOST_ZEROS = 0.02, 0.25
 _SHORTEST_FREEZE_S, _SHORTEST_FREEZE = 1.0, 30
+# Historians write the largest single-precision number, or a row of nines, for no reading.
+_LARGEST, _NINES = 1e30, (-999, -9999, -99999, -999999)
 _NOTHING = np.empty(0, int)
 
 
@@ -134,7 +136,7 @@ def clean(
     values: np.ndarray, channel: Channel, time_s: np.ndarray, rate_hz: float, silent: np.ndarray = _NOTHING
 ) -> Cleaned:
     """Cleans one channel in place. `silent` lists the samples at which its meter is known to have sent nothing."""
-    missing = ~np.isfinite(values)
+    missing = ~(np.abs(values) < _LARGEST)
     missing[silent] |= values[silent] == 0
     if missing.all():
         values[:] = 0
@@ -171,7 +173,9 @@ def _faults(
         turns = np.flatnonzero(np.abs(steps) > 180)
         steps[turns] = _wrap(steps[turns])
     marks = {}
-    if not values.all() and (lost := _zero_dropouts(values, steps, quantity)).any():
+    if (low := values.min()) in _NINES and not ((values > low) & (values < low / 2)).any() and values.max() > low:
+        marks["dropout", "missing"] = values == low
+    elif low <= 0 and not values.all() and (lost := _zero_dropouts(values, steps, quantity)).any():
         marks["dropout", "missing"] = lost
     shortest = max(_SHORTEST_FREEZE, round(_SHORTEST_FREEZE_S * rate_hz))
     suspects = {("spike", "spiking"): _spikes(steps, is_angle), ("frozen", "frozen"): _freezes(values, steps, shortest)}

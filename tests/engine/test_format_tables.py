@@ -34,6 +34,9 @@ SAVED_AS = {
     "units row": "Time,North P,South P\ns,MW,MW\n" + BODY,
     "groups above": ",North,South\nTime,P (MW),P (MW)\n" + BODY,
     "wrapped headings": 'Time,"North P\n(MW)","South P\n(MW)"\n' + BODY,
+    "powerfactory": "All calculations;North;South\nb:tnow in s;P in MW;P in MW\n" + EUROPEAN.split("\n", 1)[1],
+    "blanks in headings": "# Time (s) North_P (MW) South_P (MW)\n" + BODY.replace(",", "  "),
+    "a time for each": lines([["t", NAMES[0], "t", NAMES[1]], *([row[0], row[1], row[0], row[2]] for row in ROWS)]),
     "capitals": HEADER.upper() + "\n" + BODY,
     "comment header": "# " + CSV,
     "time last": lines([[*NAMES, "Time"], *([*row[1:], row[0]] for row in ROWS)]),
@@ -128,6 +131,11 @@ def test_words_in_cells_are_missing_and_reported(tmp_path):
 def test_a_row_with_too_many_values_is_refused(tmp_path):
     with pytest.raises(InputError, match="more values than the table has columns"):
         read(tmp_path, CSV.replace("\n1.0,", "\n1.0,5,"))
+
+
+def test_channels_on_different_clocks_are_refused(tmp_path):
+    with pytest.raises(InputError, match="different times"):
+        read(tmp_path, lines([["t", "P", "t", "Q"], *([row[0], 1, 2 * row[0], 1] for row in ROWS)]))
 
 
 def test_long_table_whose_terminals_share_no_time(tmp_path):

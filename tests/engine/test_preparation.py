@@ -58,13 +58,14 @@ def test_cleaning_leaves_physics_alone(values):
     assert not recording.filled.any()
 
 
-@given(seeds, st.integers(30, 1700), st.sampled_from(["spike", "wide spike", "zeros", "nan", "frozen"]))
+@given(seeds, st.integers(30, 1700), st.sampled_from(["spike", "wide spike", "zeros", "nines", "nan", "frozen"]))
 def test_glitches_are_bridged_marked_and_reported(seed, at, glitch):
     truth = 1 + 1e-3 * np.sin(2 * np.pi * 0.1 * TIME_S) + noise(seed)
     length, value, kind = {
         "spike": (1, 1.2, "spike"),
         "wide spike": (3, 0.8, "spike"),
         "zeros": (20, 0.0, "dropout"),
+        "nines": (20, -9999.0, "dropout"),
         "nan": (20, np.nan, "dropout"),
         "frozen": (45, truth[at - 1], "frozen"),
     }[glitch]
