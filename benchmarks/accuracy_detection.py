@@ -35,7 +35,7 @@ def trained(train: Examples, seed: int) -> Detector:
 
 def library(seeds: int, most_windows: int) -> Iterator[Figure]:
     """Each seed has its own split. The noise is added to the test windows only."""
-    examples, _ = labelled_windows(simulated(0, preset="library"), SAMPLES, RATE_HZ)
+    examples, _ = labelled_windows(simulated(1, preset="library"), SAMPLES, RATE_HZ)
     percents: dict[tuple[str, float | None], list[float]] = defaultdict(list)
     for seed in range(seeds):
         train, test = examples.split(TEST_SHARE, seed)

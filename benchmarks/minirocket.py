@@ -1,4 +1,4 @@
-"""aeon's MiniRocket, as a yardstick. aeon is no dependency of OscWeb, so this file is run by another environment's Python."""
+"""aeon's MiniRocket, as a yardstick. aeon is no dependency of OscWeb, so another environment runs this file."""
 
 import os
 import subprocess

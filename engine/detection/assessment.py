@@ -76,20 +76,17 @@ class Assessment:
 
 def assess(detector: Detector, windows: Examples, rate_hz: float, dataset: Dataset) -> Assessment:
     p_forced = detector.classify(windows.x, rate_hz)
-    names, first, event_of_row = np.unique(windows.event, return_index=True, return_inverse=True)
-    pooled = pooled_probability(p_forced, event_of_row)
+    # Some files number their events from zero within each class.
+    event_of_row = 2 * np.unique(windows.event, return_inverse=True)[1] + windows.y
+    _, first, event_of_row = np.unique(event_of_row, return_index=True, return_inverse=True)
+    pooled = expit(np.bincount(event_of_row, logit(p_forced.clip(1e-9, 1 - 1e-9))) / np.bincount(event_of_row))
     events = {
-        name: JudgedEvent(name, CLASSES[y], CLASSES[p > 0.5], p, "pooled windows")
-        for name, y, p in zip(names.tolist(), windows.y[first], pooled.tolist(), strict=True)
+        (name, y): JudgedEvent(name, CLASSES[y], CLASSES[p > 0.5], p, "pooled windows")
+        for name, y, p in zip(windows.event[first].tolist(), windows.y[first].tolist(), pooled.tolist(), strict=True)
     }
     if detector.event_stage:
-        for name, example in whole_events(dataset, events):
+        for name, example in whole_events(dataset, {name for name, _ in events}):
             [found] = score_events(detector.event_stage, detector, [example])
             verdict, p = (found.verdict, found.p_forced) if found else ("inconclusive", None)
-            events[name] = JudgedEvent(name, CLASSES[example.forced], verdict, p, "event stage")
+            events[name, example.forced] = JudgedEvent(name, CLASSES[example.forced], verdict, p, "event stage")
     return Assessment(windows, rate_hz, p_forced, list(events.values()))
-
-
-def pooled_probability(p_forced: np.ndarray, event_of_row: np.ndarray) -> np.ndarray:
-    """Each event's probability, from the mean log odds of its windows."""
-    return expit(np.bincount(event_of_row, logit(p_forced.clip(1e-9, 1 - 1e-9))) / np.bincount(event_of_row))

@@ -77,7 +77,7 @@ def _importance(detector: Detector, features: np.ndarray, y: np.ndarray, seed: i
 def _examples(assessment: Assessment) -> dict[str, Any]:
     """Some windows of each cell. An event is shown by the window that the first stage was surest of."""
     windows, p_forced = assessment.windows, assessment.p_forced
-    shown = []
+    shown, sureness = [], abs(p_forced - 0.5)
     for truth in range(2):
         for called in range(2):
             cell = np.flatnonzero((windows.y == truth) & (assessment.called == called))
@@ -86,8 +86,8 @@ def _examples(assessment: Assessment) -> dict[str, Any]:
         for called, verdict in enumerate(VERDICTS):
             events = [event for event in assessment.events if (event.truth, event.verdict) == (CLASSES[truth], verdict)]
             for event in events[:SHOWN_PER_CELL]:
-                own = np.flatnonzero(windows.event == event.event)
-                shown.append(("events", called, own[abs(p_forced[own] - 0.5).argmax()], event.p_forced))
+                own = np.flatnonzero((windows.event == event.event) & (windows.y == truth))
+                shown += [("events", called, row, event.p_forced) for row in own[np.argsort(-sureness[own])[:1]]]
     level, called_as, chosen, p = zip(*shown, strict=True)
     picked = windows[np.array(chosen)]
     return {

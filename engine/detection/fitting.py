@@ -8,15 +8,13 @@ import torch
 from torch.nn import functional
 
 from engine.context import Context
-from engine.detection.conditioning import SHORTEST_SHARE
+from engine.detection.augmentation import altered
 from engine.detection.detector import Detector
 from engine.detection.examples import Examples, spread_over_events
 from engine.detection.extraction import Described, Extractor, Network
 from engine.detection.features import feature_names
-from engine.detection.noise import with_noise
 from engine.detection.settings import Pipeline
 from engine.detection.svm_training import (
-    MAX_SVM_WINDOWS,
     Search,
     balanced_weights,
     calibrate,
@@ -26,14 +24,14 @@ from engine.detection.svm_training import (
 )
 from engine.learning.device import choose_device
 from engine.learning.training import History, Schedule, fit, in_batches, seed_torch
-from engine.signals.resampling import resample
 
 # With fewer in a class, no event can be spared for calibration, and the search's folds serve.
 MIN_EVENTS_TO_KEEP_BACK = 20
 # Batches shrink on little data, so that an epoch still moves the network.
 MIN_STEPS_PER_EPOCH = 16
 WATCHED_WINDOWS = 256
-ALTERED_SNR_DB = (-3, 35)
+# An SVM's training time grows with the square of its windows, and a classification's in proportion.
+SVM_WINDOWS_WITH_COPIES, SVM_WINDOWS = 6000, 12_000
 FINE_TUNING_RATE = 0.1
 
 
@@ -67,7 +65,7 @@ def learn_features(
     context.progress(0, "Computing the knowledge features")
     random = np.random.default_rng(context.seed)
     copies = 1 + pipeline.altered_copies
-    parts = [extractor.describe(_altered(train.x, random) if copy else train.x) for copy in range(copies)]
+    parts = [extractor.describe(altered(train.x, train.y, random) if copy else train.x) for copy in range(copies)]
     described = Described(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
     y, event = np.tile(train.y, copies), np.tile(train.event, copies)
     history: History = []
@@ -76,7 +74,7 @@ def learn_features(
         watched = replace(watched, x=extractor.describe(watched.x).views)
         views = Examples(described.views, y, event)
         history = _train(extractor.network, views, watched, pipeline, context.stage(0.1, 0.95), bool(start), name)
-    rows = spread_over_events(event, MAX_SVM_WINDOWS if copies == 1 else 6000, context.seed)
+    rows = spread_over_events(event, SVM_WINDOWS_WITH_COPIES if copies > 1 else SVM_WINDOWS, context.seed)
     seen = Examples(extractor.fuse(Described(described.knowledge[rows], described.views[rows])), y[rows], event[rows])
     return Learned(extractor, history, seen, kept_back and replace(kept_back, x=extractor(kept_back.x)))
 
@@ -87,7 +85,7 @@ def fit_classifier(
     if start:
         return _refit_classifier(learned, start), None
     seen = learned.seen
-    projection = fit_projection(seen.x, pipeline.pca_variance)
+    projection = fit_projection(seen.x, pipeline)
     points = projection(seen.x)
     search = search_svm(points, seen.y, seen.event, pipeline, context.stage(0, 0.7))
     context.progress(0.7, "Fitting the SVM")
@@ -110,21 +108,6 @@ def _calibrated(detector: Detector, unseen: Examples | None) -> Detector:
     if unseen is None:
         return detector
     return replace(detector, slope=calibrate(detector.decide(unseen.x), unseen.y, sum(unseen.events_by_class())))
-
-
-def _altered(x: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A copy in which some windows are cropped and stretched, as short ones are when classified, and all gain noise."""
-    samples = x.shape[1]
-    altered = np.array(x)
-    for rows in np.array_split(random.permutation(len(x))[: len(x) // 2], 8):
-        length = round(samples * random.uniform(SHORTEST_SHARE, 1))
-        first = random.integers(samples - length + 1) * random.integers(2)
-        if rows.size:
-            altered[rows] = resample(x[rows, first : first + length], length, samples)[:, :samples]
-    coloured = random.random(len(x)) < 0.25
-    for kind, rows in ("white", ~coloured), ("coloured", coloured):
-        altered[rows] = with_noise(altered[rows], kind, random.uniform(*ALTERED_SNR_DB, rows.sum()), random)
-    return altered
 
 
 def _train(

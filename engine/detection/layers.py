@@ -4,6 +4,8 @@ They take batches by channels by 1 by time, with the channels last in memory: on
 in that layout are about three times as fast as one-dimensional ones.
 """
 
+from functools import cache
+
 import numpy as np
 import pywt
 import torch
@@ -12,6 +14,8 @@ from torch.nn import functional
 
 from engine.detection.encoders import DEEP_FEATURES
 from engine.detection.settings import Architecture
+
+SHORT_SIGNAL = 64
 
 
 class ChannelsLast(nn.Module):
@@ -22,20 +26,37 @@ class ChannelsLast(nn.Module):
 class Dwt(nn.Module):
     """One level of the wavelet transform: the channels' approximations, then their details, at half the length."""
 
-    low: torch.Tensor
-    high: torch.Tensor
-
-    def __init__(self, channels: int, wavelet: str) -> None:
+    def __init__(self, wavelet: str) -> None:
         super().__init__()
-        for name, taps in zip(("low", "high"), pywt.Wavelet(wavelet).filter_bank[:2], strict=True):
-            self.register_buffer(name, torch.tensor(taps[::-1]).repeat(channels, 1, 1, 1), persistent=False)
+        self.wavelet = wavelet
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if x.shape[-1] % 2:
-            x = functional.pad(x, (0, 1))
-        padding = (0, self.low.shape[-1] // 2 - 1)
-        bands = [functional.conv2d(x, taps, None, (1, 2), padding, 1, len(taps)) for taps in (self.low, self.high)]
-        return torch.cat(bands, dim=1)
+        batch, channels, _, length = x.shape
+        if length > SHORT_SIGNAL:
+            return _filtered(x, self.wavelet)
+        # A short signal takes one product, which leaves the bands side by side in memory.
+        bands = _dwt_matrix(self.wavelet, length, x.device).expand(batch, -1, -1).bmm(x.squeeze(2).transpose(1, 2))
+        return bands.view(batch, 1, -1, 2 * channels).permute(0, 3, 1, 2)
+
+
+@cache
+def _taps(wavelet: str, channels: int, device: torch.device) -> list[torch.Tensor]:
+    low_and_high = pywt.Wavelet(wavelet).filter_bank[:2]
+    return [torch.tensor(taps[::-1], device=device).repeat(channels, 1, 1, 1) for taps in low_and_high]
+
+
+def _filtered(x: torch.Tensor, wavelet: str) -> torch.Tensor:
+    if x.shape[-1] % 2:
+        x = functional.pad(x, (0, 1))
+    filters = _taps(wavelet, x.shape[1], x.device)
+    padding = (0, filters[0].shape[-1] // 2 - 1)
+    return torch.cat([functional.conv2d(x, taps, None, (1, 2), padding, groups=len(taps)) for taps in filters], dim=1)
+
+
+@cache
+def _dwt_matrix(wavelet: str, length: int, device: torch.device) -> torch.Tensor:
+    impulses = torch.eye(length, device=device)[:, None, None]
+    return _filtered(impulses, wavelet).transpose(1, 3).reshape(length, -1).T.contiguous()
 
 
 class Dropout(nn.Module):

@@ -79,7 +79,7 @@ class Pipeline(Architecture):
     epochs: int = advanced(4, "Passes over the training windows and their copies.", ge=1, le=1000)
     batch_size: int = advanced(128, "Windows in each step.", ge=8, le=4096)
     learning_rate: float = advanced(5e-3, "Peak of AdamW's one-cycle schedule.", gt=0, le=1)
-    altered_copies: int = advanced(3, "Noisier and stretched copies of each training window.", ge=0, le=16)
+    altered_copies: int = advanced(3, "Stretched, mixed and noisier copies of each training window.", ge=0, le=16)
     calibration_share: float = advanced(
         0.15, "Share of the training events kept back to calibrate probabilities, where there are enough.", ge=0, le=0.5
     )

@@ -94,7 +94,7 @@ class Trial:
         if head == "svm":
             detector, _ = fit_classifier(replace(learned, seen=seen, kept_back=None), pipeline, self.context)
             return lambda features: detector.decide(features) > 0
-        projection = fit_projection(seen.x, pipeline.pca_variance)
+        projection = fit_projection(seen.x, pipeline)
         estimator = _OTHER_HEADS[head](class_weight="balanced", random_state=self.context.seed % 2**32)
         estimator.fit(projection(seen.x), seen.y)
         return lambda features: estimator.predict(projection(features))

@@ -35,8 +35,10 @@ class Svm:
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """The decision value, which is positive for forced."""
-        blocks = (points[start : start + 128].astype(np.float32) for start in range(0, len(points), 128))
-        sums = [rbf_kernel(block, self.support, float(self.gamma)) @ self.weights for block in blocks]
+        blocks = (points[start : start + 32].astype(np.float32) for start in range(0, len(points), 32))
+        # The terms nearly cancel, so they are summed in double precision.
+        weights = self.weights.astype(float)
+        sums = [rbf_kernel(block, self.support, float(self.gamma)) @ weights for block in blocks]
         return np.concatenate(sums) + self.bias
 
 

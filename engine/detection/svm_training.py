@@ -20,8 +20,6 @@ from engine.learning.splits import folds_by_event
 # Successive halving: every setting is tried on few windows, and the best fifth of them on more.
 RUNG_WINDOWS = (500, 1500)
 SURVIVING_SHARE = 0.2
-# An SVM's training time grows with the square of this, and a classification's in proportion.
-MAX_SVM_WINDOWS = 12_000
 FLAT = 1e-5
 
 
@@ -36,15 +34,14 @@ class Search:
     rows: np.ndarray
 
 
-def fit_projection(features: np.ndarray, pca_variance: float) -> Projection:
+def fit_projection(features: np.ndarray, pipeline: Pipeline) -> Projection:
     mean, spread = features.mean(axis=0), features.std(axis=0)
     # A feature that only rounding moves, such as a standardized window's mean, is switched off.
-    flat = spread <= FLAT * np.abs(mean)
-    flat |= (spread < FLAT) & (np.abs(mean) < spread / 2)
+    flat = spread <= FLAT * np.maximum(np.abs(mean), 1 if pipeline.scaling == "standard" else 0)
     projection = Projection(mean, np.where(flat, np.inf, spread), np.eye(len(mean)))
-    if pca_variance == 1 or flat.all():
+    if pipeline.pca_variance == 1 or flat.all():
         return projection
-    pca = PCA(pca_variance, svd_solver="covariance_eigh").fit(projection.standardized(features))
+    pca = PCA(pipeline.pca_variance, svd_solver="covariance_eigh").fit(projection.standardized(features))
     return replace(projection, axes=pca.components_.T)
 
 

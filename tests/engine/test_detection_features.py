@@ -56,11 +56,12 @@ def test_the_17_features_match_their_definitions(samples):
 
 
 @pytest.mark.parametrize("wavelet", ["db2", "db4", "db16", "sym8", "coif2"])
-def test_the_wavelet_layer_matches_pywavelets(wavelet):
-    x = np.random.default_rng(0).normal(size=(2, 3, 50)).astype(np.float32)
+@pytest.mark.parametrize("length", [7, 50, 301])
+def test_the_wavelet_layer_matches_pywavelets(wavelet, length):
+    x = np.random.default_rng(0).normal(size=(2, 3, length)).astype(np.float32)
     # With enough zeros at each end, the periodic transform is the zero-padded one.
     bands = pywt.dwt(np.pad(x, ((0, 0), (0, 0), (40, 40))), wavelet, "periodization")
-    found = Dwt(3, wavelet)(torch.from_numpy(x)[:, :, None])[:, :, 0]
+    found = Dwt(wavelet)(torch.from_numpy(x)[:, :, None])[:, :, 0]
     np.testing.assert_allclose(found, np.concatenate(bands, axis=1)[..., 20:-20], atol=1e-5)
 
 
@@ -129,7 +130,7 @@ def test_the_stored_classifier_matches_scikit_learns(rings):
     points, y, _ = rings
     features = points @ np.random.default_rng(1).normal(size=(3, 8)) * 10.0 ** np.arange(-4, 4)
     reference = make_pipeline(StandardScaler(), PCA(0.95), SVC(C=10, gamma=0.1)).fit(features, y)
-    projection = fit_projection(features, 0.95)
+    projection = fit_projection(features, Pipeline())
     svm = fit_svm(projection(features), y, np.ones(len(y)), 10, 0.1)
     np.testing.assert_allclose(svm(projection(features)), reference.decision_function(features), atol=0.01)
 

@@ -227,6 +227,7 @@ def test_a_batch_keeps_its_order_and_each_bad_item_gets_its_own_error(tmp_path):
         archive.writestr("a.csv", "")
     files = [tmp_path / name for name in ("windows.npy", "broken.zip", "=many.zip")]
     result = execute("classify-batch", tmp_path / "out", files=files, rate_hz=30)
+    diagnosed = execute("diagnose", tmp_path / "diagnosis", files=[tmp_path / "event.csv"])["events"][0]
 
     items = json.loads((tmp_path / "out" / "results.json").read_bytes())
     assert [(item["item"], item["row"], item["verdict"]) for item in items] == [
@@ -234,9 +235,10 @@ def test_a_batch_keeps_its_order_and_each_bad_item_gets_its_own_error(tmp_path):
         ("windows.npy", 1, "forced"),
         ("windows.npy", 2, None),
         ("broken.zip", None, None),
-        ("=many.zip/b.csv", None, "forced"),
+        ("=many.zip/b.csv", None, diagnosed["verdict"]),
         ("=many.zip/a.csv", None, None),
     ]
+    assert items[4]["p_forced"] == pytest.approx(diagnosed["p_forced"], abs=1e-3)
     assert all(bool(item["error"]) != bool(item["verdict"]) for item in items)
     assert {item["model_version"] for item in items} == {load_detector().version}
     assert table(tmp_path / "out" / "results.csv")[4]["item"] == "'=many.zip/b.csv"

@@ -15,5 +15,5 @@ class Magnitude(nn.Module):
 def build(inputs: int, architecture: Architecture) -> nn.Module:
     depth = len(architecture.widths)
     packets = inputs * 2**depth
-    transforms = [Dwt(inputs * 2**level, architecture.wavelet) for level in range(depth)]
+    transforms = [Dwt(architecture.wavelet) for _ in range(depth)]
     return nn.Sequential(ChannelsLast(), *transforms, Magnitude(), nn.BatchNorm2d(packets), Pooled(packets))

@@ -9,5 +9,5 @@ from engine.detection.settings import Architecture
 def build(inputs: int, architecture: Architecture) -> nn.Module:
     layers: list[nn.Module] = [ChannelsLast()]
     for before, after, dropout in levels(inputs, architecture):
-        layers += [Dwt(before, architecture.wavelet), *convolution(2 * before, after, dropout)]
+        layers += [Dwt(architecture.wavelet), *convolution(2 * before, after, dropout)]
     return nn.Sequential(*layers, Pooled(architecture.widths[-1]))
