@@ -36,7 +36,9 @@ def run(quick: bool) -> Iterator[Figure]:
 
 
 def _under_model_error(name: str, files: list[Any], grids: int) -> Iterator[Figure]:
-    grid, results = load_grid(files), defaultdict(list)
+    grid = load_grid(files)
+    # For each measure and event: whether we were right and, for some measures, whether energy flow alone was.
+    results: defaultdict[str, list[tuple[bool, ...]]] = defaultdict(list)
     for trial in trials(find_case(files), grids, seed=2024):
         found, alone = (locate(trial.recording, 0, DURATION_S, trial.frequency_hz, model) for model in (grid, None))
         sources, first = found["sources"], found["sources"][0]
@@ -59,8 +61,8 @@ def _under_model_error(name: str, files: list[Any], grids: int) -> Iterator[Figu
             results["one source reported as one"].append((sum(source["active"] for source in sources) == 1,))
     for measure, outcomes in results.items():
         ours, *baseline = 100 * np.mean(outcomes, axis=0)
-        against = (baseline[0], "energy flow") if baseline else ()
-        yield Figure(f"{name}: {measure}", ours, "%", *against, note=f"{len(outcomes)} simulated events")
+        note = f"{len(outcomes)} simulated events"
+        yield Figure(f"{name}: {measure}", ours, "%", baseline[0] if baseline else None, "energy flow", note)
 
 
 def _contest(data: Path, files: list[Path]) -> Iterator[Figure]:

@@ -37,7 +37,7 @@ def match_meters(channels: Sequence[Channel], grid: Grid, matches: Corrections =
         key[1] for key, name in branches.items() if not name
     ]
     positions = {bus: grid.position[name] for bus, name in buses.items() if name}
-    return Meters(positions, terminals, tuple(meter for meter in unmatched if (matches or {}).get(meter) != ""))
+    return Meters(positions, terminals, tuple(unmatched))
 
 
 def match_table(
@@ -73,7 +73,7 @@ def _match(
 
     def find_bus(meter: str) -> str | None:
         number = BUS_NUMBER.fullmatch(meter)
-        guesses = [matches[meter]] if meter in matches else [meter, number and number[1], named.get(_plain(meter))]
+        guesses = [matches[meter]] if matches.get(meter) else [meter, number and number[1], named.get(_plain(meter))]
         return next((guess for guess in guesses if guess in known), None)
 
     circuits: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)
@@ -87,7 +87,7 @@ def _match(
                 circuits[first, second][circuit] = circuits[second, first][circuit] = name
                 touching |= {(first, name), (second, name)}
 
-    at_buses = {channel.bus: find_bus(channel.bus) for channel in channels if channel.bus}
+    at_buses = {c.bus: None if matches.get(c.bus) == "" else find_bus(c.bus) for c in channels if c.bus}
     at_branches: dict[tuple[str, str], str | None] = {}
     for channel in channels:
         if channel.bus and channel.branch:

@@ -36,10 +36,6 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Opinion:
-    name: str
-    title: str
-    # Its say in the combined score.
-    weight: float
     says: str
     scores: dict[Place, float]
     # The sources that it holds to act at once, the main one first.
@@ -50,14 +46,14 @@ class Opinion:
 def energy_opinion(flows: Sequence[Flow]) -> Opinion:
     senders = find_senders(flows)
     if not senders:
-        raise InputError("Energy flow needs a bus's voltage angle or frequency, and the power or current in its lines")
+        raise InputError("it needs a bus's voltage angle or frequency, and the power or current in its lines")
     active = tuple(Place(sender.bus, sender.beyond) for sender in independent_senders(senders, flows))
     weights = np.array([sender.power for sender in senders]) ** 2
     # Two sources need not share one probability.
     shares = np.minimum(weights / weights.sum() * len(active), 1)
     scores = {Place(sender.bus, sender.beyond): float(share) for sender, share in zip(senders, shares, strict=True)}
     says = f"The oscillation's energy comes from {' and '.join(map(str, active))}."
-    return Opinion("energy_flow", "Energy flow", 0.15, says, scores, active)
+    return Opinion(says, scores, active)
 
 
 def model_opinion(
@@ -67,12 +63,17 @@ def model_opinion(
     grid.require_dynamics()
     lines = [line for line in lines if line.s.imag <= 2 * np.pi * HIGHEST_HZ]
     if not lines:
-        raise InputError(f"Response matching is not used above {HIGHEST_HZ:g} Hz, where a phasor model no longer holds")
+        raise InputError(f"a phasor model does not hold above {HIGHEST_HZ:g} Hz")
     readings = [on_grid(phasors, grid, meters) for phasors in lines]
     if len(readings[0]) < FEWEST_READINGS:
-        raise InputError(f"Response matching needs at least {FEWEST_READINGS} angles, voltages or flows on the grid")
-    present = estimate_operating_point(grid, readings[0])
-    found = [match_responses(present, rows, line.s, not natural) for rows, line in zip(readings, lines, strict=True)]
+        raise InputError(f"it needs at least {FEWEST_READINGS} angles, voltages or flows on the grid")
+    try:
+        present = estimate_operating_point(grid, readings[0])
+        found = [
+            match_responses(present, rows, line.s, not natural) for rows, line in zip(readings, lines, strict=True)
+        ]
+    except (np.linalg.LinAlgError, RuntimeError) as error:  # SuperLU reports a singular matrix as the latter.
+        raise InputError(f"the equations of {grid.name} cannot be solved for these readings") from error
 
     # A harmonic has its fundamental's source, so lines are pooled, unless one is sure of a source of its own.
     pooled: defaultdict[int, float] = defaultdict(float)
@@ -101,9 +102,6 @@ def model_opinion(
     named = " and ".join(f"{Place(grid.buses[bus])} ({kinds[bus]})" for bus in sources)
     says = f"The metered phasors match a source at {named}." if sources else "The model needs no source to swing so."
     return Opinion(
-        "response_matching",
-        "Response matching",
-        0.7,
         says,
         scores={Place(grid.buses[bus]): min(probability, 1.0) for bus, probability in pooled.items()},
         active=tuple(Place(grid.buses[bus]) for bus in sources),
@@ -115,6 +113,4 @@ def network_opinion(grid: Grid, meters: Meters, phasors: Phasors, localizer: Pat
     found = bus_probabilities(localizer, grid, on_grid(phasors, grid, meters), phasors.s.imag / (2 * np.pi))
     scores = {Place(bus): float(probability) for bus, probability in found.items()}
     best = max(scores, key=scores.__getitem__)
-    return Opinion(
-        "lcgs_net", "LCGS-Net", 0.15, f"It gives {best} a probability of {scores[best]:.0%}.", scores, (best,)
-    )
+    return Opinion(f"It gives {best} a probability of {scores[best]:.0%}.", scores, (best,))

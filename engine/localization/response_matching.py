@@ -169,7 +169,7 @@ class _Round:
         covariance = effects.T @ effects + np.tensordot(scales, self.parts, 1)
         real, imaginary = np.split(problem.effect @ cho_solve(cho_factor(covariance), problem.measured), 2)
         scaled = [(1.0, columns), *zip(scales, self.groups.values(), strict=True)]
-        injected = sum(scale * (group @ ((real - 1j * imaginary) @ group).real) for scale, group in scaled)
+        injected = np.sum([scale * (group @ ((real - 1j * imaginary) @ group).real) for scale, group in scaled], axis=0)
         return problem.balance.solve(injected[: 2 * len(problem.grid.buses)])
 
     def _columns_of(self, explanation: Explanation) -> sparse.sparray:

@@ -1,7 +1,7 @@
 """One ranked list of an oscillation's sources, from whichever methods the meters, the grid and the models allow."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,10 +15,13 @@ from engine.grids import Grid
 from engine.grids.matching import Corrections, Meters, match_meters
 from engine.grids.network import terminal_buses
 from engine.localization.energy_flow import Flow, energy_flows
+from engine.localization.lcgs.localizer import bundled_localizer
 from engine.localization.opinions import POOR_DAMPING, Opinion, Place, energy_opinion, model_opinion, network_opinion
 from engine.localization.phasors import Phasors, measure_phasors
-from engine.recording import Quantity, Recording
+from engine.recording import Channel, Quantity, Recording
 
+TITLES = {"energy_flow": "Energy flow", "response_matching": "Response matching", "lcgs_net": "LCGS-Net"}
+WEIGHTS = {"energy_flow": 0.15, "response_matching": 0.7, "lcgs_net": 0.15}
 MOST_SOURCES = 10
 MOST_LINES = 2
 # A harmonic is used from this share of the strongest line's swing in power.
@@ -42,33 +45,33 @@ def locate(
     matches: Corrections = None,
 ) -> dict[str, Any]:
     """Where an event in a prepared recording comes from, as JSON. A method that cannot be used leaves a note."""
+    recording = _without_meters(recording, {meter for meter, name in (matches or {}).items() if not name})
     lines = _strong_lines(recording, start_s, end_s, [frequency_hz, *harmonics_hz[:4]])
     flows = energy_flows(lines, {(c.bus or "", c.branch or ""): c.far_bus for c in recording.channels})
     metered = {channel.bus for channel in recording.channels if channel.bus}
-    notes: list[str] = []
-    methods: list[Callable[[], Opinion]] = [lambda: energy_opinion(flows)]
-    meters = _match(recording, grid, matches, notes) if grid else None
-    if grid and meters:
+    notes = ["LCGS-Net was not used: it needs the grid that it was trained on"] if localizer and not grid else []
+    with_grid: dict[str, Callable[[], Opinion]] = {}
+    if grid and (meters := _match(recording, grid, matches, notes)):
         flows = [_on_grid(flow, grid, meters) for flow in flows]
         metered = {grid.buses[meters.buses[bus]] if bus in meters.buses else bus for bus in metered}
         # The onset is known only roughly, so the last stretch before it is left out.
-        before_s = min(start_s - recording.time_s[0], 60 / frequency_hz)
-        line_hz = abs(lines[0].s) / (2 * np.pi)
+        before_s, line_hz = min(start_s - recording.time_s[0], 60 / frequency_hz), abs(lines[0].s) / (2 * np.pi)
         earlier = partial(measure_phasors, recording, start_s - before_s, start_s - before_s / 4, line_hz)
-        methods.append(lambda: model_opinion(grid, meters, lines, natural, earlier))
-        if localizer:
-            methods.append(lambda: network_opinion(grid, meters, lines[0], localizer))
+        with_grid["response_matching"] = partial(model_opinion, grid, meters, lines, natural, earlier)
+        if localizer := localizer or bundled_localizer(grid):
+            with_grid["lcgs_net"] = partial(network_opinion, grid, meters, lines[0], localizer)
+    methods = {"energy_flow": partial(energy_opinion, flows), **with_grid}
     if natural and -lines[0].s.real > WELL_DAMPED * abs(lines[0].s):
-        methods, notes = [], ["A ringdown that is this well damped has no source: nothing is feeding it"]
+        methods, notes = {}, ["A ringdown that is this well damped has no source: nothing is feeding it"]
 
-    opinions = []
-    for method in methods:
+    opinions: dict[str, Opinion] = {}
+    for name, method in methods.items():
         try:
-            opinions.append(method())
+            opinions[name] = method()
         except InputError as error:
-            notes.append(str(error))
-    if grid and len(opinions) > 1 and opinions[0].name == "energy_flow":
-        opinions[0] = _follow_lines(opinions[0], opinions[1:], flows, grid)
+            notes.append(f"{TITLES[name]} was not used: {error}")
+    if grid and "energy_flow" in opinions and (others := [opinions[name] for name in with_grid if name in opinions]):
+        opinions["energy_flow"] = _follow_lines(opinions["energy_flow"], others, flows, grid)
     sources = _rank(opinions, natural)
     bus_scores: defaultdict[str, float] = defaultdict(float)
     for source in sources:
@@ -80,7 +83,7 @@ def locate(
     return {
         "sources": sources[:MOST_SOURCES],
         "confidence": _confidence(sources, opinions),
-        "methods": [{"name": opinion.name, "title": opinion.title, "says": opinion.says} for opinion in opinions],
+        "methods": [{"name": name, "title": TITLES[name], "says": opinion.says} for name, opinion in opinions.items()],
         "notes": [f"{note}." for note in notes],
         "flows": [
             {"bus": flow.bus, "far_bus": flow.far_bus, "branch": flow.branch, "flow": round(flow.power / largest, 4)}
@@ -89,6 +92,11 @@ def locate(
         "bus_scores": dict(bus_scores),
         "metered_buses": sorted(metered),
     }
+
+
+def _without_meters(recording: Recording, left_out: set[str]) -> Recording:
+    channels = (Channel(c.name) if {c.bus, c.branch} & left_out else c for c in recording.channels)
+    return replace(recording, channels=tuple(channels))
 
 
 def _strong_lines(recording: Recording, start_s: float, end_s: float, frequencies_hz: list[float]) -> list[Phasors]:
@@ -145,16 +153,16 @@ def _follow_lines(energy: Opinion, others: Sequence[Opinion], flows: Sequence[Fl
     return replace(energy, scores=dict(scores))
 
 
-def _rank(opinions: Sequence[Opinion], natural: bool) -> list[dict[str, Any]]:
-    if not opinions:
+def _rank(opinions: Mapping[str, Opinion], natural: bool) -> list[dict[str, Any]]:
+    if not any(opinion.scores for opinion in opinions.values()):
         return []
-    total = sum(opinion.weight for opinion in opinions)
+    total = sum(WEIGHTS[name] for name in opinions)
     scores: defaultdict[Place, float] = defaultdict(float)
-    for opinion in opinions:
+    for name, opinion in opinions.items():
         for place, score in opinion.scores.items():
-            scores[place] += score * opinion.weight / total
+            scores[place] += score * WEIGHTS[name] / total
     best = max(scores, key=scores.__getitem__)
-    leader = max(opinions, key=lambda opinion: opinion.weight)
+    leader = opinions[max(opinions, key=WEIGHTS.__getitem__)]
     # The leading method's further sources stand only if its first one does.
     active = leader.active if best in leader.active else (best,)
     ranked = [*active, *sorted(scores.keys() - active, key=lambda place: (-scores[place], str(place)))]
@@ -165,18 +173,18 @@ def _rank(opinions: Sequence[Opinion], natural: bool) -> list[dict[str, Any]]:
             "score": round(scores[place], 4),
             "beyond": place.beyond,
             "active": place in active,
-            "methods": {opinion.name: round(opinion.scores.get(place, 0.0), 4) for opinion in opinions},
+            "methods": {name: round(opinion.scores.get(place, 0.0), 4) for name, opinion in opinions.items()},
         }
         for place in ranked
         if place in active or scores[place] >= 1e-3
     ]
 
 
-def _confidence(sources: Sequence[dict[str, Any]], opinions: Sequence[Opinion]) -> str | None:
+def _confidence(sources: Sequence[dict[str, Any]], opinions: Mapping[str, Opinion]) -> str | None:
     """Only a model can be sure: energy flow alone is misled by exciters and by what it cannot see."""
     if not sources:
         return None
     score = sources[0]["score"]
-    if score >= 0.8 and any(opinion.name == "response_matching" for opinion in opinions):
+    if score >= 0.8 and "response_matching" in opinions:
         return "high"
     return "medium" if score >= 0.5 else "low"

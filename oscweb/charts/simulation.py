@@ -71,7 +71,7 @@ def _signal(outcome: Outcome, index: int, row: dict[str, str]) -> go.Scatter:
 
 def _title(row: dict[str, str]) -> str:
     kind = row["kind"].replace("_", " ").capitalize()
-    frequency = row["verdict"] != "none" and f"{float(row['frequency_hz']):.2f} Hz"
+    frequency = "" if row["verdict"] == "none" else f"{float(row['frequency_hz']):.2f} Hz"
     return ", ".join(filter(None, [kind, row["waveform"], frequency]))
 
 

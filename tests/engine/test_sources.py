@@ -13,6 +13,7 @@ from engine.grids.perturbation import perturbed_grid
 from engine.grids.response import candidate_responses, candidate_sources
 from engine.localization import opinions
 from engine.localization.evidence import PRIOR_MEASUREMENTS, Search
+from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER
 from engine.localization.phasors import measure_phasors
 from engine.localization.sources import locate
 from engine.recording import Channel, Quantity, Recording
@@ -128,6 +129,17 @@ def test_a_recording_of_another_grid_gets_a_note_and_energy_flow():
     assert named(corrected) == [("32", "governor", None)]
 
 
+def test_a_meter_that_is_left_out_counts_nowhere():
+    found = locate(forced(("32", "governor")), 0, 40, 0.7, matches={"32": ""})
+    assert named(found) == [("10", None, "10-32-1")] and "32" not in found["metered_buses"]
+
+
+def test_a_localizer_refuses_another_grid_and_the_other_methods_still_answer():
+    found = locate(forced(("32", "governor")), 0, 40, 0.7, load_grid("ieee39"), BUNDLED_LOCALIZER)
+    assert "LCGS-Net was not used" in found["notes"][0] and "trained for" in found["notes"][0]
+    assert named(found) == [("32", "governor", None)]
+
+
 def test_what_cannot_be_computed_is_explained():
     recording = forced(("32", "governor"))
     found = locate(recording, 0, 40, 0.7, replace(load_grid("ieee39"), dynamics=None))
@@ -135,7 +147,9 @@ def test_what_cannot_be_computed_is_explained():
 
     bare = Recording(TIME_S, np.sin(TIME_S)[None], 30, (Channel("x"),))
     found = locate(bare, 0, 40, 0.16)
-    assert (found["sources"], found["confidence"]) == ([], None) and "Energy flow needs" in found["notes"][0]
+    assert (found["sources"], found["confidence"]) == ([], None) and "Energy flow was not used: it needs" in found[
+        "notes"
+    ][0]
 
 
 def test_a_localizers_probabilities_join_the_ranking(monkeypatch, tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 from engine.grids import Grid
 from engine.grids.modal import ModalModel, Tuning, modal_model
 from engine.simulation.electromechanical.scenario import Fault, Forcing, Scenario, Truth
-from engine.simulation.electromechanical.settings import Waveform
+from engine.simulation.electromechanical.settings import Kind, Waveform
 from engine.simulation.electromechanical.sizing import size_of, voltage_response
 
 FORCED_SIZE = 0.4
@@ -20,7 +20,7 @@ FORCED_SIZE = 0.4
 class Recipe:
     # Machines whose damping differs from the usual 4, and where the fault is.
     damping: dict[int, float] = field(default_factory=dict)
-    fault_bus: int | None = None
+    fault_bus: int = 0
     # The governors that are forced, each with its frequency in Hz.
     forced: dict[int, float] = field(default_factory=dict)
     waveform: Waveform = "sine"
@@ -69,8 +69,8 @@ def recipe_scenario(grid: Grid, recipe: Recipe, duration_s: float) -> tuple[Scen
         weakest = np.where(model.frequency_hz > 0.1, model.damping_percent, np.inf).argmin()
         frequency_hz, damping_percent = float(model.frequency_hz[weakest]), float(model.damping_percent[weakest])
         sources = tuple(str(bus - 1) for bus, value in recipe.damping.items() if value < 0)
-        kind = "negative_damping" if damping_percent < 0 else "weak_damping"
-        truth = Truth(kind, 0.5, duration_s, frequency_hz, damping_percent, sources, faulted=True)  # type: ignore[arg-type]
+        kind: Kind = "negative_damping" if damping_percent < 0 else "weak_damping"
+        truth = Truth(kind, 0.5, duration_s, frequency_hz, damping_percent, sources, faulted=True)
         fault = Fault(grid.locate_bus(str(recipe.fault_bus - 1)), 0.5, 0.05, 0.01)
         return Scenario(truth, tuning, fault=fault), model
 

@@ -63,8 +63,9 @@ class Draw:
         if self.settings.ambient and self._chance(0.85):
             ambient = draw_ambient(self.grid, self.model, self.rng, (truth.frequency_hz, shape))
             scenario, lead_s = replace(scenario, ambient=ambient), max(lead_s, SETTLING_S)
-        span = {"start_s": max(truth.start_s, 0.0), "end_s": min(truth.end_s, self.settings.duration_s)}
-        return replace(scenario, truth=replace(truth, faulted=bool(scenario.fault), **span), lead_s=lead_s + 0.1)
+        start_s, end_s = max(truth.start_s, 0.0), min(truth.end_s, self.settings.duration_s)
+        truth = replace(truth, start_s=start_s, end_s=end_s, faulted=bool(scenario.fault))
+        return replace(scenario, truth=truth, lead_s=lead_s + 0.1)
 
     def _forced(self, kind: ForcedKind) -> tuple[Scenario, np.ndarray]:
         grid, rng = self.grid, self.rng
