@@ -1,5 +1,6 @@
 """One recording in; its events, their verdicts and their sources out."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -134,9 +135,13 @@ def _warnings(recording: Recording, events: int) -> list[str]:
     warnings = list(filter(None, [too_slow(recording.rate_hz)]))
     if events == MOST_EVENTS:
         warnings.append(f"Only the {MOST_EVENTS} strongest events are listed. Choose a span or a band to see others.")
-    warnings += [
-        ": ".join(filter(None, (found.channel, found.message))) for found in recording.findings[:_MOST_FINDINGS]
-    ]
-    if len(recording.findings) > _MOST_FINDINGS:
-        warnings.append(f"Cleaning made {len(recording.findings) - _MOST_FINDINGS} more changes to the data.")
+    # One dropout of a meter shows in each of its channels.
+    channels_by_message = defaultdict(list)
+    for finding in recording.findings:
+        channels_by_message[finding.message].append(finding.channel)
+    for message, (first, *others) in list(channels_by_message.items())[:_MOST_FINDINGS]:
+        names = f"{first} and {len(others)} more" if others else first
+        warnings.append(f"{names}: {message}" if first else message)
+    if len(channels_by_message) > _MOST_FINDINGS:
+        warnings.append(f"Cleaning made {len(channels_by_message) - _MOST_FINDINGS} more changes to the data.")
     return warnings

@@ -132,7 +132,7 @@ def _shape(event: Event) -> Features:
     clear = min(30, event.clarity[event.rows[0]])
     weights = np.where(alike & (event.clarity >= clear), np.log1p(event.clarity), 0)
     angles = np.angle(event.phasors)
-    features = {"channels": np.log(min(np.count_nonzero(weights), 8))}
+    features = {"channels": np.log(min(int(np.count_nonzero(weights)), 8))}
     # The fourth power forgives unnamed channels that are a quarter of a cycle apart, as speed and angle are.
     for name, power in (("travelling", 2), ("travelling_mixed", 4)):
         spread = 1 - abs(np.average(np.exp(1j * power * angles), weights=weights))

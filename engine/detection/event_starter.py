@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from engine.context import Context
-from engine.detection.detector import Detector
+from engine.detection.detector import Detector, event_digests
 from engine.detection.event_features import Features, event_features
 from engine.detection.event_sources import LEFT_OUT_GRID, Named, archetype_events, grid_events
 from engine.detection.event_stage import Evidence, cut_windows, votes_on, voting_windows
@@ -56,7 +56,8 @@ def build_starter(on_grids: int, archetypes: int, context: Context) -> Detector:
     windows = _windows(test)
     metrics = classification_metrics(windows.y, (votes_on(windows.x, detector) > 0.5).astype(int))
     metrics["event_accuracy"] = float(np.mean((stage.p_forced(_evidence(test, detector)) > 0.5) == _labels(test)))
-    return replace(detector, event_stage=stage, metrics=metrics, limits=LIMITS)
+    known = event_digests(item.name for item, _ in seen[:on_grids])
+    return replace(detector, event_stage=stage, metrics=metrics, limits=LIMITS, trained_on=known)
 
 
 def _look_at(examples: Iterable[Named], count: int, kept_back_every: int, context: Context) -> list[tuple[_Seen, bool]]:

@@ -75,7 +75,8 @@ def fit_networks(features: list[Features], forced: np.ndarray, seed: int) -> Eve
     values = np.array([list(row.values()) for row in features])
     names = np.frombuffer("\n".join(features[0]).encode(), np.uint8)
     pooling = np.r_[1.0, np.zeros(2 + values.shape[1])]
-    stage = EventStage(names, values.mean(axis=0), values.std(axis=0) + 1e-3, *np.empty((3, 0)), pooling)
+    unfitted = np.empty(0)
+    stage = EventStage(names, values.mean(axis=0), values.std(axis=0) + 1e-3, unfitted, unfitted, unfitted, pooling)
     standard = stage.standardize(features).astype(np.float32)
     members = []
     for member in range(_MEMBERS):

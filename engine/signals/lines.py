@@ -36,7 +36,8 @@ _ON_A_MODE = 20
 _BY_CHANCE = 1.7
 # Lines with less than this share of the power of another in the same window and octave are its leakage.
 _LEAKAGE = 1e-3
-_MOST_PER_WINDOW_LENGTH = 200
+_MOST_PER_WINDOW_LENGTH = 1000
+_MOST_FRAMES_RANKED = 1000
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,13 @@ class _Frames:
         # Near zero and near the Nyquist frequency, a line mixes with its mirror image.
         self.core = core[np.minimum(core, band.nyquist_hz / self.step_hz - core) >= _GUARD_BINS * self.per_bin]
         taper = np.hanning(length + 2)[1:-1].astype(np.float32)
-        frames = sliding_window_view(band.components, length, axis=1)[:, starts] * (taper / taper.sum())
-        self.spectra = fft.fft(frames, size)
-        self.power = self.spectra.real**2 + self.spectra.imag**2 + np.float32(1e-30)
+        frames = np.zeros((len(band.components), len(starts), size), np.complex64)
+        np.multiply(
+            sliding_window_view(band.components, length, axis=1)[:, starts], taper / taper.sum(), frames[..., :length]
+        )
+        # No neighbour of the core lies beyond this.
+        self.spectra = fft.fft(frames, overwrite_x=True)[..., : int(1.16 * core[-1] + 9 * self.per_bin)]
+        self.power = np.abs(self.spectra) ** 2 + np.float32(1e-30)
 
     def seeds(self) -> list[Seed]:
         if not len(self.time_s) or not len(self.core):
@@ -137,10 +142,14 @@ class _Frames:
         frames, count = len(self.time_s), len(cells.point)
         if frames <= 4:
             return np.zeros(count), np.zeros(count, bool), np.ones(count)
-        over_time = np.sort(self.power, axis=1)
-        quiet, usual, height = over_time[:, frames // 4], over_time[:, frames // 2], self.power[cells]
-        burst = height / (rank_threshold(self.windows, 0.25, false_alarm) * quiet[cells.component, cells.point])
-        persists = height >= over_time[cells.component, -1, cells.point]
+        over_time = self.power.swapaxes(1, 2)[..., :: 1 + frames // _MOST_FRAMES_RANKED].copy()
+        over_time.sort()
+        ranked, height = over_time.shape[2], self.power[cells]
+        quiet, usual = over_time[..., ranked // 4], over_time[..., ranked // 2]
+        burst = height / (
+            rank_threshold(min(self.windows, ranked), 0.25, false_alarm) * quiet[cells.component, cells.point]
+        )
+        persists = height >= self.power.max(axis=1)[cells.component, cells.point]
         persists &= cells.point > _CYCLES_TO_PERSIST * self.per_bin
         for spectrum in (usual, quiet):
             component, _, point = cells.only(persists)

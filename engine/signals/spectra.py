@@ -54,7 +54,9 @@ def spectrogram(slopes: Slopes, bands: list[Band]) -> dict[str, np.ndarray]:
         offsets = np.arange(size) * band.rate_hz / size / frequency_hz[:, None] - 1
         windows = np.exp(-2 * (np.pi * _WINDOW_CYCLES * offsets) ** 2).astype(np.float32)
         spectra = fft.fft(band.components.astype(np.complex64), size)
-        power = sum(abs(fft.ifft(windows * component)[:, :samples]) ** 2 for component in spectra)
+        power = np.zeros((len(windows), samples), np.float32)
+        for component in spectra:
+            power += abs(fft.ifft(windows * component)[:, :samples]) ** 2
         power = power / max(
             np.quantile(power[:, :: 1 + samples // 500], 0.3), 10 ** (-_RANGE_DB / 10) * power.max(), 1e-30
         )

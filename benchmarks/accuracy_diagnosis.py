@@ -1,0 +1,90 @@
+"""Modes at 30 dB, false events in ambient noise, and the starter's verdicts on a grid left out of its training."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from benchmarks.report import Figure
+from engine.detection.detector import load_detector
+from engine.detection.event_sources import LEFT_OUT_GRID, labelled
+from engine.detection.event_training import recording_of
+from engine.detection.verdicts import judge
+from engine.signals.events import find_events
+from engine.signals.modes import estimate_modes
+from engine.simulation.archetypes.recordings import draw_ambient
+from engine.simulation.electromechanical.events import simulate_events
+from engine.simulation.electromechanical.settings import SimulateSettings
+
+RATE_HZ = 30
+# No other use of the simulator takes this seed.
+SEED = 977
+
+
+def modes_at_30_db(trials: int) -> Iterator[Figure]:
+    """Ringdowns of 20 s with one or two modes, from 0.2 to 2 Hz and damped from 1% to 10%."""
+    time_s = np.arange(20 * RATE_HZ) / RATE_HZ
+    errors: dict[str, list[np.ndarray]] = {"TLS-ESPRIT": [], "The diagnosis's mode table": []}
+    for trial in range(trials):
+        rng = np.random.default_rng([SEED, trial])
+        frequency_hz = np.array([rng.uniform(0.2, 0.8), rng.uniform(1, 2)])[rng.permutation(2)[: 1 + trial % 2]]
+        ratio = rng.uniform(0.01, 0.1, len(frequency_hz))
+        poles = 2 * np.pi * frequency_hz * (1j - ratio / np.sqrt(1 - ratio**2))
+        # Each mode has the same energy.
+        clean = (
+            (np.sqrt(-poles.real) * np.exp(2j * np.pi * rng.random(len(poles)))) @ np.exp(np.outer(poles, time_s))
+        ).real
+        noisy = clean + rng.normal(0, clean.std() * 10 ** (-30 / 20), len(clean))
+        fits = [event.fit.modes for event in find_events(recording_of(noisy[None], RATE_HZ)) if event.fit]
+        for found, rows in zip([[estimate_modes(noisy, RATE_HZ)], fits], errors.values(), strict=True):
+            table = np.hstack([[[np.inf], [np.inf]], *([each.frequency_hz, each.damping_percent] for each in found)])
+            nearest = table[:, abs(table[0] - frequency_hz[:, None]).argmin(axis=1)]
+            rows += list(abs(np.column_stack([100 * (nearest[0] / frequency_hz - 1), nearest[1] - 100 * ratio])))
+    for name, rows in errors.items():
+        medians = np.median(rows, axis=0)
+        note = f"{len(rows)} modes; median errors {medians[0]:.3f}% and {medians[1]:.3f} points"
+        within = (np.array(rows) <= [0.5, 0.2]).all(axis=1).mean()
+        yield Figure(f"{name}: modes within 0.5% and 0.2 points of damping", 100 * within, "%", note=note)
+
+
+def quiet_records(seeds: int, duration_s: float) -> Figure:
+    recordings = (
+        draw_ambient(np.random.default_rng([SEED, seed]), duration_s, RATE_HZ, (1, 4)[seed % 2])
+        for seed in range(seeds)
+    )
+    quiet = sum(not find_events(recording) for recording in recordings)
+    return Figure(f"Ambient records of {duration_s:g} s that raise no event", quiet, f"of {seeds}")
+
+
+def left_out_grid(solver: str, events: int) -> Iterator[Figure]:
+    """The verdict on each record's strongest event, with no hint of its time or frequency."""
+    detector = load_detector()
+    assert detector.event_stage
+    settings = SimulateSettings.parse({"grid": [LEFT_OUT_GRID], "events": events, "solver": solver})
+    outcomes: dict[str, list[str]] = {"forced": [], "natural": []}
+    for simulated in simulate_events(settings, SEED):
+        truth, outcome = str(simulated.truth.verdict), "not found"
+        if found := find_events(labelled(simulated).recording):
+            verdict = judge(found[0], detector.event_stage, detector)
+            sure = max(verdict.p_forced, 1 - verdict.p_forced) > 0.9
+            outcome = {truth: "right", "inconclusive": "inconclusive"}.get(
+                verdict.verdict, "sure but wrong" if sure else "wrong"
+            )
+        outcomes[truth].append(outcome)
+    for truth, each in outcomes.items():
+        note = ", ".join(
+            f"{count} {outcome}" for outcome, count in zip(*np.unique(each, return_counts=True), strict=True)
+        )
+        yield Figure(
+            f"{LEFT_OUT_GRID}, {solver} solver: {truth} events right",
+            100 * each.count("right") / len(each),
+            "%",
+            note=note,
+        )
+
+
+def run(quick: bool) -> Iterator[Figure]:
+    yield from modes_at_30_db(20 if quick else 200)
+    yield quiet_records(10 if quick else 100, 60)
+    yield quiet_records(2 if quick else 100, 3600)
+    yield from left_out_grid("linear", 20 if quick else 300)
+    yield from left_out_grid("nonlinear", 2 if quick else 60)
