@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 import charset_normalizer
 import numpy as np
@@ -48,11 +48,25 @@ def text_blocks(file: IO[bytes]) -> Iterator[bytes]:
     fit = encoding in ("ascii", "utf_8") and b"\n" in head
     reader: IO = file if fit else io.TextIOWrapper(file, encoding, errors="replace")
     size = HEAD_BYTES
-    while block := reader.read(size):
+    while block := _whole_lines(reader, size):
+        yield block if fit else block.encode()
+        size = BLOCK_BYTES
+
+
+def _whole_lines(reader: IO, size: int) -> Any:
+    def rest_of_line() -> Any:
         rest = reader.readline(limits.MAX_LINE_BYTES + 1)
         limits.check(len(rest), limits.MAX_LINE_BYTES, "bytes in a line")
-        yield block + rest if fit else (block + rest).encode()
-        size = BLOCK_BYTES
+        return rest
+
+    if not isinstance(reader, io.BufferedReader):
+        return reader.read(size) + rest_of_line()
+    # On disk, looking ahead for the line's end saves copying the block.
+    start = reader.tell()
+    reader.seek(start + size)
+    size += len(rest_of_line())
+    reader.seek(start)
+    return reader.read(size)
 
 
 def _split(line: str, separator: str) -> Row:

@@ -1,7 +1,6 @@
 """A prepared recording's folder: a JSON header beside arrays that are mapped into memory."""
 
 import json
-from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -22,8 +21,8 @@ def header_of(recording: Recording) -> dict[str, Any]:
         "rate_hz": recording.rate_hz,
         "start_time": recording.start_time and recording.start_time.isoformat(),
         "base_mva": recording.base_mva,
-        "channels": [asdict(channel) for channel in recording.channels],
-        "findings": [asdict(finding) for finding in recording.findings],
+        "channels": [vars(channel) for channel in recording.channels],
+        "findings": [vars(finding) for finding in recording.findings],
     }
 
 
