@@ -11,6 +11,7 @@ from engine.signals.grouping import leading_tracks, noise_energy
 from engine.signals.lines import HEALTHY_DAMPING, find_lines
 from engine.signals.mode_fits import ModeFit, after_steps, fit_modes
 from engine.signals.modes import damping_percent, detrend
+from engine.signals.point_on_wave import fundamental_of
 from engine.signals.ringdowns import MOST_DAMPING_PERCENT, find_foretold, find_ringdowns
 from engine.signals.slopes import Slopes, take_slopes
 from engine.signals.tracing import trace_all
@@ -72,6 +73,8 @@ def events_in(slopes: Slopes, bands: list[Band], low_hz: float, high_hz: float) 
         seeds = [*find_lines(band), *find_ringdowns(slopes, band)] or find_foretold(slopes, band)
         seeds = [seed for seed in seeds if wanted(seed.frequency_hz)]
         tracks += [track for track in trace_all(slopes, band, seeds) if wanted(track.frequency_hz)]
+    if mains_hz := fundamental_of(slopes.recording):
+        tracks = [track for track in tracks if not _is_multiple(track, mains_hz)]
     measured: dict[Track, Event] = {}
     # A false track may have absorbed true ones, so grouping starts again without it.
     while True:
@@ -81,6 +84,12 @@ def events_in(slopes: Slopes, bands: list[Band], low_hz: float, high_hz: float) 
         if not false:
             return [measured[track] for track in leading]
         tracks = [track for track in tracks if track not in false]
+
+
+def _is_multiple(track: Track, mains_hz: float) -> bool:
+    """The mains and its harmonics ripple through a point-on-wave record, and are no oscillation of the grid."""
+    order = round(track.frequency_hz / mains_hz)
+    return order > 0 and abs(track.frequency_hz - order * mains_hz) < max(0.005 * mains_hz, 0.3 / track.duration_s)
 
 
 def _rings(event: Event) -> bool:
@@ -99,7 +108,7 @@ def _rings(event: Event) -> bool:
 
 
 def _measure(slopes: Slopes, track: Track) -> Event:
-    clarity = track.energy / noise_energy(slopes, track)
+    clarity = track.energy / noise_energy(slopes, track) * (abs(track.phasors) > slopes.resolution)
     rows = _telling_rows(slopes, track, clarity)
     cycle_s = 1 / track.frequency_hz
     start_s, onset_ratio = _onset(slopes, track, rows)
