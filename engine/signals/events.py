@@ -104,7 +104,9 @@ def _rings(event: Event) -> bool:
         return False
     modes = event.fit.modes
     near = (abs(modes.frequency_hz / event.frequency_hz - 1) < 0.25) & (modes.damping_percent < MOST_DAMPING_PERCENT)
-    return bool(modes.energy_share[near].sum() > max(0.02, modes.residual_share))
+    # A pulse is fitted by a comb of weak, heavily damped terms.
+    least = max(0.02, modes.residual_share, (max(event.damping_percent, 0) / 50) ** 2)
+    return bool(modes.energy_share[near].sum() > least)
 
 
 def _measure(slopes: Slopes, track: Track) -> Event:
