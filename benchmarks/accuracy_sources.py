@@ -28,10 +28,10 @@ CONTEST = {
 
 
 def run(quick: bool) -> Iterator[Figure]:
-    yield from _under_model_error("NPCC", ["npcc"], 3 if quick else 12)
+    yield from _under_model_error("NPCC", ["npcc"], 3 if quick else 9)
     if data := public_data():
         files = sorted((data / "wecc240").glob("240bus*"))
-        yield from _under_model_error("WECC 240", files, 3 if quick else 24)
+        yield from _under_model_error("WECC 240", files, 3 if quick else 18)
         yield from _contest(data, files)
 
 

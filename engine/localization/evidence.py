@@ -4,6 +4,7 @@ A cause is up to `WIDTH` directions, each with a standard normal coefficient. Ad
 covariance, so every cause's evidence is known in closed form. The errors' overall size is integrated out.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,7 +46,8 @@ class Search:
         white = linalg.solve_triangular(root, measured, lower=True)
         self.blocks = blocks = (directions @ self.effects).reshape(-1, WIDTH, len(measured))
         misfit, nothing = PRIOR_MEASUREMENTS + white @ white, np.zeros((directions.shape[0], 0))
-        self.empty = Explanation((), 0.0, misfit, blocks @ white, blocks @ blocks.mT + np.eye(WIDTH), nothing)
+        density = -np.log(root.diagonal()).sum() - self.count / 2 * np.log(misfit)
+        self.empty = Explanation((), density, misfit, blocks @ white, blocks @ blocks.mT + np.eye(WIDTH), nothing)
 
     def gains(self, given: Explanation) -> np.ndarray:
         """The change in log posterior odds from adding each cause."""
@@ -78,7 +80,7 @@ class Search:
             np.hstack([given.taken, shared]),
         )
 
-    def of(self, causes: list[int]) -> Explanation:
+    def of(self, causes: Sequence[int]) -> Explanation:
         explanation = self.empty
         for cause in causes:
             explanation = self.add(explanation, cause)

@@ -16,6 +16,7 @@ from engine.grids.response import UnitResponse, unit_response
 
 # Standard deviations, as shares of what each thing does in the model.
 UNIT_SIZE, UNIT_SPEED, UNIT_OTHER, UNIT_DISPATCH = 0.15, 0.05, 0.05, 0.15
+ROTOR_INERTIA, ROTOR_DAMPING = 0.05, 0.015
 BRANCH_IMPEDANCE, BRANCH_LOADING = 0.03, 0.1
 LOAD_EXPONENT, LOAD_LAG = 0.6, 0.15
 METER_GAIN = 0.005
@@ -53,6 +54,12 @@ class ErrorModel:
         row_buses = np.concatenate([np.tile(np.arange(self.buses), 2), terminals, terminals])
         self.pmus = sparse.eye_array(self.buses, format="csr")[row_buses[rows]]
         self.identity = sparse.eye_array(2 * self.buses + len(rows), format="csc")
+        self.inputs = self.identity[:, : 2 * self.buses] @ self.units.to_inputs
+        dynamics = grid.require_dynamics()
+        ratings = (dynamics.machine_bus[:, None] == grid.generator_buses) * dynamics.rating[:, None]
+        self.plant_torques = self.inputs[:, : dynamics.machines] @ sparse.csr_array(
+            ratings / (ratings.sum(axis=0) + 1e-9)
+        )
 
     def ordinary(self, voltages: np.ndarray, measured: np.ndarray, noise: np.ndarray) -> dict[str, sparse.sparray]:
         """The errors that are always there, in groups whose sizes are fitted to the recording."""
@@ -66,6 +73,9 @@ class ErrorModel:
             *_any_phase(self._inject(plants, UNIT_OTHER * abs(active) + UNIT_DISPATCH * output * abs(voltage), 0)),
             *_any_phase(self._inject(plants, 0, UNIT_DISPATCH * (abs(active) + abs(reactive) + output * abs(voltage)))),
         ]
+        # A wrong inertia is a false torque in step with the plant's power, and a wrong damping one a quarter cycle off.
+        sent = (self.from_flow[: self.buses] @ -(self.flows @ voltages))[plants]
+        torques = self.plant_torques @ sparse.diags_array(sent)
         demand = abs(grid.load) + abs(grid.shunt)
         slip = self.s * angle / (2 * np.pi * grid.frequency_hz)
         loads = [
@@ -87,6 +97,7 @@ class ErrorModel:
         strength = np.linalg.norm(active) / (np.linalg.norm(grid.load) or 1.0)
         groups = {
             "units": units,
+            "rotors": [ROTOR_INERTIA * torques, 1j * ROTOR_DAMPING * torques],
             "loads": loads,
             "branches": branches,
             "meters": _any_phase(self._misread(gain)),
@@ -99,9 +110,8 @@ class ErrorModel:
     def sources(self, forced: bool) -> list[Causes]:
         """Each as large as it could be; the prior of a kind is shared among its members."""
         grid, dynamics = self.grid, self.grid.require_dynamics()
-        inputs = self.identity[:, : 2 * self.buses] @ self.units.to_inputs
-        torques = inputs[:, : dynamics.machines] @ sparse.diags_array(0.3 * dynamics.rating)
-        fields = 8.0 * inputs[:, dynamics.machines :]
+        torques = self.inputs[:, : dynamics.machines] @ sparse.diags_array(0.3 * dynamics.rating)
+        fields = 8.0 * self.inputs[:, dynamics.machines :]
         loaded = abs(grid.load) > 0.05 * abs(grid.load).mean()
         demand = 0.3 * (abs(grid.load) + abs(grid.load).mean())
         everywhere, inverters, output = np.arange(self.buses), dynamics.inverter_buses, 0.3 * abs(grid.generation)

@@ -25,8 +25,10 @@ SECOND_SOURCE_ODDS = 0.01
 # A plant that is unlike its model is a source if the difference supplies this share of all the energy that is lost.
 FEEDING_SHARE = 0.2
 # How far each group's variance may be fitted away from its stated one.
-VARIANCE_BOUNDS = {"noise": (0.3, 1e3), "ambient": (1e-2, 1e3), "timing": (1e-3, 10.0)}
+VARIANCE_BOUNDS = {"noise": (0.3, 1e3), "ambient": (1e-2, 1e3), "timing": (1e-3, 10.0), "rotors": (0.05, 3e3)}
 USUAL_BOUNDS = (0.05, 20.0)
+# The variances to start from if all machines are far off.
+LOOSE = {"units": 10.0, "rotors": 300.0}
 MACHINE_KINDS = ("governor", "exciter")
 
 
@@ -47,11 +49,14 @@ def match_responses(grid: Grid, readings: dict[int, Reading], s: complex, forced
     # A rough first search gives the unmetered voltages and the errors' sizes that the second one needs.
     rough = _Round(problem, problem.first_voltages(), None)
     best = rough.explain(ROUGHLY_TRIED, forced)[0]
-    scales = rough.refit_scales(best)
-    attempt = _Round(problem, rough.voltages(best, scales), scales)
-    explanations = attempt.explain(TRIED, forced)
+    attempt, explanations = rough.refine(best, rough.scales, forced)
+    if sum(attempt.kinds[cause] in (*MACHINE_KINDS, "plant") for cause in explanations[0].causes) > 1:
+        # Several machines seem to misbehave. It may be that all of the model's machines are far off instead.
+        scales = np.array([LOOSE.get(name, 1.0) for name in rough.groups])
+        loose = rough.refine(rough.search.of(best.causes[:1]), scales, forced)
+        attempt, explanations = max((attempt, explanations), loose, key=lambda found: found[1][0].log_evidence)
 
-    feeding = problem.feeding_buses(attempt.voltages(explanations[0], scales))
+    feeding = problem.feeding_buses(attempt.voltages(explanations[0], attempt.scales))
     found = [attempt.sources_in(explanation, feeding) for explanation in explanations]
     odds: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for sources, weight in zip(found, softmax([item.log_evidence / TEMPER for item in explanations]), strict=True):
@@ -153,14 +158,21 @@ class _Round:
         explanations = [first, *(search.complete(search.of([cause])) for cause in list(starts.values())[:tried])]
         if not forced:
             # A first source is charged the odds of a second, so having none is charged them too.
-            explanations.append(search.complete(replace(search.empty, log_evidence=np.log(SECOND_SOURCE_ODDS))))
+            explanations.append(
+                search.complete(
+                    replace(search.empty, log_evidence=search.empty.log_evidence + np.log(SECOND_SOURCE_ODDS))
+                )
+            )
         distinct = {frozenset(item.causes): item for item in reversed(explanations)}
         return sorted(distinct.values(), key=lambda item: -item.log_evidence)
 
-    def refit_scales(self, explanation: Explanation) -> np.ndarray:
+    def refine(self, explanation: Explanation, scales: np.ndarray, forced: bool) -> tuple["_Round", list[Explanation]]:
+        """A full search, with the errors' sizes and the voltages that suit this explanation."""
         effects = self.problem.effects(self._columns_of(explanation))
         bounds = np.array([VARIANCE_BOUNDS.get(name, USUAL_BOUNDS) for name in self.groups]).T
-        return fit_scales(self.problem.measured, effects.T @ effects, self.parts, self.scales, bounds)
+        scales = fit_scales(self.problem.measured, effects.T @ effects, self.parts, scales, bounds)
+        refined = _Round(self.problem, self.voltages(explanation, scales), scales)
+        return refined, refined.explain(TRIED, forced)
 
     def voltages(self, explanation: Explanation, scales: np.ndarray) -> np.ndarray:
         """Every bus's likeliest phasors, if the explanation is true."""

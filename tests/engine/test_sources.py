@@ -72,8 +72,10 @@ def test_the_searchs_evidence_is_students_density(seed):
         multivariate_t.logpdf(measured, shape=shape, df=PRIOR_MEASUREMENTS)
         for shape in (covariance + chosen.T @ chosen, covariance)
     ]
-    assert search.of([2, 0]).log_evidence == pytest.approx(densities[0] - densities[1])
-    assert search.of([2]).log_evidence + search.gains(search.of([2]))[0] == pytest.approx(densities[0] - densities[1])
+    assert search.of([2, 0]).log_evidence - search.empty.log_evidence == pytest.approx(densities[0] - densities[1])
+    assert search.of([2]).log_evidence + search.gains(search.of([2]))[0] == pytest.approx(
+        search.of([0, 2]).log_evidence
+    )
 
 
 def test_energy_flow_names_the_poorly_damped_machine_of_nd1():
@@ -114,6 +116,16 @@ def test_two_sources_are_reported_as_two():
     found = locate(forced(("32", "governor"), ("38", "exciter")), 0, 40, 0.7, load_grid("ieee39"))
     assert set(named(found, 2)) == {("32", "governor", None), ("38", "exciter", None)}
     assert all(source["active"] and source["score"] > 0.8 for source in found["sources"][:2])
+
+
+def test_machines_that_all_differ_from_the_model_are_not_all_called_sources():
+    # The simulator varies inertia up to fourfold, and the model that is matched knows nothing of that.
+    settings = SimulateSettings(grid=("kundur",), events=6, kinds=("governor", "load", "negative_damping"))
+    for event in simulate_events(settings, 7):
+        truth, natural = event.truth, event.truth.verdict == "natural"
+        span = truth.start_s + 1, truth.end_s, truth.frequency_hz
+        found = locate(prepare(event.recording), *span, load_grid("kundur"), natural=natural)
+        assert tuple(source["bus"] for source in found["sources"] if source["active"]) == truth.source_buses
 
 
 def test_a_recording_of_another_grid_gets_a_note_and_energy_flow():
