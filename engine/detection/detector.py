@@ -13,7 +13,7 @@ from scipy.special import expit
 from engine.detection.conditioning import check_shape, pieces, repair
 from engine.detection.event_stage import EventStage
 from engine.detection.extraction import Extractor, Network
-from engine.detection.features import FEATURES
+from engine.detection.features import FEATURES, PEAK_RATIO
 from engine.detection.settings import Architecture
 from engine.detection.svm import Projection, Svm
 from engine.errors import InputError
@@ -24,6 +24,8 @@ from engine.learning.weights import BUNDLED, WEIGHTS, ModelCard, load_model, sav
 STARTER = BUNDLED / "detector"
 # A window's verdict is inconclusive when its probability is this close to one half.
 UNDECIDED_MARGIN = 0.05
+# The tallest bin of white noise's spectrum is under this many times the mean in 99 windows of 100.
+NOISE_PEAK_RATIO = 3.8
 # Bounds the memory that one call takes.
 VALUES_AT_ONCE = 2_500_000
 
@@ -85,13 +87,9 @@ class Detector:
         rows = max(1, int(VALUES_AT_ONCE / max(windows.shape[1] * max(1, self.rate_hz / rate_hz), self.samples)))
         for start in range(0, len(windows), rows):
             repaired, unusable = repair(windows[start : start + rows])
-            cut = pieces(repaired, rate_hz, self.samples, self.rate_hz, self.extractor.architecture.scaling == "raw")
-            decisions = self.decide(self.extractor(cut.reshape(-1, self.samples))).reshape(len(cut), -1)
-            p_forced[start : start + rows] = expit(self.slope * decisions.mean(axis=1, dtype=float))
-            unusable |= dict.fromkeys(
-                np.flatnonzero(np.isnan(decisions).any(axis=1)).tolist(), "its values are too large"
-            )
-            problems |= {start + row: reason for row, reason in unusable.items()}
+            log_odds, undecidable = self._log_odds(repaired, rate_hz)
+            p_forced[start : start + rows] = expit(log_odds)
+            problems |= {start + row: reason for row, reason in sorted((undecidable | unusable).items())}
         p_forced[list(problems)] = 0.5
         return p_forced, problems
 
@@ -110,6 +108,17 @@ class Detector:
 
     def save(self, folder: Path) -> None:
         save_model(folder, self.card, self._arrays())
+
+    def _log_odds(self, windows: np.ndarray, rate_hz: float) -> tuple[np.ndarray, dict[int, str]]:
+        cut = pieces(windows, rate_hz, self.samples, self.rate_hz, self.extractor.architecture.scaling == "raw")
+        features = self.extractor(cut.reshape(-1, self.samples))
+        log_odds = self.slope * self.decide(features).reshape(len(cut), -1).mean(axis=1)
+        problems = dict.fromkeys(np.flatnonzero(np.isnan(log_odds)).tolist(), "its values are too large")
+        if PEAK_RATIO in self.extractor.knowledge:
+            peaks = features[:, self.extractor.knowledge.index(PEAK_RATIO)].reshape(len(cut), -1).max(axis=1)
+            flat = np.flatnonzero(peaks < NOISE_PEAK_RATIO)
+            problems |= dict.fromkeys(flat.tolist(), "no oscillation stands out of its noise")
+        return log_odds, problems
 
     def _arrays(self) -> dict[str, np.ndarray]:
         network = self.extractor.network

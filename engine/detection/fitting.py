@@ -32,7 +32,8 @@ MIN_STEPS_PER_EPOCH = 16
 WATCHED_WINDOWS = 256
 # An SVM's training time grows with the square of its windows, and a classification's in proportion.
 SVM_WINDOWS_WITH_COPIES, SVM_WINDOWS = 6000, 12_000
-FINE_TUNING_RATE = 0.1
+# Of the learning rate. Faster tuning moves the features away from the old support vectors.
+FINE_TUNING_RATE = 0.02
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,6 @@ def learn_features(
     pipeline: Pipeline,
     context: Context,
     start: Extractor | None = None,
-    name: str = "network",
 ) -> Learned:
     """Train the encoder. `watched` only gives the learning curve: nothing is fitted to it or chosen by it."""
     kept_back = None
@@ -73,10 +73,10 @@ def learn_features(
         watched = watched.at_most(WATCHED_WINDOWS, context.seed)
         watched = replace(watched, x=extractor.describe(watched.x).views)
         views = Examples(described.views, y, event)
-        history = _train(extractor.network, views, watched, pipeline, context.stage(0.1, 0.95), bool(start), name)
+        history = _train(extractor.network, views, watched, pipeline, context.stage(0.1, 0.95), bool(start))
     rows = spread_over_events(event, SVM_WINDOWS_WITH_COPIES if copies > 1 else SVM_WINDOWS, context.seed)
     seen = Examples(extractor.fuse(Described(described.knowledge[rows], described.views[rows])), y[rows], event[rows])
-    return Learned(extractor, history, seen, kept_back and replace(kept_back, x=extractor(kept_back.x)))
+    return Learned(extractor, history, seen, replace(kept_back, x=extractor(kept_back.x)) if kept_back else None)
 
 
 def fit_classifier(
@@ -111,7 +111,7 @@ def _calibrated(detector: Detector, unseen: Examples | None) -> Detector:
 
 
 def _train(
-    network: Network, train: Examples, watched: Examples, pipeline: Pipeline, context: Context, tuning: bool, name: str
+    network: Network, train: Examples, watched: Examples, pipeline: Pipeline, context: Context, tuning: bool
 ) -> History:
     device = choose_device(context.device)
     network.to(device)
@@ -134,4 +134,4 @@ def _train(
     network.softmax.requires_grad_(not tuning)
     batch_size = min(pipeline.batch_size, max(8, len(y) // MIN_STEPS_PER_EPOCH))
     schedule = Schedule(pipeline.epochs, batch_size, pipeline.learning_rate * (FINE_TUNING_RATE if tuning else 1))
-    return fit(network, batch_loss, len(y), schedule, context, validate, name)
+    return fit(network, batch_loss, len(y), schedule, context, validate)

@@ -38,7 +38,8 @@ def train_detector(settings: TrainDetectorSettings, context: Context) -> dict[st
     train, test = examples.split(settings.test_share, context.seed)
     logger.info("Training on %d windows and testing on %d", len(train), len(test))
 
-    learned = learn_features(train, test, rate_hz, settings, context.stage(0, 0.7), start and start.extractor)
+    extractor = start.extractor if start else None
+    learned = learn_features(train, test, rate_hz, settings, context.stage(0, 0.7), extractor)
     detector, search = fit_classifier(learned, settings, context.stage(0.7, 0.85), start)
     context.progress(0.85, "Fitting the event stage")
     detector = _with_event_stage(detector, start, dataset, learned, context.seed)
@@ -88,7 +89,7 @@ def _with_event_stage(
     detector: Detector, start: Detector | None, dataset: Dataset, learned: Learned, seed: int
 ) -> Detector:
     """Adapts the starting event stage to the whole events among those trained on, or else keeps it as it is."""
-    base = (start and start.event_stage) or load_detector().event_stage
+    base = (start if start and start.event_stage else load_detector()).event_stage
     # Events that the first stage has not learned show how far it can be trusted.
     wanted = set((learned.kept_back or learned.seen).event.tolist())
     events = [example for _, example in islice(whole_events(dataset, wanted), MAX_WHOLE_EVENTS)]

@@ -75,6 +75,7 @@ def learning(outcome: Outcome) -> go.Figure:
     percent = [100 * epoch["held_out_accuracy"] for epoch in history]
     accuracy = go.Scatter(x=epochs, y=percent, name="Held-out accuracy", yaxis="y2", line_dash="dot")
     right = {"title_text": "Accuracy (%)", "overlaying": "y", "side": "right", "showgrid": False, "automargin": True}
+    right |= {"range": [min(50, *percent), 101], "tickmode": "auto"}
     return figure(*losses, accuracy, x="Epoch", y="Cross-entropy (nats)", yaxis2=right)
 
 
@@ -90,6 +91,8 @@ def search(outcome: Outcome) -> go.Figure:
         texttemplate="%{z:.1f}",
         hovertemplate="C %{x}, gamma %{y}: %{z:.1f}%<extra></extra>",
         colorscale=SEQUENTIAL,
+        zmin=50,
+        zmax=100,
         colorbar_title_text="%",
     )
     return figure(cells, x="C (no unit)", y="Gamma (no unit)", xaxis_type="category", yaxis_type="category")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.test_runs import drawn
+from tests.browser.actions import drawn
 from tests.engine.detection_data import labelled
 from tests.server import wait_for
 

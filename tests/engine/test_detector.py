@@ -166,6 +166,12 @@ def test_the_starter_reads_shorter_and_longer_windows(duration_s):
     assert np.mean((load_detector().classify(windows["x"], 30) > 0.5) == windows["y"]) >= 0.9
 
 
+def test_white_noise_is_inconclusive():
+    report = load_detector().report(np.random.default_rng(0).normal(size=(100, 1200)), 30)
+    assert report["verdict"].count("inconclusive") >= 97
+    assert report["problems"][0]["message"] == "no oscillation stands out of its noise"
+
+
 def test_a_bad_row_gets_its_own_message_and_spoils_no_other():
     x = oscillation(True, 0, 40, 30, channels=5)
     clean = load_detector().classify(x, 30)
