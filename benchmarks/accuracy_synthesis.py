@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import torch
@@ -19,11 +20,17 @@ from engine.synthesis.generator import Generator, fit_generator
 from engine.synthesis.networks import GeneratorNetwork
 from engine.synthesis.quality import Judge
 from engine.synthesis.real_windows import take
-from engine.synthesis.settings import Training
+from engine.synthesis.settings import Architecture, TrainGeneratorSettings, Training
 
-CASES: tuple[WindCase, ...] = ("retuned", "forced", "undamped")
+CASES = ("retuned", "forced", "undamped")
 TRAINING, HELD_OUT = 80, 1000
 SHOWN = ("frequency_distance", "damping_distance", "off_mode_ratio", "classifier_accuracy", "novelty_ratio")
+ABLATIONS = {
+    "tracks": Architecture(),
+    "tracks without the BiLSTM": Architecture(bilstm=False),
+    "tracks without the mini-batch layer": Architecture(minibatch=False),
+    "raw samples": Architecture(representation="raw", patch=20),
+}
 
 
 class PlainNoise(GeneratorNetwork):
@@ -34,7 +41,7 @@ class PlainNoise(GeneratorNetwork):
 
 
 def family(name: str, count: int) -> SampleSet:
-    for case in CASES:
+    for case in get_args(WindCase):
         if case == name:
             simulated = simulate_wind(WindSettings(preset=case, count=count), Context(seed=7))
             return replace(simulated, x=simulated.x.astype(float))
@@ -50,7 +57,7 @@ def trial(real: SampleSet, held_out: np.ndarray, seed: int, ablate: bool) -> dic
     if ablate:
         makers["noise"] = replace(adapted, network=PlainNoise(adapted.design.architecture, adapted.design.columns))
         makers["scratch"] = fit_generator(real, pretrained.design.architecture, Training(), context, "")
-    measured = {}
+    measured: dict[str, float] = {}
     for maker, generator in makers.items():
         for figure in judge.report(judge.measure(generator.sample(HELD_OUT, context).x))["figures"]:
             measured |= {f"{maker} {figure['name']}": figure["value"], f"real {figure['name']}": figure["real"]}
@@ -73,17 +80,32 @@ def quality(name: str, seeds: int, ablate: bool) -> Iterator[Figure]:
         yield Figure(f"{name}, {key.replace('_', ' ')}", median[f"ours {key}"], "", median[f"{other} {key}"], words)
 
 
-def run(quick: bool) -> Iterator[Figure]:
-    for name in (*CASES, "two modes"):
-        yield from quality(name, 1 if quick else 5, ablate=True)
-    for name in () if quick else [name for name in FAMILIES if name != "two modes"]:
-        yield from quality(name, 3, ablate=False)
+def ablations(rounds: int) -> Iterator[Figure]:
+    """Short trainings from scratch on the source domain, judged before the screen."""
+    source = family("source", HELD_OUT + 600)
+    real = take(source, np.arange(HELD_OUT, len(source)))
+    judge = Judge(real.x, source.x[:HELD_OUT], real.rate_hz, 1, 0)
+    for name, architecture in ABLATIONS.items():
+        generator = fit_generator(real, architecture, TrainGeneratorSettings(rounds=rounds), Context(), "")
+        for figure in judge.report(judge.measure(generator.draw(HELD_OUT, 0)))["figures"]:
+            if figure["name"] in SHOWN[:4]:
+                yield Figure(f"{name}, {figure['label']}", figure["value"], "", figure["real"], "real windows")
+
+
+def augmentation(folds: int) -> Iterator[Figure]:
     study = find_job("study-augmentation")
     with tempfile.TemporaryDirectory() as folder:
-        unaided, *aided = study.execute(study.settings.parse({"folds": 2 if quick else 10}), Context(Path(folder)))[
-            "summary"
-        ]
+        unaided, *aided = study.execute(study.settings.parse({"folds": folds}), Context(Path(folder)))["summary"]
     for row in aided:
         name = f"Accuracy with {row['added_percent']}% added by {row['method']}"
         note = f"spread {row['spread']:.1%} against {unaided['spread']:.1%}; error of the gain {row['gain_error']:.1%}"
         yield Figure(name, 100 * row["accuracy"], "%", 100 * unaided["accuracy"], "none added", note)
+
+
+def run(quick: bool) -> Iterator[Figure]:
+    yield from augmentation(2 if quick else 10)
+    for name in (*CASES, "two modes"):
+        yield from quality(name, 1 if quick else 5, ablate=True)
+    yield from ablations(20 if quick else 400)
+    for name in () if quick else [name for name in FAMILIES if name != "two modes"]:
+        yield from quality(name, 3, ablate=False)

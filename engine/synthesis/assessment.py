@@ -64,7 +64,6 @@ def train_and_assess(
     judge = Judge(learned, unseen, design.rate_hz, design.modes, context.seed)
     measured = judge.measure(synthetic)
     report = judge.report(measured)
-    np.savez(context.folder / CURVES, allow_pickle=False, **judge.curves(measured))
 
     off_mode = next(figure for figure in report["figures"] if figure["name"] == "off_mode_ratio")
     if off_mode["outcome"] == "missed" and off_mode["value"] > _NOISE_RATIO * max(1, off_mode["real"]):
@@ -75,6 +74,8 @@ def train_and_assess(
         report |= {"fit_to_use": False, "verdict": f"No model was kept, because {refusal}."}
     elif refit:
         generator = fit_generator(real, start, settings, context.stage(judged_at, 1), "final")
+    wasserstein = np.array([[step["round"], step["wasserstein"]] for step in generator.history]).T
+    np.savez(context.folder / CURVES, allow_pickle=False, wasserstein=wasserstein, **judge.curves(measured))
     facts = {"training_windows": len(real if refit else training), "refitted": refit and not refusal}
     return Assessed(generator, report | facts | generator.facts(), refusal)
 

@@ -1,7 +1,7 @@
 """A trained generator: fitting one to windows, drawing from it, and keeping it on disk."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,7 @@ from engine.errors import InputError
 from engine.learning.arrays import with_prefix, without_prefix
 from engine.learning.device import choose_device
 from engine.learning.state import load_module, module_arrays
-from engine.learning.training import seed_torch
+from engine.learning.training import History, seed_torch
 from engine.learning.weights import BUNDLED, ModelCard, load_model, save_model
 from engine.samples import SampleSet
 from engine.synthesis.cleaning import remove_spikes
@@ -58,6 +58,8 @@ class Generator:
     critic: Critic
     representation: Raw | Tracks
     screen: Screen
+    # Of the training that made it; not stored.
+    history: History = field(default_factory=list)
 
     def draw(self, count: int, seed: int) -> np.ndarray:
         """Windows as the network makes them, before the screen."""
@@ -71,7 +73,8 @@ class Generator:
     def sample(self, count: int, context: Context) -> SampleSet:
         design = self.design
         check_count(count, design.samples)
-        kept, seeds = [], np.random.default_rng(context.seed)
+        kept: list[np.ndarray] = []
+        seeds = np.random.default_rng(context.seed)
         while (made := sum(map(len, kept))) < count:
             context.progress(made / count, "Making windows")
             drawn = self.draw(min(_BATCH, 64 + count), int(seeds.integers(2**62)))
@@ -147,7 +150,7 @@ def fit_generator(
 
     device = choose_device(context.device)
     trainer = Trainer(network.to(device), critic.to(device), rows, settings.blur if tracks else 0.0, settings)
-    trainer.train(context.stage(0.3, 1), name)
+    history = trainer.train(context.stage(0.3, 1), name)
     design = Design(
         architecture=architecture,
         columns=columns,
@@ -158,7 +161,7 @@ def fit_generator(
         modes=modes,
         source_events=sorted(seen),
     )
-    return Generator(design, network.cpu(), critic.cpu(), representation, Screen.of(measured))
+    return Generator(design, network.cpu(), critic.cpu(), representation, Screen.of(measured), history)
 
 
 def _networks(architecture: Architecture, columns: int) -> tuple[GeneratorNetwork, Critic]:

@@ -72,6 +72,11 @@ INDICES = {
 }
 
 
+def _copying_distance(real_nearest: np.ndarray) -> float:
+    """Nearer to a training window than unseen real windows come. Among few of them, the closest says too little."""
+    return min(np.quantile(real_nearest, 0.05) / 2, np.median(real_nearest) / 5)
+
+
 class Judge:
     """Judges any windows against the held-out ones."""
 
@@ -143,7 +148,7 @@ class Judge:
             "classifier_accuracy": lambda rows: float(right[rows[: len(right)] % len(right)].mean()),
             "novelty_ratio": ratio(self._real_nearest, nearest),
             "diversity_ratio": ratio(self._real_spread, self._spread(other)),
-            "copies": lambda rows: float(np.mean(nearest < np.quantile(self._real_nearest[rows], 0.05) / 2)),
+            "copies": lambda rows: float(np.mean(nearest < _copying_distance(self._real_nearest[rows]))),
         }
 
     def _indices(self, other: Measured) -> tuple[float, ...]:

@@ -20,11 +20,13 @@ class Architecture(Settings):
 
 
 class Training(Settings):
-    rounds: int = setting(60, "Generator updates", advanced=True, ge=1, le=200_000)
+    """The defaults are for transfer, with the paper's rounds and rates."""
+
+    rounds: int = setting(10, "Generator updates", advanced=True, ge=1, le=200_000)
     critic_updates: int = setting(2, "Critic updates for each generator update", advanced=True, ge=1, le=10)
     batch_size: int = setting(64, "Windows in a batch", advanced=True, ge=8, le=512)
-    generator_rate: float = setting(1e-3, "The generator's learning rate", advanced=True, gt=0, le=1)
-    critic_rate: float = setting(2e-3, "The critic's learning rate", advanced=True, gt=0, le=1)
+    generator_rate: float = setting(3e-4, "The generator's learning rate", advanced=True, gt=0, le=1)
+    critic_rate: float = setting(2e-4, "The critic's learning rate", advanced=True, gt=0, le=1)
     penalty: float = setting(1.0, "Weight of the gradient penalty", advanced=True, ge=0, le=1000)
     moments: float = setting(
         1.0, "Weight of matching means and covariances, which the paper does not do", advanced=True, ge=0, le=1000
@@ -79,6 +81,8 @@ class TrainGeneratorSettings(Training, Architecture, OneClass):
     datasets: Datasets = setting((), "The real windows; the simulated source domain if left out", flag="files")
     preset: Literal["tracks", "paper"] = setting("tracks", "The default generator, or the paper's, which takes hours")
     rounds: int = setting(2000, "Generator updates", ge=1, le=200_000)
+    generator_rate: float = setting(1e-3, "The generator's learning rate", advanced=True, gt=0, le=1)
+    critic_rate: float = setting(2e-3, "The critic's learning rate", advanced=True, gt=0, le=1)
     start_from: GeneratorFolder = setting(
         None, "A generator to transfer from, whose architecture is then used", advanced=True
     )

@@ -1,5 +1,7 @@
 """Figures of the wind-farm simulator, the generator and the augmentation study."""
 
+from typing import Any
+
 import numpy as np
 import plotly.graph_objects as go
 
@@ -9,6 +11,7 @@ from oscweb.charts.theme import MUTED, REAL, SEQUENTIAL, SYNTHETIC, figure, pane
 
 _TRAININGS = ("synthesize", "train-generator")
 _SETS = {"real": ("Real, held out", REAL), "synthetic": ("Synthetic", SYNTHETIC)}
+_CLOSE: dict[str, Any] = {"shared_xaxes": True, "vertical_spacing": 0.05, "horizontal_spacing": 0.06}
 _FREQUENCY, _DAMPING = "Frequency (Hz)", "Damping (%)"
 
 
@@ -40,7 +43,7 @@ def waveforms(outcome: Outcome) -> go.Figure:
     curves = outcome.arrays("curves.npz")
     rows = len(curves["real_windows"])
     titles = [name for name, _ in _SETS.values()]
-    made = panels(rows, 2, x="Time (s)", y=_value(outcome.result["unit"]), titles=titles, height=560, shared_xaxes=True)
+    made = panels(rows, 2, x="Time (s)", y=_value(outcome.result["unit"]), titles=titles, height=560, **_CLOSE)
     for column, (key, (name, colour)) in enumerate(_SETS.items(), 1):
         for row, window in enumerate(curves[f"{key}_windows"], 1):
             made.add_trace(_line(curves["time_s"], window, name, colour, legend=False), row, column)
@@ -50,7 +53,7 @@ def waveforms(outcome: Outcome) -> go.Figure:
 @chart(*_TRAININGS)
 def nearest(outcome: Outcome) -> go.Figure:
     curves = outcome.arrays("curves.npz")
-    made = panels(2, 2, x="Time (s)", y=_value(outcome.result["unit"]), height=460, shared_xaxes=True)
+    made = panels(2, 2, x="Time (s)", y=_value(outcome.result["unit"]), height=460, **_CLOSE)
     for place, (window, partner) in enumerate(zip(curves["synthetic_windows"], curves["nearest"], strict=True)):
         for values, name, colour in ((partner, "Nearest training window", REAL), (window, "Synthetic", SYNTHETIC)):
             made.add_trace(_line(curves["time_s"], values, name, colour, place == 0), place // 2 + 1, place % 2 + 1)
@@ -73,7 +76,8 @@ def spectra(outcome: Outcome) -> go.Figure:
 def modes(outcome: Outcome) -> go.Figure:
     curves = outcome.arrays("curves.npz")
     hz, *fitted = curves["damping_curves"]
-    points, lines = [], []
+    points: list[go.Scatter] = []
+    lines = []
     for (key, (name, colour)), curve, symbol in zip(_SETS.items(), fitted, ("diamond", "circle"), strict=True):
         frequency, damping = curves[f"{key}_modes"]
         marker = {"color": colour, "size": 7 if len(frequency) < 100 else 4, "opacity": 0.7, "symbol": symbol}
@@ -82,11 +86,18 @@ def modes(outcome: Outcome) -> go.Figure:
     return figure(*points, *lines, x=_FREQUENCY, y=_DAMPING)
 
 
+@chart(*_TRAININGS)
+def wasserstein(outcome: Outcome) -> go.Figure:
+    rounds, distance = outcome.arrays("curves.npz")["wasserstein"]
+    trace = _line(rounds, distance, "Wasserstein distance", SYNTHETIC, legend=False, width=2)
+    return figure(trace, x="Round", y="Distance (standardized)", height=260, yaxis_rangemode="tozero")
+
+
 @chart("simulate-wind", "sample-generator")
 def examples(outcome: Outcome) -> go.Figure:
     found = SampleSet.load(outcome.folder)
     colour = SYNTHETIC if found.origin == "synthetic" else REAL
-    made = panels(3, 2, x="Time (s)", y=_value(found.unit), height=480, shared_xaxes=True)
+    made = panels(3, 2, x="Time (s)", y=_value(found.unit), height=480, **_CLOSE)
     for place, window in enumerate(np.array(found.x[:6])):
         trace = _line(np.arange(len(window)) / found.rate_hz, window, f"Window {place + 1}", colour, legend=False)
         made.add_trace(trace, place // 2 + 1, place % 2 + 1)
@@ -96,9 +107,11 @@ def examples(outcome: Outcome) -> go.Figure:
 @chart("simulate-wind")
 def eigenvalues(outcome: Outcome) -> go.Figure:
     columns = {name: np.array(values[:2000]) for name, values in SampleSet.load(outcome.folder).columns.items()}
-    marker = {"color": columns["wind_m_s"], "colorscale": SEQUENTIAL, "colorbar_title_text": "Wind (m/s)", "size": 5}
+    marker = {"color": columns["wind_m_s"], "colorscale": SEQUENTIAL, "colorbar_title_text": "Wind (m/s)", "size": 7}
     points = go.Scatter(x=columns["frequency_hz"], y=columns["damping_percent"], mode="markers", marker=marker)
-    return figure(points.update(name="Eigenvalue"), x=_FREQUENCY, y=_DAMPING)
+    return figure(
+        points.update(name="Eigenvalue", marker_line={"color": MUTED, "width": 0.5}), x=_FREQUENCY, y=_DAMPING
+    )
 
 
 @chart("study-augmentation")

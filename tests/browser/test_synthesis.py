@@ -17,7 +17,7 @@ def test_simulated_windows_become_a_synthetic_dataset(page, server, project, che
     check_page(page)
 
     dataset = server.api("GET", "datasets/", params={"project": project}).json()["results"][0]["id"]
-    page.goto(f"/projects/{project}/runs/new/synthesize/?datasets={dataset}&count=100&rounds=10")
+    page.goto(f"/projects/{project}/runs/new/synthesize/?datasets={dataset}&count=100")
     page.get_by_role("button", name="Start").click()
     expect(page.get_by_text("Made 100 synthetic windows from 40 real natural windows")).to_be_visible()
     expect(page.get_by_role("cell", name="Share that a classifier tells apart")).to_be_visible()

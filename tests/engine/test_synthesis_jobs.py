@@ -36,7 +36,7 @@ def execute(kind, folder, **given):
 
 def test_the_command_writes_new_windows_like_the_given_ones(tmp_path, capsys):
     np.save(tmp_path / "real.npy", WINDOWS)
-    arguments = f"synthesize {tmp_path}/real.npy --rate 200 --count 300 --rounds 5 --out {tmp_path}/new.npy --json"
+    arguments = f"synthesize {tmp_path}/real.npy --rate 200 --count 300 --out {tmp_path}/new.npy --json"
     assert main(arguments.split()) == 0
     report = json.loads(capsys.readouterr().out)
     assert report["fit_to_use"]

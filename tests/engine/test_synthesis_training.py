@@ -8,7 +8,7 @@ from engine.errors import InputError
 from engine.samples import SampleSet
 from engine.synthesis.generator import BUNDLED_GENERATOR, Generator, fit_generator
 from engine.synthesis.networks import Critic, GeneratorNetwork
-from engine.synthesis.settings import Architecture, Training
+from engine.synthesis.settings import Architecture, TrainGeneratorSettings, Training
 from engine.synthesis.training import Trainer, penalty_loss
 
 SMALL = Architecture(patch=4, hidden=4, width=16)
@@ -18,7 +18,7 @@ def trainer(architecture=SMALL, device="cpu", **settings):
     torch.manual_seed(0)
     rows = np.random.default_rng(0).normal(1, 0.5, (32, 6))
     networks = GeneratorNetwork(architecture, 8).to(device), Critic(architecture, 8).to(device)
-    return Trainer(*networks, rows, 0.0, Training(**settings))
+    return Trainer(*networks, rows, 0.0, TrainGeneratorSettings(**settings))
 
 
 def weights(module):
