@@ -27,6 +27,8 @@ class Role(models.IntegerChoices):
 class ProjectQuerySet(models.QuerySet):
     """For a model whose `project_path` is the lookup that leads to its project."""
 
+    model: Any
+
     def allowed(self, user: Any, role: Role = Role.VIEWER) -> Self:
         """The rows in projects where `user` has at least `role`. All permission comes from this filter."""
         if not user.is_authenticated:

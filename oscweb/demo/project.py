@@ -25,7 +25,7 @@ WIND_FARM = "Simulated wind-farm oscillations"
 FIRST_RUNS: dict[str, tuple[str, dict[str, Any]]] = {
     EXAMPLES: ("simulate", {"events": 4, "recordings": 4, "terminals": 60, "kinds": ["governor", "ringdown"]}),
     TRAINING_EVENTS: ("simulate", {"events": 120, "terminals": 8}),
-    WIND_FARM: ("simulate-wind", {"preset": "retuned", "count": 160}),
+    WIND_FARM: ("simulate-wind", {"preset": "undamped", "count": 120}),
     "LCGS-Net, a short training on IEEE 14": ("train-localizer", {"preset": "wideband-quick", "samples": 700}),
     PRACTICE: ("simulate", {"events": 24, "recordings": 24, "terminals": 4}),
 }
@@ -52,7 +52,7 @@ def continue_demo(run: Run) -> None:
         settings = {"datasets": [_dataset_of(run)], "fine_tune": True}
         submit(run.project, None, "train-detector", settings, name="HKD-SVM, fine-tuned from the starter")
     elif run.name == WIND_FARM:
-        settings = {"datasets": [_dataset_of(run)]}
+        settings = {"datasets": [_dataset_of(run)], "count": 200}
         submit(run.project, None, "synthesize", settings, name="BiLSTM-WGAN, adapted to the wind farm")
     _leave_quick_queue(run.project)
 
@@ -88,8 +88,9 @@ def _upload_recordings(run: Run) -> None:
 
 def _label_examples(ingest: Run) -> None:
     examples = Run.objects.filter(project=ingest.project, name=EXAMPLES, state=State.SUCCEEDED).last()
-    for recording in ingest.made_recordings.all() if examples else []:
-        if truth := _truths(examples).get(recording.name.removeprefix("example-")):
+    truths = _truths(examples) if examples else {}
+    for recording in ingest.made_recordings.all():
+        if truth := truths.get(recording.name.removeprefix("example-")):
             frequency_hz = float(truth["frequency_hz"])
             add_label(
                 recording,
