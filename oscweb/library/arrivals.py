@@ -15,6 +15,7 @@ from oscweb.library.diagnoses import diagnose, input_id, store_diagnosis
 from oscweb.library.files import digest_of_texts
 from oscweb.library.grids import fitting_grid
 from oscweb.library.label_files import PortableLabel
+from oscweb.library.labelling import keep_on_samples
 from oscweb.library.models import Dataset, Recording, SampleSet, Upload
 from oscweb.library.uploads import checked_options
 from oscweb.runs.models import Run
@@ -27,7 +28,7 @@ def store_results(run: Run) -> None:
     elif run.kind == "ingest" and (recording_id := input_id(run, "recording")):
         _replace_recording(run, Recording.objects.select_for_update().get(pk=recording_id))
     elif run.kind == "ingest":
-        upload = Upload.objects.select_for_update().filter(pk=input_id(run, "upload"), run=run).first()
+        upload = Upload.objects.select_for_update().filter(run=run).first()
         if upload and not run.result["question"]:
             _store_upload(run, upload)
     elif (run.folder / samples.HEADER).is_file():
@@ -104,7 +105,9 @@ def _replace_recording(run: Run, recording: Recording) -> None:
     if not in_use([recording]):
         remove_on_commit(recording.path)
     Recording.objects.filter(pk=recording.pk).update(**_facts(run, run.result["recordings"][0]))
-    diagnose(Recording.objects.get(pk=recording.pk), run.created_by)
+    reread = Recording.objects.get(pk=recording.pk)
+    keep_on_samples(recording, reread, run.created_by)
+    diagnose(reread, run.created_by)
 
 
 def _add_sample_set(run: Run, name: str, folder: Path, upload: Upload | None = None) -> SampleSet:
@@ -121,7 +124,7 @@ def _add_sample_set(run: Run, name: str, folder: Path, upload: Upload | None = N
         rate_hz=made.rate_hz,
         duration_s=made.x.shape[-1] / made.rate_hz,
         samples=len(made),
-        forced=np.count_nonzero(made.y == samples.FORCED),
-        natural=np.count_nonzero(made.y == samples.NATURAL),
+        forced=int(np.sum(made.y == samples.FORCED)),
+        natural=int(np.sum(made.y == samples.NATURAL)),
         events=len(np.unique(made.event)),
     )

@@ -70,7 +70,7 @@ def delete(rows: Sequence[Any]) -> None:
         raise InputError("An upload is kept as long as what it made is: delete its recordings and sample sets.")
     if isinstance(first, Dataset):
         delete(_only_in(rows))
-    uploads = list(Upload.objects.filter(pk__in=[getattr(row, "upload_id", None) for row in rows]))
+    uploads = list(Upload.objects.filter(pk__in=[row.upload_id for row in rows if getattr(row, "upload_id", None)]))
     type(first).objects.filter(pk__in=[row.pk for row in rows]).delete()
     Run.objects.filter(pk__in=own_runs).delete()
     for upload in uploads:

@@ -17,12 +17,13 @@ SCOPE = ("start_s", "end_s", "low_hz", "high_hz", "channels")
 EVENT_FIELDS = [field.name for field in Event._meta.fields if field.name not in ("id", "recording", "rank")]
 
 
-def input_id(run: Run, kind: str) -> str | None:
-    return next((used.object_id for used in run.inputs.all() if used.kind == kind), None)
+def input_id(run: Run, kind: str) -> str:
+    """Empty if the run read nothing of that kind."""
+    return next((used.object_id for used in run.inputs.all() if used.kind == kind), "")
 
 
 def grid_used(run: Run) -> Grid | None:
-    return stored_grid(run.project_id, input_id(run, "grid") or "")
+    return stored_grid(run.project_id, input_id(run, "grid"))
 
 
 def is_narrowed(run: Run) -> bool:
@@ -66,7 +67,7 @@ def choose_models(
 
 
 def store_diagnosis(run: Run) -> None:
-    recording = Recording.objects.select_for_update().filter(pk=input_id(run, "recording")).first()
+    recording = Recording.objects.select_for_update().filter(pk=input_id(run, "recording") or 0).first()
     if (grid_key := input_id(run, "grid")) and not grid_key.isdecimal():
         # The heatmap needs the built-in grid's topology.
         built_in_grid(run.project, run.created_by, grid_key)

@@ -9,6 +9,7 @@ from django.db import transaction
 
 from engine.errors import InputError
 from engine.grids import BUILT_IN
+from engine.grids.case import MAX_FILE_MB
 from engine.grids.matching import match_table
 from oscweb.accounts.models import Project, User
 from oscweb.library.files import check_names, digest_of_files, name_of, storing
@@ -17,7 +18,7 @@ from oscweb.runs.models import State
 from oscweb.runs.submission import submit
 
 GRID_SUFFIXES = (".raw", ".dyr", ".m")
-MAX_GRID_BYTES = 64 * 2**20
+MAX_GRID_BYTES = 2 * MAX_FILE_MB * 10**6
 # A grid is used unasked only when it is plainly the one that was metered.
 FITTING_SHARE, FITTING_BUSES = 0.9, 3
 ENDED_BADLY = (State.FAILED, State.CANCELLED)
@@ -38,7 +39,7 @@ def add_grid(project: Project, user: User | None, files: Sequence[File], name: s
     """The same files a second time give the grid that they made before."""
     check_names(files)
     if sum(file.size for file in files) > MAX_GRID_BYTES:
-        raise InputError(f"A grid's files may be at most {MAX_GRID_BYTES // 2**20} MiB in all.")
+        raise InputError(f"A grid's files may be at most {MAX_FILE_MB} MB each.")
     digest, names = digest_of_files(files), [name_of(file) for file in files]
     if earlier := Grid.objects.filter(project=project, digest=digest).exclude(run__state__in=ENDED_BADLY).first():
         return earlier
@@ -61,8 +62,10 @@ def grid_choices(project: Project) -> list[tuple[int | str, str]]:
 
 def stored_grid(project_id: int, key: str) -> Grid | None:
     """`key` is a grid's id, or a built-in grid's name."""
-    lookup = {"pk": key} if key.isascii() and key.isdecimal() else {"built_in": key or None}
-    return Grid.objects.filter(project_id=project_id, **lookup).first()
+    grids = Grid.objects.filter(project_id=project_id)
+    if key in BUILT_IN:
+        return grids.filter(built_in=key).first()
+    return grids.filter(pk=key).first() if key.isdecimal() else None
 
 
 def choose_grid(project: Project, user: User | None, key: str) -> Grid:

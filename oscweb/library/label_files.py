@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import pydantic
 from charset_normalizer import from_bytes
@@ -46,9 +46,9 @@ class PortableLabel(Settings):
     def of(cls, label: Label) -> dict[str, Any]:
         return {name: getattr(label, name) for name in PortableLabel.model_fields}
 
-    def store(self, recording: Recording, user: User, **options: Any) -> Label:
-        fields = self.model_dump(include=set(PortableLabel.model_fields)) | {"author": self.author or user.username}
-        return add_label(recording, user, imported=True, **fields, **options)
+    def store(self, recording: Recording, user: User | None, batch: UUID) -> Label:
+        fields = self.model_dump(include=set(PortableLabel.model_fields), exclude=set() if self.author else {"author"})
+        return add_label(recording, user, batch=batch, imported=True, **fields)
 
 
 class LabelRow(PortableLabel):

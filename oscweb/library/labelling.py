@@ -68,7 +68,7 @@ def label_event(event: Event, user: User, verdict: str | None = None, batch: UUI
         start_s=event.start_s,
         end_s=event.end_s,
         verdict=verdict or event.verdict,
-        frequency_hz=None if verdict == Label.Verdict.NONE else event.frequency_hz,
+        frequency_hz=event.frequency_hz,
     )
 
 
@@ -100,7 +100,7 @@ def _state(label: Label) -> dict[str, Any]:
     return label.content | {"deleted": label.deleted}
 
 
-def _apply(label: Label, user: User, values: dict[str, Any], batch: UUID | None) -> Label:
+def _apply(label: Label, user: User | None, values: dict[str, Any], batch: UUID | None) -> Label:
     before = _state(label)
     for name, value in values.items():
         setattr(label, name, value)
@@ -153,12 +153,30 @@ def undo(user: User, recordings: QuerySet[Recording]) -> list[Label]:
     return labels
 
 
+def keep_on_samples(before: Recording, after: Recording, user: User | None) -> None:
+    """When a recording is read again at another rate, its labels move with the samples that they were put on."""
+    if before.samples != after.samples or (before.start_s, before.end_s) == (after.start_s, after.end_s):
+        return
+    stretch = after.duration_s / before.duration_s
+    for label in after.labels.select_for_update():
+        moved = {end: after.start_s + stretch * (getattr(label, end) - before.start_s) for end in ("start_s", "end_s")}
+        _apply(label, user, moved | {"frequency_hz": label.frequency_hz and label.frequency_hz / stretch}, None)
+    # Undoing an earlier change would bring back times on the old axis.
+    LabelChange.objects.filter(label__recording=after).update(batch=None)
+
+
 def disputed(labels: Sequence[Label]) -> set[int]:
     """The ids of those labels of one recording that another contradicts."""
     return {label.pk for label in labels if any(map(label.contradicts, labels))}
 
 
 def unlabelled(recordings: QuerySet[Recording]) -> QuerySet[Recording]:
-    """Those that wait for a label, the one that the model is least sure of first."""
-    waiting = recordings.exclude(pk__in=Label.objects.filter(deleted=False).values("recording"))
-    return waiting.order_by(F("certainty").asc(nulls_last=True), "pk")
+    return recordings.exclude(pk__in=Label.objects.filter(deleted=False).values("recording"))
+
+
+def next_unlabelled(recordings: QuerySet[Recording], after: Recording | None) -> int | None:
+    """The id of the least certain one that follows `after`, so that those which were skipped come round last."""
+    order = list(recordings.order_by(F("certainty").asc(nulls_last=True), "pk").values_list("pk", flat=True))
+    waiting = set(unlabelled(recordings).values_list("pk", flat=True))
+    start = order.index(after.pk) + 1 if after and after.pk in order else 0
+    return next((pk for pk in order[start:] + order[:start] if pk in waiting), None)

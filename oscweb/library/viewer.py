@@ -63,13 +63,14 @@ def _one_of_each_quantity(recording: Recording, numbers: Sequence[int], count: i
 
 
 def telling_channels(recording: Recording, event: Mapping[str, Any] | None) -> list[int]:
-    """Those on which the event shows best or, without one, the first that measure anything."""
+    """Those on which the event shows best, then the first that measure anything."""
     channels = recording.signal.channels
     numbers = {channel.name: number for number, channel in enumerate(channels)}
     names = [event["channel"], *(channel["name"] for channel in event["channels"])] if event else []
     strongest = [numbers[name] for name in names if name in numbers]
     measuring = [number for number, channel in enumerate(channels) if channel.quantity != Quantity.STATUS]
-    return _one_of_each_quantity(recording, strongest or measuring or [0], FIRST_CHANNELS)
+    ranked = [_one_of_each_quantity(recording, numbers, FIRST_CHANNELS) for numbers in (strongest, measuring or [0])]
+    return list(dict.fromkeys(ranked[0] + ranked[1]))[:FIRST_CHANNELS]
 
 
 def _channels_at(recording: Recording, bus: str) -> tuple[list[int], str]:

@@ -1,3 +1,4 @@
+import math
 from typing import Any, ClassVar
 
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -5,6 +6,8 @@ from django.db import models
 
 from oscweb.accounts.models import ProjectQuerySet, User
 from oscweb.library.models.recordings import Event, Recording
+
+SAME_FREQUENCY = 0.05
 
 
 class Label(models.Model):
@@ -51,7 +54,10 @@ class Label(models.Model):
         return {name: getattr(self, name) for name in self.CONTENT}
 
     def overlaps(self, other: "Label | Event") -> bool:
-        return self.start_s < other.end_s and other.start_s < self.end_s
+        """In time and, where both give one, in frequency: two oscillations can run at once."""
+        own_hz, other_hz = self.frequency_hz, other.frequency_hz
+        apart = own_hz and other_hz and not math.isclose(own_hz, other_hz, rel_tol=SAME_FREQUENCY)
+        return not apart and self.start_s < other.end_s and other.start_s < self.end_s
 
     def contradicts(self, other: "Label") -> bool:
         share_channels = not (self.channels and other.channels) or bool({*self.channels} & {*other.channels})

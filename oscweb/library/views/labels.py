@@ -5,7 +5,7 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_GET, require_POST
+from django.views.decorators.http import require_POST, require_safe
 
 from engine.errors import InputError
 from oscweb.accounts.access import get_allowed
@@ -56,8 +56,6 @@ def _act(request: Any, recording: Recording, form: LabelForm) -> tuple[Label | N
         return labelling.change_label(label, user, version, deleted=False, **content), "Label saved."
     if not content["verdict"]:
         raise InputError("Choose forced, natural or no oscillation.")
-    if content["verdict"] == Label.Verdict.NONE:
-        content["frequency_hz"] = None
     return labelling.add_label(recording, user, **content), "Label saved."
 
 
@@ -100,19 +98,17 @@ def labels(request: Any, pk: int) -> HttpResponse:
     return render(request, "library/labelling.html", context)
 
 
-@require_GET
+@require_safe
 def next_unlabelled(request: Any, project_id: int) -> HttpResponse:
-    """After a recording that was skipped comes the one that follows it, or the skipped one would come round again."""
     project = get_allowed(request, Project, project_id)
-    waiting = [str(pk) for pk in labelling.unlabelled(project.recording_set.all()).values_list("pk", flat=True)]
-    if not waiting:
-        messages.success(request, "Every recording has a label.")
-        return redirect(project)
-    after = request.GET.get("after")
-    return redirect("labels", waiting[(waiting.index(after) + 1) % len(waiting) if after in waiting else 0])
+    recordings = project.recording_set.all()
+    if pk := labelling.next_unlabelled(recordings, picked(recordings, request.GET.get("after"))):
+        return redirect("labels", pk)
+    messages.success(request, "Every recording has a label.")
+    return redirect(project)
 
 
-@require_GET
+@require_safe
 def download_labels(request: Any, project_id: int) -> HttpResponse:
     project = get_allowed(request, Project, project_id)
     rows = Label.objects.filter(recording__project=project, deleted=False).select_related("recording")

@@ -25,7 +25,7 @@ READING_OPTIONS = [name for name in ReadOptions.model_fields if name not in CHAN
 @require_POST
 def receive(request: Any, project_id: int) -> HttpResponse:
     project = get_allowed(request, Project, project_id)
-    form, then = UploadForm(project, request.POST), project
+    form = UploadForm(project, request.POST)
     with reporting_errors(request):
         if not form.is_valid():
             raise InputError("The grid, localizer or dataset that you chose is no longer there.")
@@ -33,8 +33,9 @@ def receive(request: Any, project_id: int) -> HttpResponse:
         if repeated := [upload.name for upload in made if upload.repeated]:
             names = ", ".join(repeated[:5]) + ", and more" * (len(repeated) > 5)
             messages.info(request, f"Uploaded before, and not stored twice: {names}.")
-        then = made[0] if len(made) == 1 else project if made else grid or project  # type: ignore[assignment]
-    return after_upload(request, then.get_absolute_url())
+        then = made[0] if len(made) == 1 else project if made else grid or project
+        return after_upload(request, then.get_absolute_url())
+    return after_upload(request, project.get_absolute_url())
 
 
 def _asking_the_same(upload: Upload) -> list[Upload]:
@@ -48,7 +49,7 @@ def _asking_the_same(upload: Upload) -> list[Upload]:
 
 def upload(request: Any, pk: int) -> HttpResponse:
     upload = get_allowed(request, Upload, pk)
-    made = [*upload.recordings.all(), *upload.sample_sets.all()]
+    made: list[Any] = [*upload.recordings.all(), *upload.sample_sets.all()]
     if request.method != "POST" and upload.settled and len(made) == 1:
         return redirect(made[0])
     question, alike = upload.result.get("question"), _asking_the_same(upload)

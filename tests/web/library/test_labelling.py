@@ -75,6 +75,8 @@ def test_an_accepted_suggestion_is_told_apart_from_a_persons_own_label(browser, 
         ("simulator", "simulator", "none"),
     }
     assert browser.get(recording.get_absolute_url()).text.count(">disputed<") == 2
+    Label.objects.filter(author="editor").update(frequency_hz=0.3)
+    assert ">disputed<" not in browser.get(recording.get_absolute_url()).text
 
 
 def test_edits_to_different_fields_merge_and_to_one_field_are_put_to_the_user(browser, label, api, editor):
@@ -98,6 +100,13 @@ def test_undo_spares_a_colleagues_work_and_goes_on_to_earlier_actions(label, own
         labelling.undo(owner, Recording.objects.all())
     labelling.undo(owner, Recording.objects.all())
     assert [label["note"] for label in present()] == ["Checked"]
+
+
+def test_a_label_stays_on_its_samples_when_the_rate_is_corrected(label, api, owner, work):
+    labelling.change_label(label, owner, 1, frequency_hz=0.8)
+    api(owner).patch(f"/api/v1/recordings/{label.recording_id}/", {"options": {"rate_hz": 60}})
+    work()
+    assert Label.objects.values_list("start_s", "end_s", "frequency_hz").get() == pytest.approx((10, 30, 1.6))
 
 
 @pytest.mark.django_db(transaction=True)
