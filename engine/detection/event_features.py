@@ -6,8 +6,10 @@ exponentially until a limiter stops it, and stands still in space.
 """
 
 import numpy as np
+from scipy.ndimage import grey_opening
 
 from engine.signals.events import Event
+from engine.signals.modes import detrend
 from engine.signals.tracks import smooth, soft_edges
 
 Features = dict[str, float]
@@ -15,11 +17,14 @@ Features = dict[str, float]
 _FLOOR = 0.01
 _PROFILE_POINTS = 8
 _ONSET_CYCLES = (-6, -2.5, 0.7, 1.5, 3, 6, 12, 24)
+_RISE_PLACES = (0.2, 0.4, 0.6, 0.8, 1.3, 2)
 _LAG_CYCLES = (2, 6, 18)
 
 
 def event_features(event: Event) -> Features:
-    features = _circumstances(event) | _profile(event) | _steadiness(event) | _modes(event) | _shape(event)
+    features: Features = {}
+    for part in (_circumstances, _profile, _rise, _level, _steadiness, _modes, _shape):
+        features |= part(event)
     return {name: float(value) for name, value in features.items()}
 
 
@@ -64,6 +69,62 @@ def _profile(event: Event) -> Features:
     features["plateau_share"] = np.mean(abs(np.log(inside / np.median(inside) + 1e-9)) < 0.12)
     features["peak_place"] = np.mean(np.cumsum(inside**8) < 0.5 * np.sum(inside**8))
     return features
+
+
+def _without_bursts(event: Event) -> np.ndarray:
+    """The amplitude over the span, less what a fault adds for a moment, relative to its highest level."""
+    track = event.track
+    reach = int(4 * track.smoothing_s * track.band.rate_hz)
+    amplitude = grey_opening(track.amplitude[track.span], 2 * reach + 1, mode="nearest")
+    return amplitude / (np.quantile(amplitude, 0.9) + 1e-9)
+
+
+def _rise(event: Event) -> Features:
+    """The first rise on its own time scale, and which law it follows: exponential, straight, or levelling off."""
+    track, level = event.track, _without_bursts(event)
+    width = track.smoothing_s * track.band.rate_hz
+    sudden = np.searchsorted(track.band.time_s, event.start_s) + int(1.5 * width) * (event.onset_ratio > 1)
+    first = min(max(sudden - track.span.start, 0), len(level) - 1)
+    top = max(int(np.argmax(level >= 0.93)), first)
+    features = {"rise_span": np.log1p((top - first) / width), "rise_from": np.log(level[first] + 3 * _FLOOR)}
+    for place in _RISE_PLACES:
+        reached = np.interp(first + place * (top - first), np.arange(len(level)), level)
+        features[f"rise_{place}"] = 3 * ((reached - level[first]) / (0.95 - min(level[first], 0.85)) - min(place, 1))
+    rise = slice(first, max(top - int(width / 2), first))
+    part, phase = level[rise] + _FLOOR, track.phase[track.span]
+    if len(part) < 5:
+        return features | dict.fromkeys(["rise_exponential", "rise_levelling", "rise_misfit", "rise_phase"], 0.0)
+    straight = detrend(part).std() + 1e-3
+    exponential = (detrend(np.log(part)) * part).std() + 1e-3
+    levelling = min((detrend(np.log(room)) * room).std() for room in (k * part.max() - part for k in (1.07, 1.2, 1.5)))
+    return features | {
+        "rise_exponential": np.log(straight / exponential),
+        "rise_levelling": np.log(straight / (levelling + 1e-3)),
+        "rise_misfit": np.log(min(straight, exponential, levelling + 1e-3) / 0.01),
+        "rise_phase": np.log(detrend(phase[first : 2 * top - first + 1]).std() / 0.03 + 0.1),
+    }
+
+
+def _level(event: Event) -> Features:
+    """What holds between the rise and the fall, judged by medians, which a fault does not move."""
+    track, level = event.track, _without_bursts(event)
+    high = np.flatnonzero(level >= min(0.9 * np.median(level), 0.9))
+    held = slice(high[0], high[-1] + 1)
+    lag = max((held.stop - held.start) // 3, 1)
+    logs = (np.log(level + 1e-6) + 1j * track.phase[track.span])[held]
+    steps = logs[lag:] - logs[:-lag] if len(logs) > lag else np.zeros(1, complex)
+    trend, turn = np.median(steps.real), np.median(steps.imag)
+    scatter = np.median(abs(steps.real - trend)) + 2e-4
+    return {
+        "burst": np.log(1 / (np.median(track.amplitude[track.span]) + _FLOOR)),
+        "burst_share": np.log(np.mean(level) * np.quantile(track.amplitude[track.span], 0.9) + _FLOOR),
+        "held_trend": np.arcsinh(trend / 0.003),
+        "held_trend_clarity": np.arcsinh(trend / scatter),
+        "held_scatter": np.log(scatter),
+        "held_phase_scatter": np.log(np.median(abs(steps.imag - turn)) + 2e-4),
+        "held_lowest": np.log(level[held].min() + _FLOOR),
+        "held_swells": np.log1p(np.count_nonzero(np.diff(level[held] > 0.8))),
+    }
 
 
 def _steadiness(event: Event) -> Features:

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from engine.detection.event_stage import EventStage, Evidence, WindowStage, gather_evidence
-from engine.detection.verdict_reasons import Reason, reasons_for
+from engine.detection.verdict_reasons import Reason, is_free_response, reasons_for
 from engine.signals.events import Event
 
 # Slower meters, such as SCADA's, fold the electromechanical band onto other frequencies.
 SLOWEST_RATE_HZ = 2.0
 # A verdict needs at least this probability.
-SURE_ENOUGH = 0.65
+SURE_ENOUGH = 0.6
 # No simulation can vouch for more than this on a real grid.
 MOST_SURE = 0.99
+# Nor for more than this where the other kind can look just the same, however seldom it does in simulation.
+MOST_SURE_OF_A_LIKENESS = 0.89
 
 _LEAST_MEASURED = 0.6
 # With fewer cycles, a steady swing that shows no build-up and no harmonics could as well be an undamped mode.
@@ -41,7 +43,11 @@ def judge(event: Event, stage: EventStage, window_stage: WindowStage) -> Verdict
     if caveat := too_slow(event.slopes.rate_hz) or _too_patchy(event):
         return Verdict("inconclusive", 0.5, caveat=caveat)
     evidence = gather_evidence(event, window_stage)
-    p_forced = float(stage.p_forced([evidence])[0].clip(1 - MOST_SURE, MOST_SURE))
+    # Without its onset, forcing is like a limit cycle. A mode that does not simply decay or grow is like the forcing
+    # from a plant whose own controller is unstable.
+    most_forced = MOST_SURE if event.start_s > event.slopes.start_s else MOST_SURE_OF_A_LIKENESS
+    most_natural = MOST_SURE if is_free_response(event, evidence.features) else MOST_SURE_OF_A_LIKENESS
+    p_forced = float(stage.p_forced([evidence])[0].clip(round(1 - most_natural, 2), most_forced))
     leaning: Literal["forced", "natural"] = "forced" if p_forced > 0.5 else "natural"
     reasons = tuple(sorted(reasons_for(event, evidence), key=lambda reason: reason.favours != leaning))
     if leaning == "forced" and _could_be_undamped(event, evidence):
