@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 
 from engine.errors import InputError
 from engine.formats import cells, limits
@@ -99,7 +98,9 @@ def _is_code(cell: str) -> bool:
 
 def _joined(groups: Row, names: Row) -> Row:
     """A group's name stands over its first column only, as merged cells leave it."""
-    spread: Row = list(accumulate(groups, lambda last, cell: cell or last))
+    spread: Row = []
+    for cell in groups:
+        spread.append(cell or "".join(spread[-1:]))
     return [
         next(filter(cells.is_time_name, (name, own)), f"{group} {name}".strip())
         for own, group, name in zip(groups, spread, names, strict=True)

@@ -21,7 +21,7 @@ from engine.signals.timeline import plan_timeline
 
 _BATCH_VALUES = 250_000
 # Threads pay once numpy's calls are long, and each holds a few copies of a channel.
-_THREADED_SAMPLES, _MOST_THREADS, _VALUES_IN_FLIGHT = 20_000, 4, 10_000_000
+_THREADED_SAMPLES, _MOST_THREADS, _VALUES_IN_FLIGHT = 20_000, 4, 4_000_000
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from engine.formats.naming import phase_of
 from engine.recording import Channel, Quantity
 
 _KILOVOLTS, _KILOAMPERES = {"V": 1e-3, "kV": 1.0}, {"A": 1e-3, "kA": 1.0}
+_CACHED_SAMPLES = 2**14
 _NOMINAL_KV = np.array([110, 115, 132, 138, 161, 220, 230, 275, 330, 345, 380, 400, 500, 735, 765])
 
 
@@ -26,10 +27,14 @@ class Terminal:
 
     def power(self, values: np.ndarray, to_mva: float) -> np.ndarray:
         """P and Q, from the values of `rows`."""
-        voltage, voltage_deg, current, current_deg = values.reshape(-1, 4, values.shape[1]).transpose(1, 0, 2)
-        apparent = voltage * current * to_mva
-        lag = np.radians(voltage_deg - current_deg)
-        return np.stack([(apparent * np.cos(lag)).sum(axis=0), (apparent * np.sin(lag)).sum(axis=0)])
+        phasors = values.reshape(-1, 4, values.shape[1]).transpose(1, 0, 2)
+        powers = np.empty((2, values.shape[1]))
+        for first in range(0, values.shape[1], _CACHED_SAMPLES):
+            span = slice(first, first + _CACHED_SAMPLES)
+            voltage, voltage_deg, current, current_deg = phasors[..., span]
+            apparent, lag = voltage * current * to_mva, np.radians(voltage_deg - current_deg)
+            powers[0, span], powers[1, span] = (apparent * np.cos(lag)).sum(0), (apparent * np.sin(lag)).sum(0)
+        return powers
 
     def resolution(self, values: np.ndarray, resolutions: np.ndarray, to_mva: float) -> float:
         """The swing in P or Q that the phasors' own resolutions amount to."""
