@@ -19,7 +19,6 @@ from oscweb.runs.extensions import SOURCES
 from oscweb.runs.kinds import is_upload, takes_default_model, takes_many_paths
 
 FROM_PRESET = "As in the preset"
-UNIT_ENDINGS = {"hz", "s", "ms", "db", "mw", "mva", "percent", "pu"}
 
 
 def _bare(annotation: Any) -> Any:
@@ -57,10 +56,10 @@ def as_text(value: Any) -> str:
 
 
 def label_of(name: str, field: FieldInfo) -> str:
-    stem, _, ending = name.rpartition("_")
-    unit = hint(field, "unit")
-    label = words(stem if unit and ending in UNIT_ENDINGS and stem else name)
-    return f"{label} ({unit})" if unit else label
+    if not (unit := hint(field, "unit")):
+        return words(name)
+    ending = unit.lower().replace("%", "percent").replace("/", "_")
+    return f"{words(name.removesuffix('_' + ending))} ({unit})"
 
 
 class SettingsForm(forms.Form):

@@ -108,7 +108,7 @@ window.oscCharts ??= (() => {
     const rows = [["series", "x name", "x", "y name", "y", "z", "text"]];
     for (const trace of plot._fullData) {
       const axisName = (id = "") => {
-        const titled = (axis) => axis?.title?.text;
+        const titled = (axis) => axis?.title?.text?.replaceAll("<br>", " ");
         return titled(plot.layout[`${id[0]}axis${id.slice(1)}`]) ?? titled(plot.layout[`${id[0]}axis`]) ?? "";
       };
       const [xs, ys] = [trace.x ?? trace.theta, trace.y ?? trace.r];

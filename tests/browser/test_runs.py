@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import downloaded, drawn
 from tests.server import wait_for
 
 
@@ -28,15 +29,8 @@ def open_form(page, project):
     page.get_by_text("Advanced").click()
 
 
-def drawn(page):
-    expect(page.locator(".chart-plot:empty:visible")).to_have_count(0)
-    expect(page.locator(".chart-message")).to_have_count(0)
-
-
-def downloaded(page, button):
-    with page.expect_download() as download:
-        page.get_by_role("button", name=button).click()
-    return download.value.path().read_bytes()
+def saved(page, button):
+    return downloaded(page, page.get_by_role("button", name=button)).path().read_bytes()
 
 
 def test_a_sweep_is_trained_compared_and_its_model_promoted(page, project, check_page):
@@ -62,14 +56,14 @@ def test_a_sweep_is_trained_compared_and_its_model_promoted(page, project, check
     expect(page.get_by_text("2 different test sets")).to_be_visible()
     drawn(page)
     expect(page.locator(".legendtext").first).to_contain_text("<b>West</b>")
-    assert b"Run,Seed" in downloaded(page, "Download Comparison as CSV")
+    assert b"Run,Seed" in saved(page, "Download Comparison as CSV")
     check_page(page)
 
     page.get_by_role("link", name=re.compile("seed=1")).click()
     page.get_by_text("along the way").click()
     drawn(page)
-    assert downloaded(page, "Download Metrics by step as PNG").startswith(b"\x89PNG")
-    assert b"Loss,Step,1,Loss," in downloaded(page, "Download Metrics by step as CSV")
+    assert saved(page, "Download Metrics by step as PNG").startswith(b"\x89PNG")
+    assert b"Loss,Step,1,Loss," in saved(page, "Download Metrics by step as CSV")
     page.locator("figure[data-opens] .nsewdrag").first.click(position={"x": 40, "y": 40})
     expect(page.locator(".chart-opened .scatterlayer .trace").first).to_be_attached()
     page.get_by_label("Your comment").fill("Good enough.")
