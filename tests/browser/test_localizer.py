@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.test_runs import drawn
+from tests.browser.actions import drawn
 
 QUICK = {"preset": "wideband-quick", "samples": 400, "epochs": 5}
 
@@ -11,18 +11,12 @@ def project(server):
     return server.api("POST", "projects/", json={"name": "Wideband"}).json()["id"]
 
 
-def all_drawn(page):
-    for figure in page.locator("figure:visible").all():
-        figure.scroll_into_view_if_needed()
-    drawn(page)
-
-
 def test_simulated_samples_train_a_localizer_from_the_browser(page, project, check_page):
     page.goto(f"/projects/{project}/runs/new/simulate-wideband/")
     page.get_by_label("Samples").fill("400")
     page.get_by_role("button", name="Start").click()
     expect(page.get_by_text("400 simulated samples on IEEE 14-bus")).to_be_visible()
-    all_drawn(page)
+    drawn(page)
     page.locator(".nsewdrag").first.click(force=True)
     expect(page.get_by_text("Voltage at bus")).to_be_visible()
     check_page(page)
@@ -35,7 +29,7 @@ def test_simulated_samples_train_a_localizer_from_the_browser(page, project, che
     expect(page.get_by_text("names the right one of 5 buses of IEEE 14-bus")).to_contain_text(
         "of 40 held-out simulated"
     )
-    all_drawn(page)
+    drawn(page)
     expect(page.get_by_text("Local-contrast branch", exact=True)).to_be_visible()
     check_page(page)
 
@@ -45,5 +39,5 @@ def test_a_study_submitted_through_rest_shows_its_experiments(page, server, proj
     run = server.api("POST", "runs/", json={"project": project, "kind": "study-localizer", "settings": settings}).json()
     page.goto(f"/runs/{run['id']}/")
     expect(page.get_by_role("cell", name="Laplace noise, 30 dB")).to_be_visible()
-    all_drawn(page)
+    drawn(page)
     check_page(page)
