@@ -148,6 +148,8 @@ REST_FRAMEWORK = {
     "DEFAULT_PAGINATION_CLASS": "oscweb.pagination.Pagination",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "oscweb.api_errors.handle_exception",
+    # Errors echo what was sent, and half of a surrogate pair has no UTF-8 form.
+    "UNICODE_JSON": False,
     "TEST_REQUEST_DEFAULT_FORMAT": "json",
     # Routes take `format` as a parameter of their own.
     "URL_FORMAT_OVERRIDE": None,
