@@ -142,8 +142,8 @@ def _arrows(buses: Mapping[str, Row], flows: Sequence[Row], size: float) -> list
                 showlegend=not traces,
                 line={"color": ARROW_COLOUR, "width": 1 + 2.5 * share},
                 marker=head | {"line": {"width": 0}},
-                hovertext=f"From {sender} to {receiver}: {share:.0%} of the strongest flow",
-                hoverinfo=["skip", "text", "skip"],
+                # An arrow that answered the pointer would take the hover and the click from the buses at its ends.
+                hoverinfo="skip",
             )
         )
     return traces
