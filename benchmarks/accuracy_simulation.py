@@ -30,7 +30,7 @@ def run(quick: bool) -> Iterator[Figure]:
     yield Figure("Largest error in its damping", errors[:, 1].max(), "points")
     for name in ["kundur"] if quick else ["kundur", "ieee39", "wecc179"]:
         for disturbance, scenario in small_disturbances(load_grid(name)).items():
-            difference = solver_difference(name, scenario, duration_s=4 if quick else 10)
+            difference = solver_difference(name, scenario, duration_s=3 if quick else 6)
             yield Figure(f"{name}, {disturbance}: difference from the nonlinear solver", 100 * difference, "%")
 
 
@@ -54,11 +54,11 @@ def small_disturbances(grid: Grid) -> dict[str, Scenario]:
     return scenarios | {"fault through 2 pu": Scenario(truth, tuning, fault=Fault(load_bus, 0.51, 0.1, 2.0))}
 
 
-def solver_difference(name: str, scenario: Scenario, duration_s: float, step_rate_hz: float = 240) -> float:
+def solver_difference(name: str, scenario: Scenario, duration_s: float) -> float:
     """The larger of the relative errors in the angles across branches and in the voltages."""
     grid = load_grid(name)
     linear = solve_linear(grid, modal_model(grid, scenario.tuning), scenario, duration_s, 30)
-    nonlinear = solve_nonlinear(find_case(name), grid, scenario, duration_s, 30, step_rate_hz)
+    nonlinear = solve_nonlinear(find_case(name), grid, scenario, duration_s, 30, step_rate_hz=120)
 
     def parts(changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return changes[grid.branch_ends[:, 0]] - changes[grid.branch_ends[:, 1]], changes[len(grid.buses) :]

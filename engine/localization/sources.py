@@ -60,7 +60,7 @@ def locate(
         with_grid["response_matching"] = partial(model_opinion, grid, meters, lines, natural, earlier)
         if localizer := localizer or bundled_localizer(grid):
             with_grid["lcgs_net"] = partial(network_opinion, grid, meters, lines[0], localizer)
-    methods = {"energy_flow": partial(energy_opinion, flows), **with_grid}
+    methods: dict[str, Callable[[], Opinion]] = {"energy_flow": partial(energy_opinion, flows), **with_grid}
     if natural and -lines[0].s.real > WELL_DAMPED * abs(lines[0].s):
         methods, notes = {}, ["A ringdown that is this well damped has no source: nothing is feeding it"]
 

@@ -6,7 +6,6 @@ from engine.grids import Grid
 from engine.grids.modal import ModalModel
 from engine.simulation.electromechanical.faults import fault_loads, fault_sag
 from engine.simulation.electromechanical.scenario import (
-    Forcing,
     Instability,
     Scenario,
     input_of,
@@ -19,7 +18,7 @@ from engine.simulation.electromechanical.scenario import (
 def solve_linear(grid: Grid, model: ModalModel, scenario: Scenario, duration_s: float, rate_hz: float) -> np.ndarray:
     """Every bus's change of angle, then of log voltage, at each sample of the record."""
     time_s, buses = time_axis(scenario, duration_s, rate_hz), len(grid.buses)
-    voltages = slice(2 * buses)
+    voltages, recorded = slice(2 * buses), time_s >= 0
     # Each signal pushes the modes through its mean over a step, and reaches the voltages directly as it is.
     pushes, directs = [np.zeros((len(model.poles), 1), complex)], [np.zeros((2 * buses, 1))]
     signals, means = [np.zeros((1, len(time_s)))], [np.zeros((1, len(time_s)))]
@@ -32,14 +31,6 @@ def solve_linear(grid: Grid, model: ModalModel, scenario: Scenario, duration_s: 
 
     for forcing in scenario.forcings:
         add(model.drive[:, forcing.input], model.direct[voltages, forcing.input], *step_means(forcing, time_s))
-    if fault := scenario.fault:
-        inputs, loads = fault_loads(grid, model, fault)
-        pulse = Forcing(0, "step", 1.0, fault.start_s, fault.start_s + fault.duration_s)
-        add(
-            model.drive[:, inputs] @ loads,
-            fault_sag(model.direct[voltages, inputs] @ loads),
-            *step_means(pulse, time_s),
-        )
     if ambient := scenario.ambient:
         active = input_of(grid, "load", 0) + ambient.buses
         load, noise = grid.load[ambient.buses], load_noise(ambient, time_s)
@@ -53,6 +44,17 @@ def solve_linear(grid: Grid, model: ModalModel, scenario: Scenario, duration_s: 
     # Complex numbers are viewed as pairs of reals, which halves the work of multiplying by real signals.
     push_pairs = np.ascontiguousarray(np.hstack(pushes).T * hold).view(float)
     modes = (np.vstack(means).T @ push_pairs).view(complex)
+    changes = np.hstack(directs) @ np.vstack(signals)[:, recorded]
+    if fault := scenario.fault:
+        # A fault lasts only a few steps and strikes the fastest modes, so its edges are placed exactly.
+        inputs, loads = fault_loads(grid, model, fault)
+        edges_s = fault.start_s, fault.start_s + fault.duration_s
+        since_on, since_off = (np.clip(time_s + 1 / rate_hz - edge_s, 0, 1 / rate_hz) for edge_s in edges_s)
+        on = since_on > since_off
+        held = _hold(model.poles, since_on[on, None]) - _hold(model.poles, since_off[on, None])
+        modes[on] += held * (model.drive[:, inputs] @ loads)
+        during = (time_s[recorded] > edges_s[0]) & (time_s[recorded] <= edges_s[1])
+        changes[:, during] += fault_sag(model.direct[voltages, inputs] @ loads)[:, None]
     if scenario.instability:
         _step_with_feedback(modes, model, scenario.instability, 2 * buses, time_s)
     else:
@@ -60,14 +62,13 @@ def solve_linear(grid: Grid, model: ModalModel, scenario: Scenario, duration_s: 
         for before, after in zip(modes, modes[1:], strict=False):
             after += turn * before
     # Row k now holds the state at the end of step k.
-    recorded = time_s >= 0
     states = np.vstack([np.zeros_like(modes[:1]), modes[:-1]])[recorded]
     shape_pairs = np.ascontiguousarray(model.shapes[voltages].conj()).view(float)
-    return shape_pairs @ states.view(float).T + np.hstack(directs) @ np.vstack(signals)[:, recorded]
+    return shape_pairs @ states.view(float).T + changes
 
 
-def _hold(poles: np.ndarray, step_s: float) -> np.ndarray:
-    """What a unit of input, held for one step, adds to each mode."""
+def _hold(poles: np.ndarray, step_s: float | np.ndarray) -> np.ndarray:
+    """What a unit of input, held for this long, adds to each mode."""
     return np.expm1(poles * step_s) / np.where(poles == 0, 1, poles) + step_s * (poles == 0)
 
 

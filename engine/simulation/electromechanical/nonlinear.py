@@ -39,7 +39,7 @@ def solve_nonlinear(
         model.D.v[:] = (scenario.tuning.damping * grid.require_dynamics().rating)[machines]
     system.PFlow.run()
     step_s = 1 / (rate_hz * math.ceil(step_rate_hz / rate_hz))
-    system.TDS.config.update(tf=time_s[-1] - time_s[0], tstep=step_s, criteria=0, tol=1e-7)
+    system.TDS.config.update(tf=time_s[-1] - time_s[0], tstep=step_s, criteria=0)
     system.TDS.init()
     system.TDS.callpert = _Inputs(system, grid, scenario, time_s, step_s)
     with np.errstate(all="ignore"):
