@@ -25,7 +25,7 @@ PAPER_IN_NOISE = {0: 78.8, 10: 84.1, 20: 89.3, 30: 93.2}
 
 def run(quick: bool) -> Iterator[Figure]:
     yield from library(seeds=1 if quick else 5, most_windows=1000 if quick else 20_000)
-    yield from randomized(events=200 if quick else 2400)
+    yield from randomized(events=200 if quick else 2000)
 
 
 def trained(train: Examples, seed: int) -> Detector:

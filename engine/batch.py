@@ -9,14 +9,13 @@ import numpy as np
 
 from engine.context import Context
 from engine.datasets import load_datasets
-from engine.detection.detector import Detector, load_detector, verdicts
+from engine.detection.detector import Detector, verdicts
 from engine.detection.event_training import recording_of
-from engine.detection.verdicts import judge
+from engine.diagnosis import diagnose
 from engine.errors import InputError
 from engine.formats import ReadOptions, arrays
 from engine.formats.catalog import FileSet, find_file_sets, group_files
 from engine.recording import Recording
-from engine.signals.events import find_events
 from engine.signals.preparation import prepare
 
 
@@ -101,8 +100,7 @@ def _of_event(name: str, row: int, channels: np.ndarray, rate_hz: float, detecto
 
 
 def _of_recording(name: str, row: int | None, recording: Recording, detector: Detector) -> list[Item]:
-    events = find_events(recording)
+    events = diagnose(recording, detector=detector, find_sources=lambda *_, **__: {"sources": []}).events
     if not events:
         return [Item(name, row, "none")]
-    found = judge(events[0], detector.event_stage or load_detector().event_stage, detector)
-    return [Item(name, row, found.verdict, found.p_forced, events[0].frequency_hz)]
+    return [Item(name, row, events[0]["verdict"], events[0]["p_forced"], events[0]["frequency_hz"])]

@@ -83,7 +83,8 @@ class Detector:
         """The probabilities, and by row number why a row could not be judged."""
         windows = np.asarray(windows)
         check_shape(windows, rate_hz, self.samples, self.rate_hz)
-        p_forced, problems = np.empty(len(windows)), {}
+        p_forced = np.empty(len(windows))
+        problems: dict[int, str] = {}
         rows = max(1, int(VALUES_AT_ONCE / max(windows.shape[1] * max(1, self.rate_hz / rate_hz), self.samples)))
         for start in range(0, len(windows), rows):
             repaired, unusable = repair(windows[start : start + rows])
