@@ -1,0 +1,198 @@
+import base64
+import re
+from pathlib import Path
+
+import pytest
+from andes.utils.paths import get_case
+from playwright.sync_api import expect
+
+from engine.formats.csv_export import write_csv
+from engine.simulation.electromechanical.events import simulate_events
+from engine.simulation.electromechanical.settings import SimulateSettings
+from tests.browser.actions import downloaded, drawn
+from tests.pmu import pmu_csv, table_csv
+from tests.server import wait_for
+
+KUNDUR = [Path(get_case("kundur/kundur.raw")), Path(get_case("kundur/kundur_full.dyr"))]
+HOSTILE = "=1+1<img src=x onerror=alert(1)>"
+DROP = """([name, content]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([Uint8Array.from(atob(content), (letter) => letter.charCodeAt(0))], name));
+    document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+}"""
+
+
+@pytest.fixture
+def home(page, server, request):
+    """Opens a new project's recordings, and gives the project's id."""
+    project = server.api("POST", "projects/", json={"name": request.node.name[5:40]}).json()["id"]
+    page.goto(f"/projects/{project}/recordings/")
+    return project
+
+
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    """A governor's forced oscillation on the two-area grid: its file, and the simulator's truth."""
+    grid = tuple(map(str, KUNDUR))
+    settings = SimulateSettings(grid=grid, events=1, duration_s=90, kinds=("governor",), waveforms=("sine",))
+    event = next(iter(simulate_events(settings, 1)))
+    path = tmp_path_factory.mktemp("simulated") / "event.csv"
+    write_csv(event.recording, path)
+    return path, event.truth
+
+
+def choose(page, files):
+    page.set_input_files("#files", [{"name": name, "mimeType": "text/csv", "buffer": files[name]} for name in files])
+
+
+def drag(page, figure, start, end):
+    """Across a figure's time axis, between two shares of its width."""
+    drawn(page)
+    page.locator(figure).scroll_into_view_if_needed()
+    area = page.locator(f"{figure} .nsewdrag").first.bounding_box()
+    y = area["y"] + area["height"] / 2
+    page.mouse.move(area["x"] + start * area["width"], y)
+    page.mouse.down()
+    page.mouse.move(area["x"] + end * area["width"], y, steps=3)
+    page.mouse.up()
+
+
+def expect_view(page, start_s, end_s):
+    def view():
+        return [float(end) for end in page.locator("#viewer").get_attribute("data-view").split(",")]
+
+    wait_for(lambda: view() == pytest.approx([start_s, end_s], abs=1), timeout_s=60)
+
+
+def test_a_dropped_recording_is_diagnosed_and_can_be_explored(page, home, simulated, check_page):
+    path, truth = simulated
+    check_page(page)
+    page.evaluate(DROP, [path.name, base64.b64encode(path.read_bytes()).decode()])
+    expect(page.locator(".answer-text")).to_contain_text(" Hz from ")
+    answer = page.locator(".answer").inner_text()
+    assert float(re.search(r"Frequency\s+([\d.]+) Hz", answer)[1]) == pytest.approx(truth.frequency_hz, abs=0.02)
+    assert float(re.search(r"from ([\d.]+) s", answer)[1]) == pytest.approx(truth.start_s, abs=10)
+    assert re.search(r"Verdict\s+(forced|natural|inconclusive)\s+Probability that it is forced\s+[\d.]+%", answer)
+    drawn(page)
+    check_page(page)
+
+    drag(page, "#waveforms", 0.5, 0.7)
+    expect_view(page, 45, 63)
+    page.keyboard.press("ArrowLeft")
+    expect_view(page, 39.6, 57.6)
+    drag(page, "#overview", 0.1, 0.2)
+    expect_view(page, 9, 18)
+    page.keyboard.press("/")
+    page.keyboard.type("reactive\n")
+    page.get_by_text("Overlaid").click()
+    expect(page.locator("#waveforms .ytitle")).to_contain_text("Δ Reactive power")
+    table = downloaded(page, page.get_by_role("button", name="Download Waveforms as CSV")).path().read_text()
+    assert table.count(" Q,") == pytest.approx(8 * 9 * 30, rel=0.05)
+
+    page.get_by_role("link", name="Diagnose again").click()
+    page.get_by_role("button", name="Take the span in view").click()
+    page.get_by_role("button", name="Take the channels shown").click()
+    page.get_by_role("button", name="Diagnose", exact=True).click()
+    expect(page.get_by_text(re.compile("covers only .* on 8 channels"))).to_be_visible()
+
+
+def test_a_recording_and_its_grid_lead_to_a_report_naming_the_source(page, home, simulated, check_page, tmp_path):
+    path, truth = simulated
+    page.set_input_files("#files", [path, *KUNDUR])
+    named = f"bus {truth.source_buses[0]}, governor"
+    expect(page.locator(".answer-text")).to_contain_text(named)
+    drawn(page)
+    check_page(page)
+    heatmap = page.locator("figure[data-goes]")
+    heatmap.scroll_into_view_if_needed()
+    bus = heatmap.locator(".trace:has(.textpoint) .point").last
+    bus.hover(force=True)
+    expect(heatmap.locator(".hovertext")).to_contain_text("Source probability")
+    bus.click(force=True)
+    expect(page.locator("#waveforms .chart-caption")).to_contain_text("bus")
+    page.get_by_role("link", name="Check how the meters match").click()
+    check_page(page)
+    page.go_back()
+
+    page.get_by_label("Conclusions").fill("The plant was called.")
+    page.get_by_role("button", name="Save conclusions").click()
+    downloaded(page, page.get_by_role("link", name="Download report")).save_as(tmp_path / "report.html")
+    page.context.set_offline(True)
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator(".answer-text").first).to_contain_text(named)
+    expect(page.get_by_text("The plant was called.")).to_be_visible()
+    drawn(page)
+    assert page.locator(".js-plotly-plot").count() >= 4
+
+
+def test_labels_made_by_keyboard_train_a_detector_that_diagnoses_a_new_recording(page, home, server, check_page):
+    kinds = ["forced", "natural"] * 4
+    choose(page, {f"{kind}-{n}.csv": pmu_csv(kind, 0.5 + 0.1 * n, seed=n) for n, kind in enumerate(kinds)})
+    expect(page.locator("tbody .suggestion")).to_have_count(len(kinds))
+    page.get_by_role("link", name="Label, least certain first").click()
+    for left in reversed(range(len(kinds))):
+        expect(page.get_by_role("link", name=f"({left} left)")).to_be_visible()
+        kind = re.search("forced|natural", page.locator("h1").inner_text())[0]
+        drag(page, "#waveforms", 0.2, 0.99)
+        if not left:
+            # A wrong label is corrected, described, deleted and brought back.
+            page.keyboard.type(f"o{kind[0]}e")
+            expect(page.get_by_label("Source bus")).to_be_focused()
+            page.keyboard.type("101\n")
+            expect(page.get_by_role("cell", name="101", exact=True)).to_be_visible()
+            page.keyboard.press("Delete")
+            expect(page.get_by_text("None yet.")).to_be_visible()
+            page.keyboard.press("u")
+            expect(page.get_by_role("cell", name="101", exact=True)).to_be_visible()
+            check_page(page)
+        page.keyboard.type(f"{kind[0]}j")
+    expect(page.get_by_text("Every recording has a label.")).to_be_visible()
+    labels = server.api("GET", "labels/", params={"project": home}).json()["results"]
+    assert [label["verdict"] for label in labels] == kinds
+    assert [label["start_s"] for label in labels] == pytest.approx([14] * len(kinds), abs=0.5)
+
+    page.get_by_label("Select all on this page").check()
+    check_page(page)
+    page.get_by_label("Name of a new dataset").fill("Labelled")
+    page.get_by_role("button", name="Add to dataset").click()
+    page.get_by_role("link", name="Datasets").click()
+    check_page(page)
+    page.get_by_role("link", name="Labelled").click()
+    expect(page.get_by_text("4 forced")).to_be_visible()
+    check_page(page)
+    page.get_by_role("link", name="Train a detector").click()
+    page.get_by_label("Name", exact=True).fill("Ours")
+    page.get_by_role("button", name="Start").click()
+    page.get_by_role("link", name="Ours v1").first.click()
+    page.get_by_role("button", name="Make it the default").click()
+
+    page.get_by_role("link", name="Recordings", exact=True).click()
+    choose(page, {"new.csv": pmu_csv("natural", 0.75, seed=99)})
+    expect(page.locator(".answer-text")).to_contain_text("Natural oscillation at 0.75 Hz")
+    page.get_by_text("Files, method and earlier diagnoses").click()
+    expect(page.get_by_text("detector “Ours v1”")).to_be_visible()
+
+
+def test_unreadable_and_ambiguous_files_are_explained_and_their_text_stays_text(page, home, check_page):
+    swings = table_csv(f"{HOSTILE},Q (Mvar)", [n % 7 for n in range(300)], [n % 5 for n in range(300)])
+    choose(page, {"empty.csv": b"", "untimed.csv": swings})
+    expect(page.get_by_text("empty.csv: the file is empty")).to_be_visible()
+    expect(page.get_by_text("needs an answer")).to_be_visible()
+    check_page(page)
+    page.get_by_role("link", name="untimed.csv").click()
+    expect(page.get_by_role("cell", name=HOSTILE)).to_be_visible()
+    check_page(page)
+    page.get_by_label("Rate (Hz)").fill("30")
+    page.get_by_role("button", name="Read it").click()
+
+    expect(page.get_by_role("link", name="Download report")).to_be_visible()
+    expect(page.locator("#waveforms .annotation-text", has_text=HOSTILE)).to_have_count(1)
+    assert (
+        f"'{HOSTILE}"
+        in downloaded(page, page.get_by_role("button", name="Download Waveforms as CSV")).path().read_text()
+    )
+    page.get_by_role("main").get_by_role("link", name="Settings").first.click()
+    check_page(page)
+    page.get_by_label(f"Unit of {HOSTILE}").fill("MW")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#waveforms").get_by_text("(MW)")).to_be_visible()
