@@ -43,5 +43,5 @@ def wait_until(condition: Callable[[], Any]) -> Any:
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError
-        time.sleep(0.02)
+        time.sleep(0.05)
     return value

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from engine.jobs import all_jobs
 from engine.settings import stored_input
 from oscweb.charts.theme import figure, figure_json
+from oscweb.runs import lifecycle
 from oscweb.runs.forms import SettingsForm, as_text, split_list
 from oscweb.runs.kinds import is_upload, offered_jobs
 from oscweb.runs.models import Run
@@ -103,6 +104,7 @@ def test_the_table_makes_as_many_queries_for_many_runs_as_for_one(client, projec
     few = queries()
     for _ in range(60):
         queued().set_tags(["many"])
+    lifecycle.cancel(Run.objects.all())
     finished()
     assert queries() == few
 
