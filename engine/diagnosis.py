@@ -16,6 +16,7 @@ from engine.recording import Recording
 from engine.signals.bands import split_bands
 from engine.signals.event_tables import event_tables, event_track
 from engine.signals.events import LOWEST_HZ, MOST_EVENTS, Event, events_in
+from engine.signals.point_on_wave import fundamental_of
 from engine.signals.slopes import take_slopes
 from engine.signals.spectra import spectrogram, spectrum
 
@@ -87,7 +88,7 @@ def diagnose(
         "rate_hz": recording.rate_hz,
         "channels": len(slopes.channels),
     }
-    return Diagnosis(rows, _overview(rows, span), _warnings(recording, len(rows)), span, curves)
+    return Diagnosis(rows, _overview(rows, span), _warnings(recording, events), span, curves)
 
 
 def _sources(event: Event, verdict: str, find_sources: Callable[..., Row]) -> Row:
@@ -131,9 +132,21 @@ def _overview(events: list[Row], span: Row) -> str:
     return events[0]["summary"] + others.get(len(events) - 1, f" {len(events) - 1} weaker events were also found.")
 
 
-def _warnings(recording: Recording, events: int) -> list[str]:
+def _sidebands(recording: Recording, events: list[Event]) -> list[str]:
+    """A subsynchronous oscillation goes by two frequencies: that in the phasors, and that in the waveforms."""
+    mains_hz = fundamental_of(recording)
+    return [
+        f"Frequencies are those of the phasors. The oscillation at {_figure(hz)} Hz lies in the waveforms at "
+        f"{_figure(mains_hz - hz)} Hz, at {_figure(mains_hz + hz)} Hz, or at both."
+        for hz in (event.frequency_hz for event in events)
+        if mains_hz and hz < mains_hz
+    ]
+
+
+def _warnings(recording: Recording, events: list[Event]) -> list[str]:
     warnings = list(filter(None, [too_slow(recording.rate_hz)]))
-    if events == MOST_EVENTS:
+    warnings += _sidebands(recording, events)
+    if len(events) == MOST_EVENTS:
         warnings.append(f"Only the {MOST_EVENTS} strongest events are listed. Choose a span or a band to see others.")
     # One dropout of a meter shows in each of its channels.
     channels_by_message = defaultdict(list)

@@ -25,6 +25,7 @@ LIMITS = [
 ]
 
 _WINDOWS_PER_EVENT = 3
+_TEST_EVENTS = 200
 # One event in this many is kept back, to weigh the two stages against each other and calibrate the result.
 _KEPT_BACK_EVERY = 7
 
@@ -42,7 +43,7 @@ def build_starter(on_grids: int, archetypes: int, context: Context) -> Detector:
     seed = context.seed
     seen = _look_at(grid_events(seed), on_grids, _KEPT_BACK_EVERY, context.stage(0, 0.4))
     seen += _look_at(archetype_events(seed), archetypes, _KEPT_BACK_EVERY, context.stage(0.4, 0.75))
-    unseen = _look_at(grid_events(seed, [LEFT_OUT_GRID]), max(on_grids // 12, 20), 1, context.stage(0.75, 0.8))
+    unseen = _look_at(grid_events(seed, [LEFT_OUT_GRID]), min(on_grids // 2, _TEST_EVENTS), 1, context.stage(0.75, 0.8))
     train = [item for item, kept_back in seen if not kept_back]
     kept, test = ([item for item, kept_back in items if kept_back] for items in (seen, unseen))
 
@@ -50,7 +51,9 @@ def build_starter(on_grids: int, archetypes: int, context: Context) -> Detector:
     learned = learn_features(_windows(train), _windows(kept), USUAL_RATE_HZ, pipeline, context.stage(0.8, 0.9))
     detector = fit_classifier(learned, pipeline, context.stage(0.9, 0.95))[0]
     context.progress(0.95, "Fitting the event stage")
-    stage = fit_networks([item.features for item in train], _labels(train), seed)
+    # The grids' events are fewer and more like real ones, so they count twice.
+    weighted = train + [item for item in train if not item.name.startswith("archetype")]
+    stage = fit_networks([item.features for item in weighted], _labels(weighted), seed)
     stage = fit_pooling(stage, _evidence(kept, detector), _labels(kept), features_too=False)
 
     windows = _windows(test)

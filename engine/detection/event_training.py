@@ -1,6 +1,5 @@
 """Fitting the event stage to labelled events, and scoring it on others."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -18,8 +17,11 @@ from engine.signals.events import Event, find_events
 # With fewer events than this, networks trained from nothing are worse than the starter's.
 EVENTS_TO_START_AFRESH = 200
 
-_MEMBERS = 8
-_LAYERS = (64, 32)
+_MEMBERS = 6
+_LAYERS = (96, 48)
+_EPOCHS = 25
+# Noise on the standardized features keeps the networks from leaning on any one simulator's fine detail.
+_JITTER = 0.3
 # How far a few events may move the pooling weights: those of the ensemble, the vote, the constant and each feature.
 _PRIOR_SPREAD = (0.2, 0.4, 0.4, 0.1)
 
@@ -69,7 +71,6 @@ def fit_event_stage(
 
 
 def fit_networks(features: list[Features], forced: np.ndarray, seed: int) -> EventStage:
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
 
     values = np.array([list(row.values()) for row in features])
@@ -78,11 +79,12 @@ def fit_networks(features: list[Features], forced: np.ndarray, seed: int) -> Eve
     unfitted = np.empty(0)
     stage = EventStage(names, values.mean(axis=0), values.std(axis=0) + 1e-3, unfitted, unfitted, unfitted, pooling)
     standard = stage.standardize(features).astype(np.float32)
-    members = []
+    rng, members = np.random.default_rng(seed), []
     for member in range(_MEMBERS):
-        network = MLPClassifier(_LAYERS, alpha=0.1, batch_size=128, max_iter=30, random_state=seed + member)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            network.fit(standard, forced)
+        network = MLPClassifier(_LAYERS, alpha=0.01, batch_size=min(128, len(forced)), random_state=seed + member)
+        for _ in range(_EPOCHS):
+            jittered = standard + _JITTER * rng.standard_normal(standard.shape, np.float32)
+            network.partial_fit(jittered, forced, classes=[False, True])
         members.append([np.vstack(layer) for layer in zip(network.coefs_, network.intercepts_, strict=True)])
     first, second, output = (np.stack(layers) for layers in zip(*members, strict=True))
     return replace(stage, first=first, second=second, output=output)

@@ -90,6 +90,14 @@ def test_scada_data_gets_its_event_but_no_verdict(tmp_path, capsys):
     assert "too slow for a verdict" in event["caveat"] and event["caveat"] in result["warnings"]
 
 
+def test_a_subsynchronous_tone_is_named_in_both_frames():
+    time_s = times(3, 3000)
+    wave = tone(time_s, 60) + 0.05 * tone(time_s, 24) + np.random.default_rng(0).normal(0, 1e-3, len(time_s))
+    found = diagnose(prepare(recording_of(wave[None], 3000)))
+    assert found.events[0]["frequency_hz"] == pytest.approx(36, abs=0.05)
+    assert "in the waveforms at 24 Hz, at 96 Hz" in found.warnings[0]
+
+
 @given(st.integers(0, 10**6), st.integers(32, 400), st.sampled_from([0.1, 7, 30, 4000]))
 def test_any_short_recording_gets_a_finite_answer(seed, samples, rate_hz):
     rng = np.random.default_rng(seed)
