@@ -20,9 +20,9 @@ LOSSES = ("truncated", "skipped", "unreadable")
 def _caveats(recording: Recording) -> list[str]:
     """The diagnosis's own warnings, without those that only repeat this panel."""
     findings = recording.signal.findings
-    repeated = {": ".join(filter(None, (finding.channel, finding.message))) for finding in findings}
+    repeated = tuple(finding.message for finding in findings)
     warnings = recording.diagnosis.result["warnings"] if recording.diagnosis else []
-    own = [text for text in warnings if text not in repeated and not text.startswith("Cleaning made")]
+    own = [text for text in warnings if not text.endswith(repeated) and not text.startswith("Cleaning made")]
     return [*own, *(finding.message for finding in findings if finding.kind in LOSSES)]
 
 

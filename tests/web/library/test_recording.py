@@ -9,6 +9,7 @@ from django.urls import reverse
 from oscweb.library.assessment import severity_of
 from oscweb.library.labelling import add_label
 from oscweb.library.models import Recording
+from oscweb.library.quality import quality_of
 from tests.pmu import BRANCH_LIST, pmu_csv, table_csv
 from tests.web.library.conftest import file
 
@@ -54,6 +55,16 @@ def test_the_viewer_keeps_extremes_refines_on_zoom_and_marks_what_was_filled(bro
     _, filled = waveforms(browser, recording, channels=0, start_s=179, end_s=181)["data"]
     assert numbers(filled["x"]) == pytest.approx([180, 180.02, 180.04, 180.06])
     assert "Bridged 4 missing samples" in browser.get(recording.get_absolute_url()).text
+
+
+def test_caveats_are_the_diagnosis_own_and_do_not_repeat_the_quality_panel(uploaded):
+    values = np.random.default_rng(0).normal(size=400).round(3)
+    # Every channel has its own dropout, but for two that share one.
+    columns = [[*values[:at], "", *values[at + 1 :]] for at in (20, *range(20, 320, 15))]
+    header = ",".join(["Time (s)", *(f"P{number} (MW)" for number in range(len(columns)))])
+    quality = quality_of(uploaded("scada.csv", table_csv(header, np.arange(400) * 10, *columns)).recordings.get())
+    (caveat,) = quality["caveats"]
+    assert "verdict" in caveat and ("Dropouts", len(columns)) in quality["counts"]
 
 
 def test_the_viewer_overlays_by_unit_and_explains_a_bad_view(browser, recording, api, owner):
