@@ -1,9 +1,14 @@
 """What holds for every request and response."""
 
+import errno
 from collections.abc import Callable
+from http import HTTPStatus
 
 from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
+from django.utils.deprecation import MiddlewareMixin
+
+from oscweb.views import error_view
 
 # Plotly styles its SVG inline, and saves images through data: and blob: addresses.
 POLICY = (
@@ -32,3 +37,10 @@ def refuse_nul_characters(get_response: Handler) -> Handler:
         return get_response(request)
 
     return check
+
+
+class ExplainFullDisk(MiddlewareMixin):
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return error_view(HTTPStatus.INSUFFICIENT_STORAGE)(request)
+        return None

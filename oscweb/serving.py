@@ -27,6 +27,7 @@ def _listen(host: str, port: int) -> Any:
             port=port,
             threads=THREADS,
             max_request_body_size=settings.MAX_REQUEST_BYTES,
+            recv_bytes=2**18,
             asyncore_use_poll=True,
             **(proxy if settings.BEHIND_TLS_PROXY else {}),
         )

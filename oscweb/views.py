@@ -14,6 +14,7 @@ EXPLANATIONS = {
     HTTPStatus.BAD_REQUEST: "The request could not be understood.",
     HTTPStatus.FORBIDDEN: "Your role in this project does not allow that. Ask one of its owners.",
     HTTPStatus.NOT_FOUND: "There is nothing here, or it belongs to a project that you are not in.",
+    HTTPStatus.INSUFFICIENT_STORAGE: "The server's disk is full, so nothing was stored. Tell its administrator.",
     HTTPStatus.INTERNAL_SERVER_ERROR: "Something went wrong on the server. Its log has the details.",
 }
 

@@ -1,11 +1,14 @@
+import errno
 import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
 import requests
+from django.core.files.base import ContentFile
 from django.core.management import call_command
 
 from tests.server import OSCWEB, Server, wait_for
@@ -57,3 +60,13 @@ def test_the_web_process_starts_without_torch(tmp_path):
 def test_the_migrations_match_the_models(db, capsys):
     call_command("makemigrations", "--check", "--dry-run")
     assert "No changes" in capsys.readouterr().out
+
+
+def test_an_upload_to_a_full_disk_is_refused_with_the_reason(owner, project, api, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "mkdir", full)
+    response = api(owner).post("/api/v1/uploads/", {"files": ContentFile(b"t,P\n0,1\n", "a.csv")}, format="multipart")
+    assert (response.status_code, "disk is full" in response.json()["error"]["message"]) == (507, True)
+    assert not project.upload_set.exists()

@@ -1,0 +1,137 @@
+"""Three people's work, from start to end."""
+
+import csv
+import re
+
+import requests
+from playwright.sync_api import expect
+
+from engine.cli import main
+from tests.browser.actions import downloaded, drawn
+from tests.browser.conftest import PASSWORD
+from tests.server import wait_for
+
+
+def new_project(page, name):
+    page.goto("/")
+    page.get_by_role("link", name="New project").click()
+    page.get_by_label("Name").fill(name)
+    page.get_by_role("button", name="Create project").click()
+    expect(page.get_by_text("No recordings yet")).to_be_visible()
+    return int(re.search(r"/projects/(\d+)/", page.url)[1])
+
+
+def simulated_recordings(folder, count):
+    """The files, and the simulator's verdict on each by name."""
+    sizes = ["--events", count, "--recordings", count, "--terminals", 3, "--grid", "kundur"]
+    assert main(["simulate", *map(str, sizes), "--kinds", "governor", "weak_damping", "--out", str(folder)]) == 0
+    with (folder / "events.csv").open() as file:
+        verdicts = {row["recording"]: row["verdict"] for row in csv.DictReader(file)}
+    return sorted((folder / "recordings").iterdir()), verdicts
+
+
+def start_run(page, name, *datasets):
+    for dataset in datasets:
+        page.get_by_role("checkbox", name=dataset).check()
+    page.get_by_label("Name", exact=True).fill(name)
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator(".state-succeeded, .state-failed").first).to_have_class(re.compile("succeeded"))
+    drawn(page)
+
+
+def go_to(page, section):
+    page.get_by_role("navigation", name="Project").get_by_role("link", name=section).click()
+
+
+def test_an_engineer_leaves_with_a_report_naming_the_source(page, shared_data, check_page, tmp_path):
+    new_project(page, "Operations")
+    grid = sorted((shared_data / "wecc240").glob("240bus*"))
+    page.set_input_files("#files", [shared_data / "contest" / "Case1.zip", *grid])
+    expect(page.locator(".answer-text").first).to_contain_text(re.compile("Forced .* 0.82 Hz .* bus 1431, governor"))
+    drawn(page)
+    check_page(page)
+    downloaded(page, page.get_by_role("link", name="Download report")).save_as(tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator(".answer-text").first).to_contain_text("bus 1431, governor")
+
+
+def test_a_researcher_labels_synthesizes_compares_and_promotes(page, server, open_page, check_page, tmp_path):
+    files, verdicts = simulated_recordings(tmp_path / "simulated", 36)
+    project = new_project(page, "Research")
+    page.set_input_files("#files", files)
+    expect(page.locator("tbody .suggestion")).to_have_count(len(files), timeout=600_000)
+    for verdict in ("forced", "natural"):
+        for name in (name for name, truth in verdicts.items() if truth == verdict):
+            page.get_by_label(f"Select {name}").check()
+        page.get_by_label("Label to give").select_option(verdict)
+        page.get_by_role("button", name="Label", exact=True).click()
+    check_page(page)
+
+    go_to(page, "Datasets")
+    page.get_by_label("Name").fill("Labelled")
+    page.get_by_role("button", name="Create dataset").click()
+    page.goto(f"/projects/{project}/runs/new/synthesize/?label=forced&count=100")
+    start_run(page, "Synthetic", "Labelled")
+    check_page(page)
+    for name, datasets in {"Without": ["Labelled"], "With more": ["Labelled", "Synthetic"]}.items():
+        page.goto(f"/projects/{project}/runs/new/train-detector/?window_s=20")
+        start_run(page, name, *datasets)
+    check_page(page)
+
+    go_to(page, "Runs")
+    for name in ("Without", "With more"):
+        page.get_by_role("row", name=name).get_by_role("checkbox").check()
+    page.get_by_role("button", name="Compare the ticked runs").click()
+    drawn(page)
+    expect(page.get_by_text("different test sets")).to_have_count(0)
+    check_page(page)
+    comparison = page.url
+    ranked = server.api("GET", "runs/", params={"project": project, "best": "event_accuracy"}).json()["results"]
+    go_to(page, "Models")
+    page.get_by_role("link", name=f"{ranked[0]['name']} v1").click()
+    page.get_by_role("button", name="Make it the default").click()
+
+    go_to(page, "Members")
+    page.get_by_label("Role", exact=True).select_option("Viewer")
+    page.get_by_role("button", name="Make an invitation link").click()
+    check_page(page)
+    with open_page() as colleague:
+        colleague.goto(page.locator("#shown-once").input_value())
+        check_page(colleague)
+        colleague.get_by_label("Username").fill("colleague")
+        colleague.get_by_label("Password", exact=True).fill(PASSWORD)
+        colleague.get_by_label("Password confirmation").fill(PASSWORD)
+        colleague.get_by_role("button", name="Join the project").click()
+        expect(colleague.locator("tbody .suggestion")).to_have_count(len(files))
+        expect(colleague.locator("#files")).to_have_count(0)
+        go_to(colleague, "Models")
+        expect(colleague.get_by_role("row", name=f"{ranked[0]['name']} v1")).to_contain_text("Default")
+        colleague.goto(comparison)
+        expect(colleague.get_by_role("link", name="With more").first).to_be_visible()
+        drawn(colleague)
+
+
+def test_an_integrator_classifies_a_folder_from_a_script(page, server, check_page, tmp_path):
+    files, verdicts = simulated_recordings(tmp_path / "simulated", 4)
+    page.goto("/")
+    check_page(page)
+    page.get_by_text("admin", exact=True).click()
+    page.get_by_role("link", name="API tokens").click()
+    page.get_by_label("Name").fill("nightly")
+    page.get_by_role("button", name="Make a token").click()
+    check_page(page)
+    script = requests.Session()
+    script.headers["Authorization"] = f"Token {page.locator('#shown-once').input_value()}"
+    page.get_by_role("main").get_by_role("link", name="API reference").click()
+    expect(page.get_by_text("/classify/").first).to_be_visible()
+
+    uploads = [("files", (path.name, path.read_bytes())) for path in files]
+    run = script.post(f"{server.url}/api/v1/runs/", data={"kind": "classify-batch"}, files=uploads).json()
+    address = f"{server.url}/api/v1/runs/{run['id']}/"
+    wait_for(lambda: script.get(address).json()["finished_at"])
+    results = script.get(f"{address}files/results.json").json()
+    assert [item["item"] for item in results] == list(verdicts)
+    assert all(item["verdict"] in (verdicts[item["item"]], "inconclusive") for item in results)
+    page.goto(f"/runs/{run['id']}/")
+    drawn(page)
+    check_page(page)

@@ -1,0 +1,25 @@
+from django.urls import reverse
+
+from oscweb.accounts.models import User
+from oscweb.demo.project import start_demo
+from oscweb.library.models import Label, Recording
+from oscweb.runs.models import Run, State
+from oscweb.runs.worker import drain
+
+
+def test_the_demo_finishes_all_three_methods_without_the_quick_queue(owner, client):
+    project = start_demo(owner)
+    drain("training")
+    assert list(Run.objects.exclude(state=State.SUCCEEDED).values_list("name", "state", "error")) == []
+    assert set(Label.objects.values_list("origin", flat=True)) == {Label.Origin.SIMULATOR}
+    assert list(User.objects.all()) == [owner]
+    for label in Label.objects.all():
+        event = label.recording.events.first()
+        assert event.verdict == label.verdict
+        assert label.verdict == "natural" or event.sources[0]["bus"] == label.source_bus
+    assert Recording.objects.filter(labels=None).count() == 24
+
+    client.force_login(owner)
+    page = client.get(reverse("recordings", args=[project.pk])).text
+    for shown in ("a source found", "an LCGS-Net training", "an HKD-SVM training", "synthetic windows"):
+        assert shown in page
