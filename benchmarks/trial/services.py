@@ -23,11 +23,15 @@ class Service:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.process.kill()
-        self.process.wait()
+        self.process.terminate()
+        try:
+            self.process.wait(60)
+        finally:
+            self.process.kill()
 
     def kill_and_restart(self, pause_s: float = 0) -> None:
-        self.__exit__()
+        self.process.kill()
+        self.process.wait()
         time.sleep(pause_s)
         self.__enter__()
 
