@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.test_runs import drawn
+from tests.browser.actions import drawn
 
 
 @pytest.fixture(scope="module")
