@@ -16,9 +16,9 @@ from engine.detection.fitting import fit_classifier, learn_features
 from engine.detection.noise import with_noise
 from engine.detection.settings import Pipeline
 from engine.detection.studies import simulated
+from engine.learning.splits import TEST_SHARE
 
 RATE_HZ, SAMPLES = 30, 1200
-TEST_SHARE = 0.25
 # The paper's accuracy in white noise, by the signal-to-noise ratio in dB.
 PAPER_IN_NOISE = {0: 78.8, 10: 84.1, 20: 89.3, 30: 93.2}
 

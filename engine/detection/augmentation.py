@@ -27,7 +27,7 @@ def _stretched(x: np.ndarray, random: np.random.Generator) -> np.ndarray:
     samples = x.shape[1]
     chosen = random.permutation(len(x))[: round(STRETCHED_SHARE * len(x))]
     for rows in filter(len, np.array_split(chosen, STRETCH_RATIOS)):
-        hundredths = random.integers(round(100 * SHORTEST_SHARE), 100)
+        hundredths = int(random.integers(round(100 * SHORTEST_SHARE), 100))
         length = -(-samples * hundredths // 100)
         first = random.integers(samples - length + 1) * random.integers(2)
         x[rows] = resample(x[rows, first : first + length], hundredths, 100)[:, :samples]

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -29,14 +29,19 @@ class Examples:
     x: np.ndarray
     y: np.ndarray
     event: np.ndarray
-    # Synthetic events, and those that a generator learned from. Results on them would flatter.
-    untestable: frozenset[str] = field(default_factory=frozenset)
+    synthetic: frozenset[str] = frozenset()
+    # Events that a generator, or the model being fine-tuned, learned from.
+    already_learned: frozenset[str] = frozenset()
+
+    @property
+    def untestable(self) -> frozenset[str]:
+        return self.synthetic | self.already_learned
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(self.x[rows], self.y[rows], self.event[rows], self.untestable)
+        return replace(self, x=self.x[rows], y=self.y[rows], event=self.event[rows])
 
     def at_most(self, count: int, seed: int) -> Self:
         return self if len(self) <= count else self[spread_over_events(self.event, count, seed)]
@@ -49,7 +54,14 @@ class Examples:
         return [len(set(self.event[self.y == label].tolist()) - left_out) for label in (NATURAL, FORCED)]
 
     def split(self, test_share: float, seed: int) -> tuple[Self, Self]:
-        split = split_by_event(self.y, self.event, test_share, seed, seen_by_generator=self.untestable)
+        for name, events in zip(CLASSES, self.events_by_class(testable_only=True), strict=True):
+            if not events:
+                raise InputError(
+                    f"no {name} event is left to test on: each is synthetic, or was learned by a generator or by the "
+                    f"model being fine-tuned; add a {name} event that is neither"
+                )
+        synthetic = np.isin(self.event, list(self.synthetic))
+        split = split_by_event(self.y, self.event, test_share, seed, synthetic, self.already_learned)
         return self[split.train], self[split.test]
 
     def identity(self) -> str:
@@ -120,9 +132,9 @@ def labelled_windows(dataset: Dataset, samples: int, rate_hz: float) -> tuple[Ex
     labelled[list(unusable)] = False
     if not labelled.any():
         raise InputError("no usable window is labelled; labels (y) must be 1 for forced and 0 for natural")
-    synthetic = windows.event[windows.columns["origin"] == "synthetic"].tolist()
-    untestable = frozenset([*synthetic, *windows.about["source_events"]])
-    examples = Examples(x, windows.y.astype(np.int64), windows.event, untestable)[labelled]
+    synthetic = frozenset(windows.event[windows.columns["origin"] == "synthetic"].tolist())
+    sources = frozenset(windows.about["source_events"])
+    examples = Examples(x, windows.y.astype(np.int64), windows.event, synthetic, sources)[labelled]
     return examples, [f"Left out {what}: {count:,}." for what, count in left_out.items() if count]
 
 

@@ -72,10 +72,9 @@ class Extractor:
         return np.hstack([described.knowledge, deep.cpu().numpy()])
 
     def _describe(self, block: np.ndarray) -> Described:
-        if self.architecture.scaling == "standard":
-            x = standardize(without_glitches(block))
-        else:
-            x = block.astype(np.float32)
-        windows = Windows(x, self.rate_hz)
-        views = tracks(windows) if self.architecture.view == "tracks" else x[:, None]
+        raw = self.architecture.scaling == "raw"
+        # On raw samples a network sees little but the channel's level, so only the knowledge features get them.
+        standard = standardize(block if raw else without_glitches(block))
+        windows = Windows(block.astype(np.float32) if raw else standard, self.rate_hz)
+        views = tracks(windows) if self.architecture.view == "tracks" else standard[:, None]
         return Described(knowledge_features(windows, self.knowledge), views)

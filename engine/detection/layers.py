@@ -50,7 +50,9 @@ def _filtered(x: torch.Tensor, wavelet: str) -> torch.Tensor:
         x = functional.pad(x, (0, 1))
     filters = _taps(wavelet, x.shape[1], x.device)
     padding = (0, filters[0].shape[-1] // 2 - 1)
-    return torch.cat([functional.conv2d(x, taps, None, (1, 2), padding, groups=len(taps)) for taps in filters], dim=1)
+    bands = [functional.conv2d(x, taps, None, (1, 2), padding, groups=len(taps)) for taps in filters]
+    # Joined along the last axis, since one channel alone does not tell torch which layout to keep.
+    return torch.cat([band.permute(0, 2, 3, 1) for band in bands], dim=3).permute(0, 3, 1, 2)
 
 
 @cache

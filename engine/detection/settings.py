@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from engine.detection.encoders import ENCODERS
+from engine.learning.splits import TEST_SHARE
 from engine.settings import Datasets, DetectorFolder, Settings, setting
 
 if TYPE_CHECKING:
@@ -50,7 +51,8 @@ class Architecture(Settings):
     """What turns a window into features. It is stored with a model."""
 
     scaling: Literal["standard", "raw"] = advanced(
-        "standard", "Standard removes each window's unit, offset, sign and glitches; raw takes the values as they are."
+        "standard",
+        "Standard removes each window's unit, offset, sign and glitches; raw leaves them in the knowledge features.",
     )
     view: Literal["tracks", "waveform"] = advanced(
         "tracks", "What the encoder reads: the oscillation's amplitude, phase and harmonics over time, or the samples."
@@ -99,7 +101,7 @@ class LabelledData(Settings):
     window_s: float | None = setting(
         None, "Length of a window. Left out, that of the data's own windows, or else 40 s.", unit="s", gt=0, le=3600
     )
-    test_share: float = advanced(0.25, "Share of each class's events held out for testing.", ge=0.05, le=0.5)
+    test_share: float = advanced(TEST_SHARE, "Share of each class's events held out for testing.", ge=0.05, le=0.5)
 
 
 class TrainDetectorSettings(Pipeline, LabelledData):

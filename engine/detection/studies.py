@@ -24,12 +24,12 @@ from engine.detection.study_plan import REFERENCE, STUDIES, Condition, Domain, H
 from engine.detection.svm_training import fit_projection
 from engine.errors import InputError
 from engine.learning.metrics import classification_metrics
+from engine.learning.splits import TEST_SHARE
 from engine.samples import SampleSet
 from engine.simulation.electromechanical.dataset import simulate_dataset
 from engine.simulation.electromechanical.settings import SimulateSettings
 from engine.tables import write_table
 
-TEST_SHARE = 0.25
 SCORES = ("accuracy", "precision", "recall", "f1")
 _AFTER_THE_NETWORK = {"feature_groups", "pca_variance", "penalties", "gammas", "folds"}
 _OTHER_HEADS = {

@@ -11,7 +11,7 @@ from engine.detection.assessment import assess, whole_events
 from engine.detection.detector import Detector, event_digests, load_detector
 from engine.detection.event_training import fit_event_stage
 from engine.detection.evidence import write_curves, write_predictions, write_splits
-from engine.detection.examples import MIN_EVENTS, Examples, labelled_windows, require_both_classes, window_shape
+from engine.detection.examples import MIN_EVENTS, labelled_windows, require_both_classes, window_shape
 from engine.detection.fitting import Learned, fit_classifier, learn_features
 from engine.detection.settings import TrainDetectorSettings
 from engine.errors import InputError
@@ -34,7 +34,7 @@ def train_detector(settings: TrainDetectorSettings, context: Context) -> dict[st
     # Fine-tuning keeps C and gamma, so it needs no folds.
     require_both_classes(examples, MIN_EVENTS - 1 if start else MIN_EVENTS)
     if start:
-        examples = replace(examples, untestable=examples.untestable | start.knows(examples.event.tolist()))
+        examples = replace(examples, already_learned=examples.already_learned | start.knows(examples.event.tolist()))
     train, test = examples.split(settings.test_share, context.seed)
     logger.info("Training on %d windows and testing on %d", len(train), len(test))
 
@@ -45,7 +45,8 @@ def train_detector(settings: TrainDetectorSettings, context: Context) -> dict[st
     detector = _with_event_stage(detector, start, dataset, learned, context.seed)
     context.progress(0.92, "Testing on held-out events")
     assessment = assess(detector, test, rate_hz, dataset)
-    notes += _cautions(test)
+    if len(assessment.events) < FEW_TEST_EVENTS:
+        notes.append(f"Only {len(assessment.events)} events are held out, so these figures are rough.")
     limits = [
         f"{'Fine-tuned' if start else 'Trained'} on {sum(train.events_by_class()):,} events, "
         f"in windows of {detector.window_s:g} s at {rate_hz:g} Hz.",
@@ -94,12 +95,3 @@ def _with_event_stage(
     wanted = set((learned.kept_back or learned.seen).event.tolist())
     events = [example for _, example in islice(whole_events(dataset, wanted), MAX_WHOLE_EVENTS)]
     return replace(detector, event_stage=fit_event_stage(events, detector, seed, base) if events else base)
-
-
-def _cautions(test: Examples) -> list[str]:
-    events = test.events_by_class()
-    if not all(events):
-        return ["The test set has one class only: the other's events are all synthetic or were seen by a generator."]
-    if sum(events) < FEW_TEST_EVENTS:
-        return [f"Only {sum(events)} events are held out, so these figures are rough."]
-    return []

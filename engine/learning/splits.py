@@ -7,6 +7,8 @@ import numpy as np
 
 from engine.errors import InputError
 
+TEST_SHARE = 0.25
+
 
 @dataclass(frozen=True)
 class Split:
@@ -25,18 +27,19 @@ def split_by_event(
 ) -> Split:
     """Hold out about `test_share` of each class's events: at least one, and never all.
 
-    Synthetic rows, and the events that their generator learned from, are never held out.
+    Synthetic rows, and the events that their generator learned from, are never held out. Where a generator kept away
+    from the events held out of the real data alone, the same ones are held out with its data added.
     """
     names, event_of_row, label = _events(y, event)
-    may_test = ~np.isin(names, list(seen_by_generator))
+    seen, real = np.isin(names, list(seen_by_generator)), np.ones(len(names), bool)
     if synthetic is not None:
-        may_test[event_of_row[synthetic]] = False
+        real[event_of_row[synthetic]] = False
     random = np.random.default_rng(seed)
     held_out = np.zeros(len(names), bool)
     for value in np.unique(label):
-        candidates = np.flatnonzero((label == value) & may_test)
-        count = min(max(1, round(test_share * len(candidates))), len(candidates), np.sum(label == value) - 1)
-        held_out[random.permutation(candidates)[:count]] = True
+        shuffled = random.permutation(np.flatnonzero((label == value) & real))
+        count = min(max(1, round(test_share * len(shuffled))), np.sum(label == value) - 1)
+        held_out[shuffled[~seen[shuffled]][:count]] = True
     if not held_out.any():
         raise InputError(
             "too few events to split: a class needs at least two, one of them neither synthetic nor seen by a generator"

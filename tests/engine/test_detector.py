@@ -101,6 +101,11 @@ def test_synthetic_windows_and_their_sources_stay_out_of_the_test(tmp_path):
     train(tmp_path / "model", tmp_path / "real", tmp_path / "made", epochs=1)
     assert {row["event"] for row in table(tmp_path / "model" / "predictions.csv")} == {"real6", "real7"}
 
+    seen["source_events"].append("real7")
+    SampleSet(made["x"], made["y"], made["event"].astype(str), 15, "synthetic", about=seen).save(tmp_path / "greedy")
+    with pytest.raises(InputError, match="no forced event is left to test on"):
+        train(tmp_path / "refused", tmp_path / "real", tmp_path / "greedy")
+
 
 def test_the_starter_is_fine_tuned_on_a_few_labelled_recordings(tmp_path):
     entries = []

@@ -113,7 +113,17 @@ def test_an_event_is_on_one_side_and_each_class_on_both(natural, forced, share, 
 def test_synthetic_rows_and_their_generators_events_are_never_tested(seed):
     y, event = labelled_rows(4, 4, seed)
     split = split_by_event(y, event, 0.5, seed, np.isin(event, ["0", "4"]), seen_by_generator=["1", "5", "6"])
-    assert set(event[split.test]) in ({"2", "7"}, {"3", "7"})
+    assert set(event[split.test]) == {"2", "3", "7"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_adding_a_generators_data_keeps_the_test_set_that_it_stayed_away_from(seed):
+    y, event = labelled_rows(18, 18, seed)
+    alone = split_by_event(y, event, 0.25, seed)
+    made = np.char.add("0 made ", np.arange(50).astype(str))
+    y_with, event_with = np.append(y, np.ones(50, int)), np.append(event, made)
+    together = split_by_event(y_with, event_with, 0.25, seed, np.isin(event_with, made), set(event[alone.train]))
+    np.testing.assert_array_equal(together.test, alone.test)
 
 
 def test_one_event_a_class_cannot_be_split():
