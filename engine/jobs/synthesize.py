@@ -11,9 +11,9 @@ PRODUCT = "synthetic.npy"
 
 
 def run(settings: SynthesizeSettings, context: Context) -> Result:
-    from engine.synthesis.real_windows import check_count, load_windows, one_class
+    from engine.synthesis.real_windows import check_count, load_windows
 
-    real = one_class(load_windows(settings.datasets, settings), settings.label)
+    real = load_windows(settings.datasets, settings)
     check_count(settings.count, real.x.shape[1])
 
     from engine.synthesis.assessment import train_and_assess

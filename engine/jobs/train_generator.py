@@ -16,13 +16,13 @@ _PRIVATE_SEED = 2**32
 def run(settings: TrainGeneratorSettings, context: Context) -> Result:
     from engine.synthesis.assessment import train_and_assess
     from engine.synthesis.generator import Generator
-    from engine.synthesis.real_windows import load_windows, one_class
+    from engine.synthesis.real_windows import load_windows
 
     start: Generator | Architecture = Architecture(**settings.model_dump(include=set(Architecture.model_fields)))
     if settings.start_from:
         start = Generator.load(settings.start_from)
     if settings.datasets:
-        real = one_class(load_windows(settings.datasets, settings), settings.label)
+        real = load_windows(settings.datasets, settings)
     else:
         source = simulate_wind(WindSettings(), replace(context.stage(0, 0.1), seed=_PRIVATE_SEED + context.seed))
         real = replace(source, x=source.x.astype(float))

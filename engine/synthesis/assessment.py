@@ -7,13 +7,13 @@ import numpy as np
 
 from engine.context import Context
 from engine.errors import InputError
-from engine.learning.splits import split_by_event
+from engine.learning.splits import TEST_SHARE, split_by_event
 from engine.samples import SampleSet
 from engine.synthesis.cleaning import remove_spikes
 from engine.synthesis.generator import EmitsNoise, Generator, fit_generator
 from engine.synthesis.quality import MOST_WINDOWS, Judge
 from engine.synthesis.real_windows import check_learnable, load_windows, one_class, take
-from engine.synthesis.settings import Architecture, SynthesizeSettings, TrainGeneratorSettings
+from engine.synthesis.settings import Architecture, Label, SynthesizeSettings, TrainGeneratorSettings
 
 CURVES = "curves.npz"
 # With fewer windows than this, those held out are worth a second training.
@@ -40,14 +40,15 @@ class Assessed:
 
 
 def train_and_assess(
-    real: SampleSet,
+    windows: SampleSet,
     start: Generator | Architecture,
     settings: SynthesizeSettings | TrainGeneratorSettings,
     context: Context,
 ) -> Assessed:
     """Also writes the curves of the result page into the context's folder."""
+    real, reserved = _reserve_test_events(windows, settings.label, context.seed)
     check_learnable(real.x)
-    training, held_out = _split(real, settings, context.seed)
+    training, held_out = _split(real, reserved, settings, context.seed)
     refit = len(training) < len(real) < _PLENTY
     judged_at = 0.5 if refit else 0.8
     # Of two trainings, the live curve shows the one that is kept.
@@ -77,17 +78,33 @@ def train_and_assess(
     wasserstein = np.array([[step["round"], step["wasserstein"]] for step in generator.history]).T
     np.savez(context.folder / CURVES, allow_pickle=False, wasserstein=wasserstein, **judge.curves(measured))
     facts = {"training_windows": len(real if refit else training), "refitted": refit and not refusal}
+    facts["reserved_events"] = len(set(reserved.event))
     return Assessed(generator, report | facts | generator.facts(), refusal)
 
 
+def _reserve_test_events(windows: SampleSet, label: Label | None, seed: int) -> tuple[SampleSet, SampleSet]:
+    """One class, parted into what may be learned from and what a detector trained on the same data would test on.
+
+    Events that a generator has seen cannot test a detector, so learning from them all would leave the class untested.
+    """
+    own, labelled = one_class(windows, label), windows.y >= 0
+    reserved = np.zeros(len(own), bool)
+    if len(set(windows.y[labelled])) > 1:
+        events = windows.event[labelled]
+        reserved = np.isin(own.event, events[split_by_event(windows.y[labelled], events, TEST_SHARE, seed).test])
+    return take(own, ~reserved), take(own, reserved)
+
+
 def _split(
-    real: SampleSet, settings: SynthesizeSettings | TrainGeneratorSettings, seed: int
+    real: SampleSet, reserved: SampleSet, settings: SynthesizeSettings | TrainGeneratorSettings, seed: int
 ) -> tuple[SampleSet, SampleSet]:
     if settings.held_out:
         training, held_out = real, one_class(load_windows(settings.held_out, settings), settings.label)
         if (held_out.rate_hz, held_out.x.shape[1]) != (real.rate_hz, real.x.shape[1]):
             raise InputError("the held-out windows differ in rate or length from the training windows")
         held_out = take(held_out, ~np.isin(held_out.event, real.event))
+    elif len(reserved) >= _FEWEST_HELD_OUT:
+        training, held_out = real, reserved
     elif len(set(real.event)) < 2:
         raise InputError("all the windows come from one event; a second is needed to judge the result on")
     else:

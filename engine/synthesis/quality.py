@@ -23,10 +23,14 @@ Score = Callable[[np.ndarray], float]
 @dataclass(frozen=True)
 class Check:
     label: str
-    # What it means to be outside the bounds.
-    fault: str
-    low: float
+    # Each bound, and what it means to be beyond it.
     high: float
+    too_high: str
+    low: float = 0.0
+    too_low: str = ""
+
+    def fault(self, value: float) -> str:
+        return self.too_high if value > self.high else self.too_low
 
     @property
     def target(self) -> str:
@@ -52,18 +56,19 @@ class Figure(NamedTuple):
 
 
 CHECKS = {
-    "frequency_distance": Check("Frequency distance (standard deviations)", "their frequencies differ", 0, 0.2),
-    "damping_distance": Check("Damping distance (standard deviations)", "their damping differs", 0, 0.3),
-    "off_mode_ratio": Check("Off-mode share (ratio to real)", "they are noisier or cleaner", 1 / 1.5, 1.5),
-    "classifier_accuracy": Check("Share that a classifier tells apart", "a classifier tells them apart", 0, 0.6),
+    "frequency_distance": Check("Frequency distance (standard deviations)", 0.2, "their frequencies differ"),
+    "damping_distance": Check("Damping distance (standard deviations)", 0.3, "their damping differs"),
+    "off_mode_ratio": Check("Off-mode share (ratio to real)", 1.5, "they are noisier", 1 / 1.5, "they are too clean"),
+    "classifier_accuracy": Check("Share that a classifier tells apart", 0.6, "a classifier tells them apart"),
     "novelty_ratio": Check(
         "Distance to the nearest training window (ratio to real)",
-        "they keep too near or far from the training windows",
-        0.8,
         1.25,
+        "they stray too far from the training windows",
+        0.8,
+        "they keep too near the training windows",
     ),
-    "diversity_ratio": Check("Diversity (ratio to real)", "they vary too little or too much", 0.75, 1.33),
-    "copies": Check("Share that copy a training window", "some copy training windows", 0, 0.05),
+    "diversity_ratio": Check("Diversity (ratio to real)", 1.33, "they vary too much", 0.75, "they vary too little"),
+    "copies": Check("Share that copy a training window", 0.05, "some copy training windows"),
 }
 INDICES = {
     "dtw_index": "Time-warping index (the paper's)",
@@ -106,7 +111,7 @@ class Judge:
         ):
             figures.append(Figure(name, label, value, floor))
 
-        faults = [CHECKS[figure.name].fault for figure in figures if figure.outcome == "missed"]
+        faults = [CHECKS[figure.name].fault(figure.value) for figure in figures if figure.outcome == "missed"]
         fit = f"Fit to use: on no figure do they differ clearly from {len(everyone)} held-out real windows."
         return {
             "fit_to_use": not faults,

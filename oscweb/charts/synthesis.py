@@ -29,10 +29,10 @@ def quality(outcome: Outcome) -> list[dict[str, object]]:
     return [
         {
             "Figure": row["label"],
+            "Result": row["outcome"] or "",
+            "Target": row["target"] or "",
             "Synthetic against real": row["value"],
             "Real against real": row["real"],
-            "Target": row["target"] or "",
-            "Result": row["outcome"] or "",
         }
         for row in outcome.result["figures"]
     ]

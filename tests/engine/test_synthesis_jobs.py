@@ -9,6 +9,7 @@ from engine.context import Context
 from engine.datasets import Label, Manifest, RecordingEntry
 from engine.errors import InputError
 from engine.jobs import find_job
+from engine.learning.splits import TEST_SHARE, split_by_event
 from engine.recording import Channel, Quantity, Recording
 from engine.samples import FORCED, NATURAL, SampleSet
 from engine.signals.preparation import save_recording
@@ -47,7 +48,7 @@ def test_the_command_writes_new_windows_like_the_given_ones(tmp_path, capsys):
     assert np.median(new.off_mode) == pytest.approx(np.median(real.off_mode), rel=0.4)
 
 
-def test_a_synthetic_set_names_its_sources_and_its_generator_makes_it_again(tmp_path):
+def test_a_synthetic_set_spares_a_detectors_test_events_and_its_generator_makes_it_again(tmp_path):
     real = stored(tmp_path / "real", y=np.repeat([FORCED, NATURAL], [30, 10]))
     unseen = stored(tmp_path / "unseen", draw_family("saturating", 20, seed=1)[0], FORCED)
     result = execute(
@@ -56,7 +57,10 @@ def test_a_synthetic_set_names_its_sources_and_its_generator_makes_it_again(tmp_
     assert (result["held_out_windows"], result["refitted"]) == (20, False)
     made = SampleSet.load(tmp_path / "a")
     assert (made.origin, made.unit, set(made.y)) == ("synthetic", "MW", {FORCED})
-    assert set(made.about["source_events"]) == {f"real-{row}" for row in range(30)}
+    given = SampleSet.load(real)
+    detectors_training = split_by_event(given.y, given.event, TEST_SHARE, seed=0).train
+    assert set(made.about["source_events"]) == set(given.event[detectors_training[detectors_training < 30]])
+    assert result["reserved_events"] == 30 - len(made.about["source_events"]) > 0
 
     execute("sample-generator", tmp_path / "b", generator=tmp_path / "a", count=20)
     again = SampleSet.load(tmp_path / "b")
@@ -87,8 +91,9 @@ def test_unusable_data_gets_a_message_and_nothing_is_stored(tmp_path, sets, mess
 
 
 def test_a_generator_that_emits_noise_is_reported_and_not_kept(tmp_path):
-    datasets = [stored(tmp_path / "real")]
-    result = execute("train-generator", tmp_path / "out", datasets=datasets, representation="raw", rounds=1)
+    given = {"datasets": [stored(tmp_path / "real", y=np.repeat([NATURAL, FORCED], [36, 4]))], "label": "natural"}
+    result = execute("train-generator", tmp_path / "out", **given, representation="raw", rounds=1)
+    assert result["held_out_windows"] == result["reserved_events"] == 36 - result["training_windows"]
     assert not result["fit_to_use"]
     assert result["verdict"].startswith("No model was kept")
     assert not (tmp_path / "out" / "model.json").exists()
