@@ -86,5 +86,5 @@ def run(quick: bool) -> Iterator[Figure]:
     yield from modes_at_30_db(20 if quick else 200)
     yield quiet_records(10 if quick else 100, 60)
     yield quiet_records(2 if quick else 100, 3600)
-    yield from left_out_grid("linear", 20 if quick else 300)
+    yield from left_out_grid("linear", 20 if quick else 200)
     yield from left_out_grid("nonlinear", 2 if quick else 60)

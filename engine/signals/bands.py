@@ -15,6 +15,7 @@ COMPONENTS = 6
 _RATE = 4
 _FLAT = (0.3, 3.2)
 _FEWEST_CYCLES = 1.2
+_CAPPED_BINS = (6, 56)
 # An amplitude this far below a channel's range is single-precision rounding.
 _ROUNDING = 1e-7
 
@@ -57,7 +58,7 @@ def _band(slopes: Slopes, spectra: np.ndarray, padded: int, low_hz: float) -> Ba
     step_hz = slopes.rate_hz / padded
     length = fft.next_fast_len(int(np.ceil(_RATE * low_hz / step_hz)))
     core = spectra[:, int(np.ceil(0.75 * low_hz / step_hz)) : int(np.ceil(2.5 * low_hz / step_hz))]
-    ambient = np.maximum(np.median(abs(core[:, :: 1 + core.shape[1] // 512]), axis=1), _ROUNDING)
+    ambient = np.maximum(_ambient(core, slopes.values.shape[1] / padded), _ROUNDING)
     directions = _leading_directions(core / ambient[:, None])
 
     # A cut at the Nyquist frequency would ring, so the spectrum fades out in its mirror image beyond.
@@ -81,6 +82,18 @@ def _band(slopes: Slopes, spectra: np.ndarray, padded: int, low_hz: float) -> Ba
     resolution = float(np.min(rounding / (ambient * np.linalg.norm(directions, axis=1) + 1e-30)))
     clearest = np.argsort(-(abs(directions) ** 2) @ np.mean(abs(components) ** 2, axis=1))
     return Band(low_hz, rate_hz, time_s, components, ambient, resolution, clearest, measured, flat_hz, nyquist_hz)
+
+
+def _ambient(core: np.ndarray, unpadded_share: float) -> np.ndarray:
+    """Each channel's median over frequency. In a short record one ringdown can lift that, so its quiet times cap it."""
+    bins = core.shape[1]
+    level = np.median(abs(core[:, :: 1 + bins // 512]), axis=1)
+    if not _CAPPED_BINS[0] <= bins <= _CAPPED_BINS[1]:
+        return level
+    taper = np.sin(np.pi * (np.arange(bins) + 0.5) / bins).astype(np.float32)
+    swings = np.sort(abs(fft.ifft(core * taper, norm="ortho"))[:, : int(bins * unpadded_share)])
+    # For steady noise the level is about twice this quartile.
+    return np.clip(4 * swings[:, swings.shape[1] // 4], 0.05 * level, level)
 
 
 def _leading_directions(spectra: np.ndarray) -> np.ndarray:

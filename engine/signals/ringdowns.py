@@ -30,9 +30,13 @@ def find_ringdowns(slopes: Slopes, band: Band) -> Iterator[Seed]:
     """Sudden activity that rings."""
     if band.measured.sum() < 6:
         return
-    activity = gaussian_filter1d((abs(band.components) ** 2).sum(axis=0), 0.8)
+    power = gaussian_filter1d(abs(band.components) ** 2, 0.8)
     cycles = band.measured.sum() / band.rate_hz * band.low_hz
-    quiet = np.quantile(activity[band.measured], 0.25 if cycles > 30 else 0.1)
+    # In a short record a ringdown sets its own channels' scale, so channels of mere noise can drown it in the sum.
+    views = np.array([power.sum(axis=0), power[0]][: 2 if cycles < 25 else 1])
+    quiets = np.quantile(views[:, band.measured], 0.25 if cycles > 30 else 0.1, axis=1)
+    best = np.argmax(views.max(axis=1) / (quiets + 1e-30))
+    activity, quiet = views[best], quiets[best]
     needed = quiet * min(float(rank_threshold(cycles / 2, 0.25, 10 * FALSE_ALARMS / cycles)), _SURE_RATIO)
     needed = max(needed, band.resolution**2)
     peaks = np.flatnonzero((activity >= maximum_filter1d(activity, 33)) & (activity > needed) & band.measured)
@@ -72,8 +76,10 @@ def find_foretold(slopes: Slopes, band: Band) -> Iterator[Seed]:
     rest = slopes.excerpt(band.clearest[:_CHANNELS], middle_s, slopes.end_s, _rate_hz(band))
     poles = 2j * np.pi * fit.modes.frequency_hz - fit.modes.decay_per_s.clip(-5 / fit.duration_s)
     forecast = (fit.modes.phasor @ np.exp(np.outer(poles, rest.time_s - fit.start_s))).real
-    errors = detrend(rest.values - forecast).var(axis=1) / (detrend(rest.values).var(axis=1) + 1e-300)
-    if np.median(errors) < _FORECAST_ERROR:
+    actual, foretold, missed = (detrend(part).var(axis=1) for part in (rest.values, forecast, rest.values - forecast))
+    # Channels that take no part in the swing say nothing either way.
+    swinging = foretold > 0.3 * actual
+    if swinging.any() and np.median(missed[swinging] / (actual[swinging] + 1e-300)) < _FORECAST_ERROR:
         yield seed
 
 

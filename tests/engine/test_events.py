@@ -37,6 +37,11 @@ def test_a_ringdown_gives_its_frequency_and_damping(frequency_hz, damping_percen
     assert event.start_s == pytest.approx(start_s, abs=0.5 / frequency_hz)
 
 
+def test_channels_of_mere_noise_do_not_hide_a_short_ringdown():
+    [event] = find_events(recorded(np.outer([0, 0, 1, 0, 0], ringdown(times(30), 0.45, 10, 2))))
+    assert (event.frequency_hz, event.rows[0]) == (pytest.approx(0.45, rel=0.01), 2)
+
+
 def test_the_modes_of_one_disturbance_are_one_event():
     truth = [(0.33, 8), (0.75, 4), (1.3, 3)]
     shapes = np.array([[1, 0.8, 0.5], [-0.7, 0.5, -0.6], [0.2, -1, 0.3]])

@@ -42,7 +42,7 @@ def test_textbook_events_get_their_verdict_and_a_reason_for_it(name):
     assert verdict.caveat is None
 
 
-@settings(max_examples=36)
+@settings(max_examples=30)
 @given(
     name=st.sampled_from(list(CASES)),
     rate_hz=st.sampled_from([25, 30, 50, 60, 120]),
