@@ -1,6 +1,6 @@
 """One recording in; its events, their verdicts and their sources out."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -23,7 +23,6 @@ from engine.signals.spectra import spectrogram, spectrum
 Row = dict[str, Any]
 
 _TITLES = {"forced": "Forced oscillation", "natural": "Natural oscillation", "inconclusive": "Oscillation"}
-_MOST_FINDINGS = 10
 
 
 @dataclass(frozen=True)
@@ -148,13 +147,7 @@ def _warnings(recording: Recording, events: list[Event]) -> list[str]:
     warnings += _sidebands(recording, events)
     if len(events) == MOST_EVENTS:
         warnings.append(f"Only the {MOST_EVENTS} strongest events are listed. Choose a span or a band to see others.")
-    # One dropout of a meter shows in each of its channels.
-    channels_by_message = defaultdict(list)
-    for finding in recording.findings:
-        channels_by_message[finding.message].append(finding.channel)
-    for message, (first, *others) in list(channels_by_message.items())[:_MOST_FINDINGS]:
-        names = f"{first} and {len(others)} more" if others else first
-        warnings.append(f"{names}: {message}" if first else message)
-    if len(channels_by_message) > _MOST_FINDINGS:
-        warnings.append(f"Cleaning made {len(channels_by_message) - _MOST_FINDINGS} more changes to the data.")
+    if kinds := Counter(finding.kind.replace("_", " ") for finding in recording.findings):
+        listed = ", ".join(f"{kind} ({count})" for kind, count in kinds.most_common())
+        warnings.append(f"Cleaning made or noted these changes, which `inspect` lists in full: {listed}.")
     return warnings
