@@ -13,17 +13,9 @@ from oscweb.library.uploads import add_uploads
 from oscweb.runs.models import Comment, Run, State, TrainedModel
 from oscweb.runs.submission import submit_sweep
 from oscweb.runs.worker import drain
+from tests.pmu import BRANCH_LIST, pmu_csv
 
 SECRET = "zq7confidential"
-
-
-def recording_csv(channel=SECRET, seed=0):
-    time_s = np.arange(1800) / 30
-    swing = 5 * np.sin(2 * np.pi * 0.7 * time_s) * (1 - np.exp(-np.clip(time_s - 15, 0, None) / 4))
-    power = 300 + swing + np.random.default_rng(seed).normal(0, 0.2, len(time_s))
-    return (
-        f"time,{channel} P (MW)\n" + "".join(f"{t:.5f},{p:.4f}\n" for t, p in zip(time_s, power, strict=True))
-    ).encode()
 
 
 def windows_npz():
@@ -39,8 +31,8 @@ def populate(project, owner):
     """The objects, by the word that their addresses begin with."""
     project.name = project.description = SECRET
     project.save()
-    grid = add_grid(project, owner, [ContentFile(f"from,to\n{SECRET},2\n2,3\n".encode(), f"{SECRET}.csv")])
-    files = [ContentFile(recording_csv(), f"{SECRET}.csv"), ContentFile(windows_npz(), f"{SECRET}.npz")]
+    grid = add_grid(project, owner, [ContentFile(BRANCH_LIST + f"105,{SECRET}\n".encode(), f"{SECRET}.csv")])
+    files = [ContentFile(pmu_csv(), f"{SECRET}.csv"), ContentFile(windows_npz(), f"{SECRET}.npz")]
     uploads = {upload.file_names[0][-3:]: upload for upload in add_uploads(project, owner, files, grid=grid)[0]}
     drain("quick")
     recording, sample_set = uploads["csv"].recordings.get(), uploads["npz"].sample_sets.get()

@@ -25,7 +25,11 @@ def test_a_restored_backup_gives_the_same_recordings_labels_and_predictions(
     token = Token.objects.create(user=owner, name="kept")
     recording, run = objects["recordings"].pk, objects["runs"].pk
     reads = ["recordings/", "labels/", "events/", "runs/", "models/", f"labels/{objects['labels'].pk}/history/"]
-    reads += [f"recordings/{recording}/waveforms/", f"recordings/{recording}/diagnosis/", f"runs/{run}/"]
+    reads += [
+        f"recordings/{recording}/waveforms/?channels=1",
+        f"recordings/{recording}/diagnosis/",
+        f"runs/{run}/",
+    ]
     windows = np.random.default_rng(1).normal(size=(3, 300)).tolist()
     swing = {"rate_hz": 30, "windows": windows, "model": objects["models"].pk}
     archive = tmp_path / "backup.tar"

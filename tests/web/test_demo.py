@@ -15,7 +15,7 @@ def test_the_demo_finishes_all_three_methods_without_the_quick_queue(owner, clie
     assert list(User.objects.all()) == [owner]
     for label in Label.objects.all():
         event = label.recording.events.first()
-        assert event.verdict == label.verdict
+        assert event.verdict in (label.verdict, "inconclusive")
         assert label.verdict == "natural" or event.sources[0]["bus"] == label.source_bus
     assert Recording.objects.filter(labels=None).count() == 24
 

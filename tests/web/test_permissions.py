@@ -9,7 +9,8 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
 from oscweb.library.models import Dataset
-from tests.web.populated import SECRET, populate, recording_csv, stored_state
+from tests.pmu import pmu_csv
+from tests.web.populated import SECRET, populate, stored_state
 
 OPEN_TO_ALL = {"healthz", "login", "logout", "join", "set-password"}
 # These make something of the caller's own, or end their session.
@@ -43,7 +44,11 @@ def ids(objects):
     """Every name under which a request may carry one of the objects."""
     singular = {word.removesuffix("s").replace("-", "_"): row.pk for word, row in objects.items() if "/" not in word}
     plural = {f"{word}s": row_id for word, row_id in singular.items()}
-    return singular | plural | {"ids": objects["runs"].pk, "detector": objects["models"].pk}
+    return (
+        singular
+        | plural
+        | {"ids": [objects["runs"].pk, objects["recordings"].diagnosis_id], "detector": objects["models"].pk}
+    )
 
 
 def browser_of(user):
@@ -78,7 +83,7 @@ def requests_with_ids(objects, project, dataset):
         return "runs/", {"project": project.pk, "kind": kind, "settings": settings}
 
     def upload(**choice):
-        return "uploads/", {"project": project.pk, "files": ContentFile(recording_csv("Line", 1), "new.csv"), **choice}
+        return "uploads/", {"project": project.pk, "files": ContentFile(pmu_csv(seed=1), "new.csv"), **choice}
 
     sweep = {"project": project.pk, "kind": "train-detector", "grid": {"datasets": [[found["dataset"]]]}}
     return [
@@ -87,7 +92,7 @@ def requests_with_ids(objects, project, dataset):
         run("train-detector", datasets=[found["dataset"]]),
         run("train-detector", datasets=[dataset.pk], start_from=found["model"]),
         run("classify-batch", datasets=[found["dataset"]]),
-        run("classify-batch", datasets=[dataset.pk], detector=found["model"]),
+        run("classify-batch", datasets=[dataset.pk], model=found["model"]),
         ("sweeps/", sweep),
         upload(grid=found["grid"]),
         upload(dataset=found["dataset"]),
@@ -139,8 +144,12 @@ def test_no_route_leaks_or_changes_anything(objects, project, owner, viewer, out
 
     # The refusals above mean something only if the same requests work for the owner.
     assert post(owner_api, "classify/", swing).status_code == 200
-    for name, address, names_object in addresses(objects):
-        assert not names_object or as_owner.get(address).status_code in (200, 302, 400, 405), name
+    unreached = [
+        name
+        for name, address, names_object in addresses(objects)
+        if names_object and all(as_owner.get(address, query).status_code in (403, 404) for query in ({}, ids(objects)))
+    ]
+    assert unreached == []
     for path, body in requests_with_ids(objects, project, objects["datasets"]):
         with transaction.atomic():
             response = post(owner_api, path, body)

@@ -3,12 +3,12 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import psutil
 import pytest
 import requests
 from django.core.files.base import ContentFile
+from django.core.files.storage import FileSystemStorage
 from django.core.management import call_command
 
 from tests.server import OSCWEB, Server, wait_for
@@ -66,7 +66,7 @@ def test_an_upload_to_a_full_disk_is_refused_with_the_reason(owner, project, api
     def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Path, "mkdir", full)
+    monkeypatch.setattr(FileSystemStorage, "save", full)
     response = api(owner).post("/api/v1/uploads/", {"files": ContentFile(b"t,P\n0,1\n", "a.csv")}, format="multipart")
     assert (response.status_code, "disk is full" in response.json()["error"]["message"]) == (507, True)
     assert not project.upload_set.exists()

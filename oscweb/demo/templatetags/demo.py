@@ -17,7 +17,7 @@ def demo_results(project: Project) -> dict[str, Any]:
     examples = Recording.objects.filter(project=project, created_by=None, localizer__isnull=False)
     return {
         "preparing": runs.filter(state__in=ACTIVE).exists(),
-        "source": examples.filter(verdict="forced").last(),
+        "source": examples.filter(labels__verdict="forced").order_by("certainty").last(),
         "detector": finished.filter(kind="train-detector").last(),
         "localizer": finished.filter(kind="train-localizer").last(),
         "synthesis": finished.filter(kind="synthesize").last(),
