@@ -27,6 +27,7 @@ class _Group:
     # For each channel, the track's share of all the oscillation there.
     shares: np.ndarray
     strength: float
+    reached: np.ndarray
 
     @property
     def weight(self) -> float:
@@ -34,7 +35,8 @@ class _Group:
         return self.strength * self.track.duration_s**0.5
 
     def dwarfs(self, other: "_Group", times: float) -> bool:
-        return bool(other.shares @ self.shares > times * (other.shares @ other.shares))
+        own = other.shares * other.reached
+        return bool(own @ self.shares > times * (own @ own))
 
 
 def leading_tracks(slopes: Slopes, tracks: list[Track]) -> list[Track]:
@@ -51,7 +53,7 @@ def leading_tracks(slopes: Slopes, tracks: list[Track]) -> list[Track]:
     # Megawatts are what operators compare; without them every channel counts alike.
     power = np.array([channel.quantity == Quantity.ACTIVE_POWER for channel in slopes.channels]) & clear.any(axis=0)
     strengths = energies[:, power].sum(axis=1) if power.any() else shares.sum(axis=1)
-    groups = list(map(_Group, tracks, shares, strengths))
+    groups = list(map(_Group, tracks, shares, strengths, (_reached(slopes, track) for track in tracks)))
 
     # Of two views of one oscillation, that from its own octave is the better.
     groups.sort(key=lambda group: -group.shares.sum() * (1 if group.track.in_own_octave else 0.6))
@@ -70,7 +72,14 @@ def _noticeable(slopes: Slopes, tracks: list[Track]) -> list[Track]:
     largest = np.zeros(kind_of.max() + 1)
     np.maximum.at(largest, kind_of, sizes.max(axis=0))
     least = np.max([_FAINT * largest[kind_of], _RIPPLE * slopes.spread, _LAST_DIGITS * slopes.level], axis=0)
-    return tracks[:1] + [track for track, size in zip(tracks[1:], sizes[1:], strict=True) if (size > least).any()]
+    noticeable = ((sizes > least) & [_reached(slopes, track) for track in tracks]).any(axis=1)
+    return [track for rank, track in enumerate(tracks) if rank == 0 or noticeable[rank]]
+
+
+def _reached(slopes: Slopes, track: Track) -> np.ndarray:
+    """The channels on which the track's size is more than noise."""
+    clarity = track.energy / noise_energy(slopes, track)
+    return clarity >= min(15, clarity.max())
 
 
 def noise_energy(slopes: Slopes, track: Track) -> np.ndarray:
@@ -94,7 +103,8 @@ def _absorb(groups: list[_Group], belongs: Callable[[_Group, _Group], bool]) -> 
 
 def _repeats(group: _Group, host: _Group) -> bool:
     track = group.track
-    within = track.overlap_s(host.track) > 0.6 * track.duration_s
+    # Smoothing draws a brief splash out to either side.
+    within = track.overlap_s(host.track) > max(0.6 * (track.duration_s - 3 * track.smoothing_s), 0)
     return track.repeats(host.track) or (within and host.dwarfs(group, _OVERSHADOWED if track.cycles > 10 else 10))
 
 

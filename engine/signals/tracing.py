@@ -28,20 +28,25 @@ def trace_all(slopes: Slopes, band: Band, seeds: Sequence[Seed]) -> list[Track]:
     table = np.array([[seed.time_s, seed.frequency_hz, seed.window_s, seed.amplitude] for seed in seeds]).reshape(-1, 4)
     waiting = np.argsort(-(table[:, 3] ** 2) * table[:, 2])
     tracks: list[Track] = []
-    for _ in range(min(len(seeds), _MOST_PER_BAND)):
+    for _ in range(_MOST_PER_BAND):
+        if not len(waiting):
+            break
         seed, waiting = seeds[waiting[0]], waiting[1:]
-        track = _trace(slopes, band, seed)
+        track, parted_s = _trace(slopes, band, seed)
+        # A line that close to a rival must last. Else it is one tooth of the comb that repeated bursts make.
+        if parted_s * seed.frequency_hz > 8 and track.duration_s < 6 * parted_s:
+            waiting = waiting[(table[waiting, 2] < 6 * parted_s) | (table[waiting, 3] > 2 * seed.amplitude)]
+            continue
         waiting = waiting[~track.covers(*table[waiting, :3].T)]
         # A trace that strays this far has caught the leakage of something larger.
         true = abs(track.frequency_hz / seed.frequency_hz - 1) < 0.25 and track.span.stop - track.span.start >= 3
         if true and not any(track.repeats(earlier) for earlier in tracks):
             tracks.append(track)
-        if not len(waiting):
-            break
     return tracks
 
 
-def _trace(slopes: Slopes, band: Band, seed: Seed) -> Track:
+def _trace(slopes: Slopes, band: Band, seed: Seed) -> tuple[Track, float]:
+    """The track, and the smoothing in seconds that it took to part it from its nearest rival."""
     signal = seed.weights.conj() @ band.components
     cycle, window = band.rate_hz / seed.frequency_hz, seed.window_s * band.rate_hz
     centre = min((seed.time_s - band.time_s[0]) * band.rate_hz, len(signal) - 1)
@@ -51,6 +56,7 @@ def _trace(slopes: Slopes, band: Band, seed: Seed) -> Track:
 
     for_rival = 3.4 / (2 * np.pi * _gap_to_rival(turned[max(int(centre - window / 2), 0) : int(centre + window / 2)]))
     width = max(_SHARPEST * cycle, min(for_rival, window / 6))
+    parted_s = width / band.rate_hz
     sharp = abs(smooth(turned, width, soft_edges(band.measured, width)))
     noise = _noise(sharp[band.measured], cycle, width)
     clarity = max(np.quantile(sharp[seen], 0.9) ** 2 - 2 * noise**2, seed.amplitude**2) / noise**2
@@ -77,7 +83,7 @@ def _trace(slopes: Slopes, band: Band, seed: Seed) -> Track:
     wave = (envelope * np.exp(1j * carrier))[span]
     frequency_hz = _peak_frequency(wave) * band.rate_hz
     phasors = _project(slopes, band.time_s[span], envelope[span], carrier[span]) / slopes.gain(frequency_hz)
-    return Track(band, envelope, carrier, width / band.rate_hz, noise, span, frequency_hz, phasors)
+    return Track(band, envelope, carrier, width / band.rate_hz, noise, span, frequency_hz, phasors), parted_s
 
 
 def _gap_to_rival(turned: np.ndarray) -> float:

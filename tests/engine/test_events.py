@@ -88,6 +88,13 @@ def test_one_frequency_twice_is_two_events():
     assert [event.start_s for event in events] == pytest.approx([10, 70], abs=1)
 
 
+def test_bursts_that_come_like_clockwork_are_not_a_comb_of_lines():
+    time_s = times(1800, 5)
+    bursts = np.sin(2 * np.pi * 0.83 * time_s) * (time_s // 60 % 6 == 3)
+    events = find_events(recorded(np.outer([1, -0.5, 0.01], bursts), 5, noise=0.005))
+    assert sorted(event.start_s for event in events) == pytest.approx(range(180, 1800, 360), abs=1.5)
+
+
 def test_a_fault_does_not_hide_the_forcing_that_follows_it():
     [event] = find_events(recorded(12 * ringdown(T, 0.6, 15, 30) + tone(T, 0.8, 30), noise=0.01))
     assert (event.frequency_hz, event.end_s) == pytest.approx((0.8, T[-1]), abs=0.005)
