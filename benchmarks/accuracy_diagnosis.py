@@ -55,11 +55,11 @@ def quiet_records(seeds: int, duration_s: float) -> Figure:
     return Figure(f"Ambient records of {duration_s:g} s that raise no event", quiet, f"of {seeds}")
 
 
-def left_out_grid(solver: str, events: int) -> Iterator[Figure]:
+def left_out_grid(solver: str, events: int, **more: object) -> Iterator[Figure]:
     """The verdict on each record's strongest event, with no hint of its time or frequency."""
     detector = load_detector()
     assert detector.event_stage
-    settings = SimulateSettings.parse({"grid": [LEFT_OUT_GRID], "events": events, "solver": solver})
+    settings = SimulateSettings.parse({"grid": [LEFT_OUT_GRID], "events": events, "solver": solver, **more})
     outcomes: dict[str, list[str]] = {"forced": [], "natural": []}
     for simulated in simulate_events(settings, SEED):
         truth, outcome = str(simulated.truth.verdict), "not found"
@@ -87,4 +87,5 @@ def run(quick: bool) -> Iterator[Figure]:
     yield quiet_records(10 if quick else 100, 60)
     yield quiet_records(2 if quick else 100, 3600)
     yield from left_out_grid("linear", 20 if quick else 200)
-    yield from left_out_grid("nonlinear", 2 if quick else 60)
+    # ANDES takes over ten seconds for each even so.
+    yield from left_out_grid("nonlinear", 2 if quick else 18, duration_s=40, ambient=False)
