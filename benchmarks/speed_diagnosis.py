@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.report import Figure, public_data, seconds
-from benchmarks.speed_ingest import _alone
+from benchmarks.speed_ingest import in_own_process
 from engine.context import Context
 from engine.formats.csv_export import write_csv
 from engine.jobs.diagnose import JOB, DiagnoseSettings
@@ -59,7 +59,7 @@ def run(quick: bool) -> Iterator[Figure]:
             yield from _contest(data, scratch, 2 if quick else 5)
         short, long = (2, 20) if quick else (6, 60)
         paths = [_write_long(scratch / f"{minutes}.csv", minutes) for minutes in (1, short, long)][1:]
-        peak_mb = [_alone(_time_warm, path)[2] for path in paths][-1]
+        peak_mb = [in_own_process(_time_warm, path)[2] for path in paths][-1]
         short_s, long_s = (float(path.with_suffix(".seconds").read_text()) for path in paths)
         title = f"Diagnose {long} minutes of {CHANNELS} channels from CSV"
         yield Figure(title, long_s, "s", 10 * short_s, f"ten times {short} minutes")

@@ -60,7 +60,7 @@ def _measure(work: Callable[[Path], None], path: Path) -> tuple[float, float, fl
     return time.perf_counter() - start_s, time.process_time() - start_cpu_s, peak / 1e6
 
 
-def _alone(work: Callable[[Path], None], path: Path) -> tuple[float, float, float]:
+def in_own_process(work: Callable[[Path], None], path: Path) -> tuple[float, float, float]:
     """Wall time, processor time and peak memory, in a process of its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         return pool.submit(_measure, work, path).result()
@@ -89,7 +89,7 @@ def run(quick: bool) -> Iterator[Figure]:
         short = write_pmu_csv(folder / "short.csv", 1)
         _ingest(short)
         long = write_pmu_csv(folder / "long.csv", minutes)
-        plain, ours = (min(_alone(work, long) for _ in range(2)) for work in (_parse, _ingest))
+        plain, ours = (min(in_own_process(work, long) for _ in range(2)) for work in (_parse, _ingest))
         name = f"Ingest {minutes} minutes of 200 channels"
         yield Figure(name, ours[0], "s", plain[0], "Polars parsing it", "cleaned, with P and Q, and stored")
         yield Figure(f"{name}, processor time", ours[1], "s", plain[1], "Polars parsing it")
@@ -97,7 +97,7 @@ def run(quick: bool) -> Iterator[Figure]:
         zoom_ms = _slowest_zoom_ms(folder / "long/recordings/1", 60 * minutes)
         minute_ms = _slowest_zoom_ms(folder / "short/recordings/1", 60)
         yield Figure("Slowest zoom of 8 channels", zoom_ms, "ms", minute_ms, "a one-minute recording")
-        longer = _alone(_ingest, write_pmu_csv(long, 10 * minutes))
+        longer = in_own_process(_ingest, write_pmu_csv(long, 10 * minutes))
         yield Figure("Ingest ten times the length", longer[0], "s", 10 * ours[0], "ten times the time")
         yield Figure("Ingest ten times the length, processor time", longer[1], "s", 10 * ours[1], "ten times the time")
         yield Figure("Ingest ten times the length, peak memory", longer[2], "MB", ours[2], "the shorter one")

@@ -16,6 +16,7 @@ from engine.detection.extraction import Extractor, Network
 from engine.detection.features import FEATURES, PEAK_RATIO
 from engine.detection.settings import Architecture
 from engine.detection.svm import Projection, Svm
+from engine.detection.threads import map_on_threads
 from engine.errors import InputError
 from engine.learning.arrays import with_prefix, without_prefix
 from engine.learning.state import load_module, module_arrays
@@ -27,7 +28,7 @@ UNDECIDED_MARGIN = 0.05
 # The tallest bin of white noise's spectrum is under this many times the mean in 99 windows of 100.
 NOISE_PEAK_RATIO = 3.8
 # Bounds the memory that one call takes.
-VALUES_AT_ONCE = 2_500_000
+VALUES_AT_ONCE = 600_000
 
 
 @dataclass(frozen=True)
@@ -86,11 +87,15 @@ class Detector:
         p_forced = np.empty(len(windows))
         problems: dict[int, str] = {}
         rows = max(1, int(VALUES_AT_ONCE / max(windows.shape[1] * max(1, self.rate_hz / rate_hz), self.samples)))
-        for start in range(0, len(windows), rows):
+
+        def classify_block(start: int) -> dict[int, str]:
             repaired, unusable = repair(windows[start : start + rows])
             log_odds, undecidable = self._log_odds(repaired, rate_hz)
             p_forced[start : start + rows] = expit(log_odds)
-            problems |= {start + row: reason for row, reason in sorted((undecidable | unusable).items())}
+            return {start + row: reason for row, reason in sorted((undecidable | unusable).items())}
+
+        for found in map_on_threads(classify_block, range(0, len(windows), rows)):
+            problems |= found
         p_forced[list(problems)] = 0.5
         return p_forced, problems
 
