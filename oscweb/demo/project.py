@@ -16,6 +16,8 @@ from oscweb.runs.models import Run, State, TrainedModel
 from oscweb.runs.submission import submit
 
 GRID = "wecc179"
+# It draws examples that lie within the bundled localizer's band.
+FIRST_SEED = 4
 EXAMPLES = "Simulated examples"
 PRACTICE = "Simulated events to label"
 TRAINING_EVENTS = "Simulated training events"
@@ -35,7 +37,7 @@ FIRST_RUNS: dict[str, tuple[str, dict[str, Any]]] = {
 def start_demo(owner: User) -> Project:
     description = "Simulated recordings, with finished examples of detection, synthesis and localization."
     project = Project(name="Demo", description=description, is_demo=True).save_with_owner(owner)
-    for seed, (name, (kind, settings)) in enumerate(FIRST_RUNS.items()):
+    for seed, (name, (kind, settings)) in enumerate(FIRST_RUNS.items(), FIRST_SEED):
         submit(project, None, kind, settings, name=name, seed=seed)
     _leave_quick_queue(project)
     return project

@@ -15,8 +15,10 @@ def test_the_demo_finishes_all_three_methods_without_the_quick_queue(owner, clie
     assert list(User.objects.all()) == [owner]
     for label in Label.objects.all():
         event = label.recording.events.first()
-        assert event.verdict in (label.verdict, "inconclusive")
-        assert label.verdict == "natural" or event.sources[0]["bus"] == label.source_bus
+        assert event.verdict == label.verdict
+        if label.verdict == "forced":
+            assert event.sources[0]["bus"] == label.source_bus
+            assert "lcgs_net" in event.sources[0]["methods"]
     assert Recording.objects.filter(labels=None).count() == 24
 
     client.force_login(owner)
