@@ -1,9 +1,18 @@
+import os
+
 import pytest
 from rest_framework.test import APIClient
 
 from oscweb.accounts.models import Membership, Project, Role, Token, User
 
 PASSWORD = "inter-area 0.37 Hz"
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings_parallel_suffix(request):
+    """Each test process has its own SQLite file already, and real workers must find it under its usual name."""
+    if os.environ.get("DATABASE_URL"):
+        request.getfixturevalue("django_db_modify_db_settings_xdist_suffix")
 
 
 @pytest.fixture(autouse=True)
