@@ -8,12 +8,13 @@ from typing import Literal, Self
 from engine.settings import Settings, setting
 
 Device = Literal["auto", "cpu", "cuda"]
+MAX_SEED = 2**31 - 1
 
 
 class RunOptions(Settings):
     """What a user may choose for a run of any kind."""
 
-    seed: int = setting(0, "The same seed gives the same result on the CPU", ge=0, lt=2**31)
+    seed: int = setting(0, "The same seed gives the same result on the CPU", ge=0, le=MAX_SEED)
     device: Device = setting("auto", "Where networks run; auto takes a GPU when there is one")
 
 

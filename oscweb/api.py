@@ -1,16 +1,26 @@
 """What the API's views share: every object is reached through the caller's projects."""
 
+from http import HTTPStatus
 from typing import Any
 
 import django_filters
 from django import forms
 from django.core.validators import MaxValueValidator
 from django.db.models import QuerySet
-from rest_framework import serializers, viewsets
+from rest_framework import exceptions, serializers, viewsets
 from rest_framework.permissions import SAFE_METHODS
 
 from oscweb.accounts.access import require_role
 from oscweb.accounts.models import Project, Role
+
+
+class Conflict(exceptions.APIException):
+    status_code = HTTPStatus.CONFLICT
+    default_code = "conflict"
+
+
+def author() -> serializers.CharField:
+    return serializers.CharField(source="created_by.username", read_only=True, allow_null=True)
 
 
 class ProjectViewSet(viewsets.GenericViewSet):

@@ -6,13 +6,9 @@ from django.db import transaction
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from oscweb.api import AllowedField, StrictSerializer
+from oscweb.api import AllowedField, StrictSerializer, author
 from oscweb.runs import registry, tracking
 from oscweb.runs.models import Comment, Input, Run, Sweep, TrainedModel
-
-
-def _author() -> serializers.CharField:
-    return serializers.CharField(source="created_by.username", read_only=True, allow_null=True)
 
 
 class TagsField(serializers.ListField):
@@ -29,7 +25,7 @@ class RunInputSerializer(serializers.ModelSerializer):
 
 
 class RunSerializer(StrictSerializer, serializers.ModelSerializer):
-    created_by = _author()
+    created_by = author()
     tags = TagsField(max_length=tracking.MAX_TAGS, required=False)
     settings = serializers.DictField(read_only=True)
     versions = serializers.DictField(child=serializers.CharField(), read_only=True)
@@ -78,7 +74,7 @@ class RunDetailSerializer(RunSerializer):
 
 
 class SweepSerializer(serializers.ModelSerializer):
-    created_by = _author()
+    created_by = author()
     grid = serializers.DictField(child=serializers.ListField(), read_only=True)
 
     class Meta:
@@ -88,7 +84,7 @@ class SweepSerializer(serializers.ModelSerializer):
 
 class CommentSerializer(StrictSerializer, serializers.ModelSerializer):
     run = AllowedField(queryset=Run.objects.all())
-    created_by = _author()
+    created_by = author()
 
     class Meta:
         model = Comment
@@ -96,7 +92,7 @@ class CommentSerializer(StrictSerializer, serializers.ModelSerializer):
 
 
 class TrainedModelSerializer(StrictSerializer, serializers.ModelSerializer):
-    created_by = _author()
+    created_by = author()
     is_bundled = serializers.BooleanField(read_only=True)
     digest = serializers.CharField(read_only=True)
     metrics = serializers.DictField(source="card.metrics", child=serializers.FloatField(), read_only=True)

@@ -12,10 +12,10 @@ from django.core.files import File
 from django.db import IntegrityError, transaction
 from pydantic import Field
 
-from engine.context import Device
+from engine.context import RunOptions
 from engine.errors import InputError
 from engine.jobs import find_job
-from engine.settings import Settings, stored_input
+from engine.settings import stored_input
 from oscweb.accounts.models import Project, User
 from oscweb.runs import broker
 from oscweb.runs.extensions import SOURCES, Resolved
@@ -26,7 +26,6 @@ from oscweb.runs.storage import pack, remove, unpack
 from oscweb.runs.uploads import digest_of, keep_uploads
 
 MAX_SWEEP_RUNS = 200
-MAX_SEED = 2**31 - 1
 Uploads = Mapping[str, Sequence[File]]
 
 
@@ -34,10 +33,8 @@ class KeyReused(InputError):
     """An idempotency key came back with a different request."""
 
 
-class Options(Settings):
+class Options(RunOptions):
     name: str = Field("", max_length=200)
-    seed: int = Field(0, ge=0, le=MAX_SEED)
-    device: Device = "auto"
 
 
 def submit(

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from oscweb.accounts.access import default_project, get_allowed
-from oscweb.api import AllowedField, ProjectField, StrictSerializer
+from oscweb.api import AllowedField, ProjectField, StrictSerializer, author
 from oscweb.library.api import shared
 from oscweb.library.datasets import EXPORT_FORMATS, balance_of, export_response, members
 from oscweb.library.deletion import models_from
@@ -34,7 +34,7 @@ class MembersSerializer(StrictSerializer):
 
 
 class DatasetSerializer(MembersSerializer, serializers.ModelSerializer):
-    created_by = shared.author()
+    created_by = author()
 
     class Meta:
         model = Dataset
@@ -107,7 +107,7 @@ class Datasets(mixins.CreateModelMixin, mixins.UpdateModelMixin, shared.StoredVi
 
 
 class SampleSetSerializer(serializers.ModelSerializer):
-    created_by = shared.author()
+    created_by = author()
 
     class Meta:
         model = SampleSet

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from engine.errors import InputError
 from engine.grids import BUILT_IN
 from oscweb.accounts.access import default_project
-from oscweb.api import ProjectField, StrictSerializer
+from oscweb.api import ProjectField, StrictSerializer, author
 from oscweb.library.api import shared
 from oscweb.library.filters import NamedFilter
 from oscweb.library.grids import add_grid, built_in_grid
@@ -18,7 +18,7 @@ from oscweb.runs.models import State
 
 
 class GridSerializer(serializers.ModelSerializer):
-    created_by = shared.author()
+    created_by = author()
     file_names = shared.texts()
     state = serializers.ChoiceField(State.values, source="run.state", help_text="Of the run that reads it.")
     error = serializers.CharField(source="run.error")

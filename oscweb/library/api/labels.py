@@ -11,13 +11,12 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from oscweb.api import AllowedField, ProjectField, ProjectViewSet, StrictSerializer
+from oscweb.api import AllowedField, Conflict, ProjectField, ProjectViewSet, StrictSerializer
 from oscweb.library import labelling
 from oscweb.library.api import shared
 from oscweb.library.filters import LabelFilter
 from oscweb.library.label_files import FORMATS, export_labels, import_labels
 from oscweb.library.models import Label, LabelChange, Recording
-from oscweb.runs.api.runs import Conflict
 
 MAX_AT_ONCE = 10_000
 

@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from engine.recording import Quantity
-from oscweb.api import StrictSerializer
+from oscweb.api import Conflict, StrictSerializer, author
 from oscweb.library.api import shared
 from oscweb.library.api.events import EventSerializer
 from oscweb.library.diagnoses import choose_models, diagnose
@@ -21,7 +21,6 @@ from oscweb.library.models import Recording
 from oscweb.library.report import report_response
 from oscweb.library.uploads import read_again
 from oscweb.library.viewer import MAX_CHANNELS, View, thinned
-from oscweb.runs.api.runs import Conflict
 from oscweb.runs.models import State
 from oscweb.runs.serializers import RunSerializer
 
@@ -44,7 +43,7 @@ class FindingSerializer(serializers.Serializer):
 
 
 class RecordingSerializer(StrictSerializer, serializers.ModelSerializer):
-    created_by = shared.author()
+    created_by = author()
     grid = shared.GridField()
     localizer = shared.localizer()
     state = serializers.ChoiceField(

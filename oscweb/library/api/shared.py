@@ -11,16 +11,11 @@ from rest_framework.response import Response
 from engine.formats import ReadOptions
 from engine.grids import BUILT_IN
 from oscweb.accounts.models import Project
-from oscweb.api import AllowedField, ProjectViewSet, StrictSerializer
+from oscweb.api import AllowedField, Conflict, ProjectViewSet, StrictSerializer
 from oscweb.library import deletion
 from oscweb.library.models import Grid
 from oscweb.library.uploads import checked_options
-from oscweb.runs.api.runs import Conflict
 from oscweb.runs.models import TrainedModel
-
-
-def author() -> serializers.CharField:
-    return serializers.CharField(source="created_by.username", read_only=True, allow_null=True)
 
 
 def texts(**options: Any) -> serializers.ListField:

@@ -10,13 +10,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from oscweb.accounts.access import default_project
-from oscweb.api import AllowedField, ProjectField, StrictSerializer
+from oscweb.api import AllowedField, Conflict, ProjectField, StrictSerializer, author
 from oscweb.library.api import shared
 from oscweb.library.filters import NamedFilter
 from oscweb.library.grids import choose_grid
 from oscweb.library.models import Dataset, Upload
 from oscweb.library.uploads import add_uploads, dismiss, file_response, read_upload
-from oscweb.runs.api.runs import Conflict
 
 
 class QuestionSerializer(serializers.Serializer):
@@ -27,7 +26,7 @@ class QuestionSerializer(serializers.Serializer):
 
 
 class UploadSerializer(serializers.ModelSerializer):
-    created_by = shared.author()
+    created_by = author()
     file_names = shared.texts()
     options = shared.OptionsField()
     status = serializers.ChoiceField(Upload.Status.values)

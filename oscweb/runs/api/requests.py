@@ -5,11 +5,10 @@ from typing import Any, get_args
 from drf_spectacular.extensions import OpenApiSerializerExtension
 from rest_framework import serializers
 
-from engine.context import Device
+from engine.context import MAX_SEED, Device
 from oscweb.accounts.access import default_project
 from oscweb.api import ProjectField, StrictSerializer
 from oscweb.runs.kinds import offered_job, offered_jobs, settings_schema, upload_fields
-from oscweb.runs.submission import MAX_SEED
 
 
 class ObjectField(serializers.JSONField):

@@ -5,14 +5,14 @@ from django.db.models import QuerySet
 from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema, inline_serializer
-from rest_framework import exceptions, mixins, serializers
+from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from oscweb.accounts.access import require_role
 from oscweb.accounts.models import Role
-from oscweb.api import IdFilter, ProjectFilter, ProjectViewSet
+from oscweb.api import Conflict, IdFilter, ProjectFilter, ProjectViewSet
 from oscweb.runs import lifecycle, tracking
 from oscweb.runs.api.requests import NewRun, NewSweep
 from oscweb.runs.kinds import offered_job
@@ -43,11 +43,6 @@ CURVES = {
     "type": "object",
     "additionalProperties": {"type": "object", "properties": {"steps": _NUMBERS, "values": _NUMBERS}},
 }
-
-
-class Conflict(exceptions.APIException):
-    status_code = HTTPStatus.CONFLICT
-    default_code = "conflict"
 
 
 class Runs(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, ProjectViewSet):
