@@ -14,8 +14,8 @@ from benchmarks.report import Figure
 from engine.context import Context
 from engine.jobs import find_job
 from engine.samples import SampleSet
-from engine.simulation.wind import simulate_wind
-from engine.simulation.wind_settings import WindCase, WindSettings
+from engine.simulation.wind.dataset import simulate_wind
+from engine.simulation.wind.settings import WindCase, WindSettings
 from engine.synthesis.generator import Generator, fit_generator
 from engine.synthesis.networks import GeneratorNetwork
 from engine.synthesis.quality import Judge

@@ -15,7 +15,7 @@ from engine.localization.lcgs.experiment import Experiment
 from engine.localization.lcgs.settings import LocalizerSettings
 from engine.localization.lcgs.training import probabilities
 from engine.localization.lcgs.wideband_examples import wideband_examples
-from engine.simulation.wideband import simulate_wideband
+from engine.simulation.wideband.dataset import simulate_wideband
 
 EPOCH_SAMPLES = 8000
 PLAIN = "plain PyTorch"

@@ -11,8 +11,8 @@ from benchmarks.report import Figure, seconds
 from engine.context import Context
 from engine.jobs import find_job
 from engine.learning.device import choose_device
-from engine.simulation.wind import simulate_wind
-from engine.simulation.wind_settings import WindSettings
+from engine.simulation.wind.dataset import simulate_wind
+from engine.simulation.wind.settings import WindSettings
 from engine.synthesis.networks import Critic, GeneratorNetwork
 from engine.synthesis.settings import TrainGeneratorSettings
 from engine.synthesis.training import Trainer

@@ -4,14 +4,14 @@ import numpy as np
 
 from engine.context import Context
 from engine.jobs import Job, Result
-from engine.simulation.wideband_settings import BANDS, POINTS, WidebandSettings
+from engine.simulation.wideband.settings import BANDS, POINTS, WidebandSettings
 
 _PREVIEWS = 12
 
 
 def run(settings: WidebandSettings, context: Context) -> Result:
     from engine.grids import load_grid
-    from engine.simulation.wideband import simulate_wideband
+    from engine.simulation.wideband.dataset import simulate_wideband
 
     grid, band = load_grid(settings.grid), BANDS[settings.band]
     samples = simulate_wideband(settings, grid, context)

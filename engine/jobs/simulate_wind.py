@@ -4,8 +4,8 @@ import numpy as np
 
 from engine.context import Context
 from engine.jobs import Job, Result
-from engine.simulation.wind import simulate_wind
-from engine.simulation.wind_settings import WindSettings
+from engine.simulation.wind.dataset import simulate_wind
+from engine.simulation.wind.settings import WindSettings
 
 PRODUCT = "windows.npy"
 

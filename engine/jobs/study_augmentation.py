@@ -2,8 +2,8 @@
 
 from engine.context import Context
 from engine.jobs import Job, Result
-from engine.simulation.wind import simulate_wind
-from engine.simulation.wind_settings import WindSettings
+from engine.simulation.wind.dataset import simulate_wind
+from engine.simulation.wind.settings import WindSettings
 from engine.synthesis.settings import AugmentationSettings
 from engine.tables import write_table
 

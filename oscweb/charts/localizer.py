@@ -7,7 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 from pydantic import NonNegativeInt
 
-from engine.simulation.wideband_settings import CHANNELS
+from engine.simulation.wideband.settings import CHANNELS
 from oscweb.charts import Outcome, chart, table
 from oscweb.charts.theme import FORCED, MUTED, SEQUENTIAL, SERIES, confusion_matrix, figure, panels
 from oscweb.charts.topology import topology_figure

@@ -17,9 +17,9 @@ from engine.localization.lcgs.tones import find_tones
 from engine.localization.lcgs.training import make_trial, probabilities
 from engine.localization.lcgs.views import Masks
 from engine.localization.lcgs.wideband_examples import wideband_examples
-from engine.simulation.wideband import simulate_wideband
-from engine.simulation.wideband_disturbances import impulses, interpolated_gaps
-from engine.simulation.wideband_settings import BANDS
+from engine.simulation.wideband.dataset import simulate_wideband
+from engine.simulation.wideband.disturbances import impulses, interpolated_gaps
+from engine.simulation.wideband.settings import BANDS
 
 CPU = torch.device("cpu")
 SETTINGS = LocalizerSettings(samples=50)

@@ -9,16 +9,16 @@ from scipy.integrate import solve_ivp
 from engine.context import Context
 from engine.errors import InputError
 from engine.grids import load_grid
-from engine.simulation import wideband_disturbances as disturbances
-from engine.simulation.wideband import (
+from engine.simulation.wideband import disturbances
+from engine.simulation.wideband.circuit import Circuit, Controls, Network, mirror_pole, operating_point, respond
+from engine.simulation.wideband.dataset import (
     NOMINAL_CONTROLS,
     converter_network,
     random_circuit,
     simulate_wideband,
     three_phase,
 )
-from engine.simulation.wideband_circuit import Circuit, Controls, Network, mirror_pole, operating_point, respond
-from engine.simulation.wideband_settings import WidebandSettings
+from engine.simulation.wideband.settings import WidebandSettings
 
 W0 = 2 * np.pi * 50
 LAGS = 2 * np.pi / 3 * np.arange(3)

@@ -5,10 +5,10 @@ from engine.context import Context
 from engine.errors import InputError
 from engine.samples import FORCED, NATURAL
 from engine.signals.modes import estimate_modes_batch
-from engine.simulation.wind import simulate_wind
-from engine.simulation.wind_grids import InfiniteBus, TwoArea
-from engine.simulation.wind_model import Disturbance, Farm, FarmModel, sso_mode, wind_power
-from engine.simulation.wind_settings import WindSettings
+from engine.simulation.wind.dataset import simulate_wind
+from engine.simulation.wind.grids import InfiniteBus, TwoArea
+from engine.simulation.wind.model import Disturbance, Farm, FarmModel, sso_mode, wind_power
+from engine.simulation.wind.settings import WindSettings
 
 WIND_M_S = np.array([6.0, 9.0, 12.0, 16.0])
 

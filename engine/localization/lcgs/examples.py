@@ -10,7 +10,7 @@ import torch
 from engine.learning.splits import split_by_event
 from engine.localization.lcgs.layout import Layout
 from engine.localization.lcgs.views import Views
-from engine.simulation.wideband_disturbances import Disturbance
+from engine.simulation.wideband.disturbances import Disturbance
 
 
 @dataclass(frozen=True)

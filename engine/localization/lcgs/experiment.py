@@ -19,8 +19,8 @@ from engine.localization.lcgs.settings import LocalizerSettings
 from engine.localization.lcgs.training import Trial, make_trial, probabilities, train_network
 from engine.localization.lcgs.views import Views
 from engine.localization.lcgs.wideband_examples import wideband_examples
-from engine.simulation.wideband import simulate_wideband
-from engine.simulation.wideband_disturbances import DISTURBANCES
+from engine.simulation.wideband.dataset import simulate_wideband
+from engine.simulation.wideband.disturbances import DISTURBANCES
 
 
 class Experiment:

@@ -25,7 +25,7 @@ from engine.localization.lcgs.views import Views, view_phasors
 from engine.localization.phasors import measure_phasors, on_grid
 from engine.recording import Recording
 from engine.signals.preparation import open_prepared
-from engine.simulation.wideband import candidate_buses
+from engine.simulation.wideband.dataset import candidate_buses
 
 QUANTITIES = ["angle", "voltage", "active power", "reactive power"]
 BAND_HZ = 0.1, 2.5

@@ -3,7 +3,7 @@
 from typing import ClassVar, Literal, get_args
 
 from engine.settings import Datasets, GridFiles, RecordingFiles, Settings, setting
-from engine.simulation.wideband_settings import WidebandSettings
+from engine.simulation.wideband.settings import WidebandSettings
 
 Domain = Literal["wideband", "electromechanical"]
 Ablation = Literal["no-local-contrast", "no-global-smooth", "no-channel-attention", "no-adaptive-fusion"]

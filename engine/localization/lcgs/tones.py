@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from engine.localization.lcgs.views import Views
-from engine.simulation.wideband_circuit import FUNDAMENTAL_HZ
-from engine.simulation.wideband_settings import POINTS, Band
+from engine.simulation.wideband.circuit import FUNDAMENTAL_HZ
+from engine.simulation.wideband.settings import POINTS, Band
 
 MOST_TONES = 3
 _FFT_POINTS = 256

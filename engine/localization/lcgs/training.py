@@ -14,7 +14,7 @@ from engine.localization.lcgs.examples import Examples
 from engine.localization.lcgs.network import LcgsNet
 from engine.localization.lcgs.settings import Architecture, LocalizerSettings
 from engine.localization.lcgs.views import Masks, Seen, Views
-from engine.simulation.wideband_disturbances import Disturbance
+from engine.simulation.wideband.disturbances import Disturbance
 
 # The most error that training adds to a tone's amplitude, as a share of the channel's RMS.
 _MOST_ADDED_ERROR = 0.01

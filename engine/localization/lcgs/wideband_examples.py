@@ -12,9 +12,9 @@ from engine.localization.lcgs.settings import Encoding
 from engine.localization.lcgs.tones import find_tones, rms, without_fundamental
 from engine.localization.lcgs.views import Views
 from engine.samples import SampleSet
-from engine.simulation.wideband import PHASE_TURNS
-from engine.simulation.wideband_disturbances import Disturbance
-from engine.simulation.wideband_settings import BANDS, CHANNELS, Band
+from engine.simulation.wideband.dataset import PHASE_TURNS
+from engine.simulation.wideband.disturbances import Disturbance
+from engine.simulation.wideband.settings import BANDS, CHANNELS, Band
 
 # Few enough that the spectra stay in a CPU's cache, and enough to keep a GPU busy.
 _CHANNELS_AT_ONCE = {"cpu": 1500, "cuda": 200_000}

@@ -9,7 +9,7 @@ from engine.errors import InputError
 from engine.grids import Grid
 from engine.grids.layout import topology
 from engine.samples import FORCED, SampleSet
-from engine.simulation.wideband_circuit import (
+from engine.simulation.wideband.circuit import (
     FUNDAMENTAL_HZ,
     Circuit,
     Controls,
@@ -18,7 +18,7 @@ from engine.simulation.wideband_circuit import (
     operating_point,
     respond,
 )
-from engine.simulation.wideband_settings import BANDS, CHANNELS, POINTS, WidebandSettings
+from engine.simulation.wideband.settings import BANDS, CHANNELS, POINTS, WidebandSettings
 
 MAX_BUSES = 300
 # Samples times buses: about 2.4 GB of waveforms.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.simulation.wind_grids import BASE_RAD_S, FarmGrid
+from engine.simulation.wind.grids import BASE_RAD_S, FarmGrid
 
 FILTER = 0.003 + 0.15j
 RATED_WIND_M_S = 12.0

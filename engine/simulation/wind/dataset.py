@@ -7,9 +7,9 @@ import numpy as np
 
 from engine.context import Context
 from engine.samples import FORCED, NATURAL, SampleSet
-from engine.simulation.wind_grids import FarmGrid, InfiniteBus, TwoArea
-from engine.simulation.wind_model import Disturbance, Farm, FarmModel, sso_mode
-from engine.simulation.wind_settings import WindSettings
+from engine.simulation.wind.grids import FarmGrid, InfiniteBus, TwoArea
+from engine.simulation.wind.model import Disturbance, Farm, FarmModel, sso_mode
+from engine.simulation.wind.settings import WindSettings
 
 TURBINE_MW = 2.0
 # Cases are integrated together in batches that fit the processor's cache.

@@ -1,0 +1,1 @@
+"""Sub-synchronous oscillations of a direct-drive wind farm on a weak grid."""
