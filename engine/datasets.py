@@ -1,7 +1,7 @@
 """Datasets: the labelled recordings and sample sets that a run learns from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -234,6 +234,27 @@ def _load_one(path: Path, rate_hz: float | None) -> Dataset:
 def load_datasets(paths: Sequence[Path], rate_hz: float | None = None) -> Dataset:
     """`rate_hz` serves for arrays that do not state their own."""
     parts = [_load_one(Path(path), rate_hz) for path in paths]
-    return Dataset(
-        [found for part in parts for found in part.sample_sets], [found for part in parts for found in part.recordings]
-    )
+    recordings = [found for part in parts for found in part.recordings]
+    return Dataset([found for part in parts for found in part.sample_sets], _with_copies_as_one(recordings))
+
+
+def _with_copies_as_one(recordings: list[LabelledRecording]) -> list[LabelledRecording]:
+    """Labels that overlap on copies of one recording get one event, so that no split can part them."""
+    spans: dict[str, list[tuple[float, float, str]]] = {}
+    for found in recordings:
+        zero_s = found.recording.time_s[0]
+        own = [(label.start_s - zero_s, label.end_s - zero_s, label.event) for label in found.labels]
+        spans.setdefault(found.recording.fingerprint, []).extend(own)
+    together: dict[str, set[str]] = {}
+    for on_copies in spans.values():
+        events: set[str] = set()
+        reach_s = -np.inf
+        for start_s, end_s, event in sorted(on_copies):
+            events = together.get(event, {event}) | (events if start_s < reach_s else set())
+            together |= dict.fromkeys(events, events)
+            reach_s = max(reach_s, end_s)
+
+    def renamed(label: Label) -> Label:
+        return label.model_copy(update={"event": min(together[label.event])})
+
+    return [replace(found, labels=tuple(map(renamed, found.labels))) for found in recordings]

@@ -41,6 +41,8 @@ class Diagnosis:
     events: list[Row]
     summary: str
     warnings: list[str]
+    # How many findings of each kind reading and cleaning made.
+    cleaning: dict[str, int]
     span: Row
     # The spectrum, the spectrogram and each event's tracks.
     curves: Row
@@ -87,7 +89,8 @@ def diagnose(
         "rate_hz": recording.rate_hz,
         "channels": len(slopes.channels),
     }
-    return Diagnosis(rows, _overview(rows, span), _warnings(recording, events), span, curves)
+    cleaning = dict(Counter(finding.kind for finding in recording.findings).most_common())
+    return Diagnosis(rows, _overview(rows, span), _warnings(recording, events), cleaning, span, curves)
 
 
 def _sources(event: Event, verdict: str, find_sources: Callable[..., Row]) -> Row:
@@ -147,7 +150,4 @@ def _warnings(recording: Recording, events: list[Event]) -> list[str]:
     warnings += _sidebands(recording, events)
     if len(events) == MOST_EVENTS:
         warnings.append(f"Only the {MOST_EVENTS} strongest events are listed. Choose a span or a band to see others.")
-    if kinds := Counter(finding.kind.replace("_", " ") for finding in recording.findings):
-        listed = ", ".join(f"{kind} ({count})" for kind, count in kinds.most_common())
-        warnings.append(f"Cleaning made or noted these changes, which `inspect` lists in full: {listed}.")
     return warnings

@@ -1,10 +1,13 @@
 """The one signal container."""
 
+import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
 import numpy as np
+
+_FINGERPRINT_STRETCHES, _FINGERPRINT_SAMPLES = 32, 64
 
 
 class Quantity(StrEnum):
@@ -76,6 +79,19 @@ class Recording:
     @property
     def duration_s(self) -> float:
         return float(self.time_s[-1] - self.time_s[0])
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for the same measurements, whatever their file, format, names, order or time axis.
+
+        It reads only stretches of a long recording, so two that differ in a few values may share it.
+        """
+        samples = len(self.time_s)
+        starts = np.linspace(0, samples, _FINGERPRINT_STRETCHES, endpoint=False, dtype=int)
+        places = np.minimum(starts[:, None] + np.arange(_FINGERPRINT_SAMPLES), samples - 1).ravel()
+        measured = (row for row, channel in zip(self.values, self.channels, strict=True) if not channel.derived)
+        digests = sorted(hashlib.sha256(row[places].astype("<f4").data).digest() for row in measured)
+        return hashlib.sha256(b"".join(digests)).hexdigest()
 
     def span(self, start_s: float | None = None, end_s: float | None = None) -> slice:
         """The samples from `start_s` to `end_s`, both included."""

@@ -82,6 +82,7 @@ def run(settings: DiagnoseSettings, context: Context) -> Result:
         "events": found.events,
         "summary": found.summary,
         "warnings": [*found.warnings, *(grid.warnings if grid else ())],
+        "cleaning": found.cleaning,
         "span": found.span,
         "detector": {
             "name": settings.detector.name if settings.detector else "starter",
@@ -117,7 +118,10 @@ def describe(result: Result) -> str:
             for source in event["sources"][:3]
         ]
         lines += [f"  {note}" for note in event["localization"]["notes"]]
-    return "\n".join([*lines, "", *(f"Warning: {warning}" for warning in result["warnings"])]).rstrip()
+    lines += ["", *(f"Warning: {warning}" for warning in result["warnings"])]
+    if listed := ", ".join(f"{kind.replace('_', ' ')} ({count})" for kind, count in result["cleaning"].items()):
+        lines.append(f"Cleaning made or noted these changes, which `inspect` lists in full: {listed}.")
+    return "\n".join(lines).rstrip()
 
 
 JOB = Job(

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -47,6 +49,22 @@ def test_everything_is_cut_into_labelled_windows(manifest, tmp_path):
     }
     assert {fact: facts.count(fact) for fact in facts} == expected
     assert np.abs(np.fft.rfft(windows.x[12:])).argmax(axis=1).tolist() == [10] * 6
+
+
+def test_copies_of_a_recording_share_their_events(manifest, tmp_path):
+    first = load_recording(tmp_path / "recording")
+    copies = {
+        "copy": replace(first, time_s=first.time_s + 100, values=first.values[::-1], filled=first.filled[::-1]),
+        "other": replace(first, values=2 * first.values),
+    }
+    entries = [*manifest.recordings]
+    for name, recording in copies.items():
+        zero_s = save_recording(recording, tmp_path / name).time_s[0]
+        labels = [Label(start_s=zero_s + 30, end_s=zero_s + 51, verdict="forced", event=name)]
+        entries.append(RecordingEntry(name=name, folder=tmp_path / name, labels=labels))
+    (tmp_path / "manifest.json").write_text(Manifest(recordings=entries).model_dump_json())
+    events = [[label.event for label in one.labels] for one in load_datasets([tmp_path / "manifest.json"]).recordings]
+    assert events == [["copy", "copy", "e3"], ["copy"], ["other"]]
 
 
 def test_windows_outside_a_simulated_event_are_dropped():

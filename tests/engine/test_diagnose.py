@@ -60,6 +60,11 @@ def test_the_readable_answer_gives_reasons(two_events, capsys):
     assert "For natural: It dies away" in capsys.readouterr().out
 
 
+def test_what_cleaning_did_is_counted_apart_from_the_warnings(tmp_path, capsys):
+    result = run(capsys, write(tmp_path / "gap.csv", np.delete(T, range(900, 930)), P=np.zeros(len(T) - 30)))
+    assert (result["cleaning"], result["warnings"]) == ({"gap": 1}, [])
+
+
 def test_a_span_a_band_or_channels_narrow_the_search(two_events, capsys):
     south = open_prepared([Path(two_events)]).channels[1].name
     for scope in (["--start", "65"], ["--high", "1"], ["--channels", south]):
