@@ -11,7 +11,7 @@ from engine.errors import InputError
 T = TypeVar("T")
 
 # Libraries choose kernels and optimizers create their state on the first calls, and neither may be captured.
-_CALLS_BEFORE_CAPTURE = 3
+CALLS_BEFORE_CAPTURE = 3
 
 
 def choose_device(wanted: Device) -> torch.device:
@@ -31,22 +31,6 @@ def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
 
 
-def fused_adamw(
-    network: torch.nn.Module, learning_rate: float, weight_decay: float = 0.0, betas: tuple[float, float] = (0.9, 0.999)
-) -> torch.optim.AdamW:
-    """AdamW that a graph can capture. Change its rate in place: `optimizer.param_groups[0]["lr"].fill_(rate)`."""
-    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    device = parameters[0].device
-    return torch.optim.AdamW(
-        parameters,
-        torch.tensor(learning_rate, device=device),
-        betas,
-        weight_decay=weight_decay,
-        fused=True,
-        capturable=device.type == "cuda",
-    )
-
-
 class GraphedStep(Generic[T]):
     """Calls `step` on the CPU, and replays it as a CUDA graph on a GPU. Every call does exactly one step.
 
@@ -64,7 +48,7 @@ class GraphedStep(Generic[T]):
         if not self._enabled:
             return self._step()
         self._calls += 1
-        if self._calls <= _CALLS_BEFORE_CAPTURE:
+        if self._calls <= CALLS_BEFORE_CAPTURE:
             return self._on_side_stream()
         if self._captured is None:
             graph = torch.cuda.CUDAGraph()

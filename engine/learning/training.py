@@ -9,7 +9,9 @@ import torch
 
 from engine.context import Context
 from engine.errors import InputError
-from engine.learning.device import GraphedStep, fused_adamw, mixed_precision
+from engine.learning.device import GraphedStep, mixed_precision
+from engine.learning.memory import reusing_memory
+from engine.learning.optimizer import AdamW
 from engine.learning.state import Checkpoint
 
 # The figures of each epoch, in order.
@@ -44,6 +46,7 @@ def one_cycle(fraction_done: float) -> float:
     return floor + (1 - floor) * (1 + math.cos(math.pi * phase)) / 2
 
 
+@reusing_memory()
 def fit(
     network: torch.nn.Module,
     batch_loss: Callable[[torch.Tensor], torch.Tensor],
@@ -59,7 +62,7 @@ def fit(
     `validate` adds its figures to each epoch's loss. `name` tells apart the checkpoints of one run.
     """
     device = next(network.parameters()).device
-    optimizer = fused_adamw(network, schedule.learning_rate, schedule.weight_decay)
+    optimizer = AdamW(network, schedule.learning_rate, schedule.weight_decay)
     checkpoint = Checkpoint(context.checkpoints, name, {"network": network, "optimizer": optimizer})
     history: History = (checkpoint.restore() or {"history": []})["history"]
 
@@ -70,13 +73,9 @@ def fit(
     summed_loss = torch.zeros((), device=device)
 
     def update() -> None:
-        optimizer.zero_grad()
         with mixed_precision(device, schedule.mixed_precision):
             loss = batch_loss(rows)
-        loss.backward()
-        if schedule.max_gradient_norm is not None:
-            torch.nn.utils.clip_grad_norm_(network.parameters(), schedule.max_gradient_norm)
-        optimizer.step()
+        optimizer.descend(loss, schedule.max_gradient_norm)
         summed_loss.add_(loss.detach())
 
     step = GraphedStep(update, device, schedule.cuda_graph)
@@ -88,7 +87,7 @@ def fit(
         for batch in range(batches):
             done = (epoch + batch / batches) / schedule.epochs
             context.progress(done, f"Epoch {epoch + 1} of {schedule.epochs}")
-            optimizer.param_groups[0]["lr"].fill_(schedule.learning_rate * one_cycle(done))
+            optimizer.learning_rate.fill_(schedule.learning_rate * one_cycle(done))
             rows.copy_(order[batch])
             step()
         mean_loss = summed_loss.item() / batches

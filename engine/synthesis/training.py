@@ -10,7 +10,9 @@ from torch.nn.functional import pad
 
 from engine.context import Context
 from engine.errors import InputError
-from engine.learning.device import GraphedStep, fused_adamw
+from engine.learning.device import GraphedStep
+from engine.learning.memory import reusing_memory
+from engine.learning.optimizer import AdamW
 from engine.learning.state import Checkpoint
 from engine.learning.training import History, seed_torch
 from engine.synthesis.networks import Critic, GeneratorNetwork
@@ -48,8 +50,8 @@ class Trainer:
         self.averaged, self.generator, self.critic = generator.eval(), copy.deepcopy(generator).train(), critic.train()
         self.generator.to(self.device)  # Packs the copied LSTM's weights for cuDNN.
         self.settings = settings
-        self.generator_optimizer = fused_adamw(self.generator, settings.generator_rate, betas=_BETAS)
-        self.critic_optimizer = fused_adamw(critic, settings.critic_rate, betas=_BETAS)
+        self.generator_optimizer = AdamW(self.generator, settings.generator_rate, betas=_BETAS)
+        self.critic_optimizer = AdamW(critic, settings.critic_rate, betas=_BETAS)
         self.batch_size = min(settings.batch_size, len(rows))
 
         # Columns that the data does not fill hold fresh noise, so one network serves any number of modes.
@@ -61,6 +63,7 @@ class Trainer:
         self.summed_distance = self._tensor(np.zeros(()))
         self.round: Callable[[], None] = GraphedStep(self._round, self.device)
 
+    @reusing_memory()
     def train(self, context: Context, name: str) -> History:
         """Resumes from the checkpoint of this name, if there is one."""
         parts = ("averaged", "generator", "critic", "generator_optimizer", "critic_optimizer")
@@ -93,13 +96,13 @@ class Trainer:
             nearby, weight = penalty_loss(self.critic, real.lerp(fake, torch.rand(size, 1, device=self.device)))
             scores = self.critic(torch.cat([real[None], fake[None], nearby])).mean(dim=1)
             distance = scores[0] - scores[1]
-            _update(self.critic_optimizer, self.settings.penalty * weight * (scores[2] - scores[3]) - distance)
+            self.critic_optimizer.descend(self.settings.penalty * weight * (scores[2] - scores[3]) - distance)
             self.summed_distance += distance.detach()
         fake = self.generator(max(size, _MOMENT_ROWS) if self.settings.moments else size)
         loss = -self.critic(fake[None, :size]).mean()
         if self.settings.moments:
             loss = loss + self.settings.moments * self._moment_gap(fake)
-        _update(self.generator_optimizer, loss)
+        self.generator_optimizer.descend(loss)
         with torch.no_grad():
             for average, latest in zip(self.averaged.parameters(), self.generator.parameters(), strict=True):
                 average.lerp_(latest, min(1, 5 / self.settings.rounds))
@@ -111,9 +114,3 @@ class Trainer:
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self.device)
-
-
-def _update(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> None:
-    optimizer.zero_grad()
-    loss.backward(inputs=optimizer.param_groups[0]["params"])
-    optimizer.step()

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -8,11 +10,13 @@ from sklearn.metrics import confusion_matrix
 
 from engine.context import Context
 from engine.errors import InputError
-from engine.learning.device import choose_device
+from engine.learning.device import GraphedStep, choose_device
 from engine.learning.metrics import calibration, classification_metrics, confusion, tsne
+from engine.learning.optimizer import AdamW
 from engine.learning.splits import folds_by_event, split_by_event
 from engine.learning.state import load_module, module_arrays
 from engine.learning.training import Schedule, fit, one_cycle, seed_torch
+from tests.engine.capture import checked_for_capture
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -69,11 +73,50 @@ def test_the_graphed_gpu_loop_matches_the_cpu(mixed, tolerance):
     assert [epoch["loss"] for epoch in on_gpu] == pytest.approx([epoch["loss"] for epoch in on_cpu], abs=tolerance)
 
 
+def test_the_loops_step_can_be_replayed_as_a_graph():
+    with checked_for_capture():
+        trained(Context(), max_gradient_norm=1)
+
+
+@pytest.mark.parametrize(
+    ("step", "fault"),
+    [
+        (lambda x, calls: x.sum().item(), "waits"),
+        (lambda x, calls: x[x > 0], "waits"),
+        (lambda x, calls: x + torch.tensor([1.0]), "Python data"),
+        (lambda x, calls: x * len(calls), "differs"),
+        (lambda x, calls: calls[-1] + 1, "differs"),
+    ],
+)
+def test_the_replay_check_finds_what_a_graph_would_get_wrong(step, fault):
+    x, calls = torch.ones(3), []
+    graphed = GraphedStep(lambda: step(x, calls), x.device)
+    with pytest.raises(AssertionError, match=fault), checked_for_capture():
+        for _ in range(6):
+            calls.append(torch.ones(3))
+            graphed()
+
+
 def test_a_missing_gpu_is_an_error_only_when_asked_for(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert choose_device("auto").type == "cpu"
     with pytest.raises(InputError, match="GPU"):
         choose_device("cuda")
+
+
+def test_the_optimizer_follows_torchs():
+    torch.manual_seed(0)
+    ours, x = torch.nn.ModuleList([torch.nn.Linear(3, 2), torch.nn.Linear(1, 1)]), torch.randn(8, 3)
+    theirs = deepcopy(ours)
+    optimizer, reference = AdamW(ours, 0.1, 0.2, (0.5, 0.9)), torch.optim.AdamW(theirs.parameters(), 0.1, (0.5, 0.9))
+    reference.param_groups[0]["weight_decay"] = 0.2
+    for _ in range(5):
+        optimizer.descend(ours[0](x).square().sum(), max_gradient_norm=1)
+        reference.zero_grad()
+        theirs[0](x).square().sum().backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1)
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_one_cycle_follows_torch():
