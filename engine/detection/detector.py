@@ -12,15 +12,14 @@ from scipy.special import expit
 
 from engine.detection.conditioning import check_shape, pieces, repair
 from engine.detection.event_stage import EventStage
-from engine.detection.extraction import Extractor, Network
+from engine.detection.extraction import Extractor
 from engine.detection.features import FEATURES, PEAK_RATIO
-from engine.detection.settings import Architecture
+from engine.detection.settings import MAX_WINDOW_SAMPLES, MIN_WINDOW_SAMPLES, Architecture
 from engine.detection.svm import Projection, Svm
-from engine.detection.threads import map_on_threads
 from engine.errors import InputError
 from engine.learning.arrays import with_prefix, without_prefix
-from engine.learning.state import load_module, module_arrays
 from engine.learning.weights import BUNDLED, WEIGHTS, ModelCard, load_model, save_model
+from engine.threads import map_on_threads
 
 STARTER = BUNDLED / "detector"
 # A window's verdict is inconclusive when its probability is this close to one half.
@@ -127,9 +126,8 @@ class Detector:
         return log_odds, problems
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        network = self.extractor.network
         return {
-            **(module_arrays(network, "network.") if network else {}),
+            **with_prefix("network.", self.extractor.weights),
             **with_prefix("projection.", asdict(self.projection)),
             **with_prefix("svm.", asdict(self.svm)),
             "slope": np.array(self.slope),
@@ -165,11 +163,13 @@ def _read(folder: Path, _changed_ns: int) -> Detector:
         names = tuple(FEATURES[name].name for name in knowledge)
         projection = Projection(**without_prefix("projection.", arrays))
         svm = Svm(**without_prefix("svm.", arrays))
-        network = None if architecture.encoder == "none" else Network(architecture).eval()
-        if network:
-            load_module(network, arrays, "network.")
-        extractor = Extractor(architecture, int(samples), float(rate_hz), names, network)
+        if not MIN_WINDOW_SAMPLES <= samples <= MAX_WINDOW_SAMPLES or not rate_hz > 0:
+            raise ValueError("no training gives such a window")
+        extractor = Extractor(architecture, int(samples), float(rate_hz), names, without_prefix("network.", arrays))
         stage, known = EventStage.from_arrays(arrays), frozenset(arrays["trained_on"].tolist())
-        return Detector(extractor, projection, svm, arrays["slope"].item(), stage, card.metrics, card.limits, known)
+        detector = Detector(extractor, projection, svm, arrays["slope"].item(), stage, card.metrics, card.limits, known)
+        # Parts that do not fit together fail here, and not on a user's windows.
+        detector.decide(extractor(np.sin(np.arange(samples))[None]))
+        return detector
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{folder.name}: its card and its weights do not make a detector") from None

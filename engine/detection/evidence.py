@@ -64,7 +64,7 @@ def _importance(detector: Detector, features: np.ndarray, y: np.ndarray, seed: i
 
     knowledge = detector.extractor.knowledge
     groups = {name: slice(column, column + 1) for column, name in enumerate(knowledge)}
-    if detector.extractor.network:
+    if detector.extractor.weights:
         groups["Deep features, together"] = slice(len(knowledge), None)
     intact, order, falls = belief(features), np.random.default_rng(seed).permutation(len(y)), {}
     for name, columns in groups.items():

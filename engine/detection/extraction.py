@@ -1,37 +1,23 @@
 """From windows to the fused features: the knowledge features, then the encoder's."""
 
-import importlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import nn
 
+from engine.detection.array_encoder import ArrayEncoder
 from engine.detection.conditioning import standardize, without_glitches
 from engine.detection.encoders import DEEP_FEATURES
 from engine.detection.features import knowledge_features
 from engine.detection.settings import Architecture
 from engine.detection.spectra import Windows
-from engine.detection.threads import map_on_threads
-from engine.detection.tracks import TRACKS, tracks
-from engine.learning.training import in_batches
+from engine.detection.tracks import tracks
+from engine.threads import map_on_threads
 
 # Work is done in blocks of about this many values, which stay in a core's cache.
 BLOCK_VALUES = 150_000
-
-
-class Network(nn.Module):
-    """An encoder, with the softmax layer that trains it."""
-
-    def __init__(self, architecture: Architecture) -> None:
-        super().__init__()
-        build = importlib.import_module(f"engine.detection.encoders.{architecture.encoder}").build
-        self.encoder = build(TRACKS if architecture.view == "tracks" else 1, architecture)
-        self.softmax = nn.Linear(DEEP_FEATURES, 2)
-
-    def forward(self, views: torch.Tensor) -> torch.Tensor:
-        return self.softmax(self.encoder(views))
 
 
 class Described(NamedTuple):
@@ -47,29 +33,37 @@ class Extractor:
     rate_hz: float
     # Stored by name, so that a new feature leaves older models working.
     knowledge: tuple[str, ...]
-    network: Network | None
+    # The network's. There are none without an encoder, or before training.
+    weights: Mapping[str, np.ndarray]
 
     @property
     def feature_names(self) -> list[str]:
-        return [*self.knowledge, *(f"Deep {number + 1}" for number in range(DEEP_FEATURES if self.network else 0))]
+        return [*self.knowledge, *(f"Deep {number + 1}" for number in range(DEEP_FEATURES if self.weights else 0))]
 
     def __call__(self, windows: np.ndarray) -> np.ndarray:
         return self.fuse(self.describe(windows))
 
     def describe(self, windows: np.ndarray) -> Described:
         """All that needs no training."""
-        rows = BLOCK_VALUES // self.samples
-        blocks = map_on_threads(
-            self._describe, [windows[start : start + rows] for start in range(0, len(windows), rows)]
-        )
+        blocks = map_on_threads(self._describe, self._blocks(windows))
         return Described(*(np.concatenate(parts) for parts in zip(*blocks, strict=True)))
 
     def fuse(self, described: Described) -> np.ndarray:
-        if self.network is None:
+        if not self.weights:
             return described.knowledge
-        encoder, device = self.network.encoder, self.network.softmax.weight.device
-        deep = in_batches(lambda views: encoder(views.to(device)), torch.from_numpy(described.views), batch_size=128)
-        return np.hstack([described.knowledge, deep.cpu().numpy()])
+        return np.hstack([described.knowledge, np.vstack(map_on_threads(self._encode, self._blocks(described.views)))])
+
+    @cached_property
+    def _encode(self) -> Callable[[np.ndarray], np.ndarray]:
+        if ArrayEncoder.serves(self.architecture):
+            return ArrayEncoder(self.architecture, self.weights)
+        from engine.detection.network import Network
+
+        return Network.trained(self.architecture, self.weights).encode
+
+    def _blocks(self, rows: np.ndarray) -> list[np.ndarray]:
+        size = BLOCK_VALUES // rows[0].size
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def _describe(self, block: np.ndarray) -> Described:
         raw = self.architecture.scaling == "raw"

@@ -1,6 +1,5 @@
 """Trains HKD-SVM on labelled windows: first the features, then the classifier on them."""
 
-from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,8 +10,9 @@ from engine.context import Context
 from engine.detection.augmentation import altered
 from engine.detection.detector import Detector
 from engine.detection.examples import Examples, spread_over_events
-from engine.detection.extraction import Described, Extractor, Network
+from engine.detection.extraction import Described, Extractor
 from engine.detection.features import feature_names
+from engine.detection.network import Network
 from engine.detection.settings import Pipeline
 from engine.detection.svm_training import (
     Search,
@@ -23,6 +23,7 @@ from engine.detection.svm_training import (
     search_svm,
 )
 from engine.learning.device import choose_device
+from engine.learning.state import module_arrays
 from engine.learning.training import History, Schedule, fit, in_batches, seed_torch
 
 # With fewer in a class, no event can be spared for calibration, and the search's folds serve.
@@ -57,10 +58,7 @@ def learn_features(
     kept_back = None
     if pipeline.calibration_share and min(train.events_by_class(testable_only=True)) >= MIN_EVENTS_TO_KEEP_BACK:
         train, kept_back = train.split(pipeline.calibration_share, context.seed)
-    seed_torch(context.seed)
-    network = None if pipeline.encoder == "none" else Network(pipeline)
-    fresh = Extractor(pipeline, train.x.shape[1], rate_hz, feature_names(pipeline.feature_groups), network)
-    extractor = deepcopy(start) if start else fresh
+    extractor = start or Extractor(pipeline, train.x.shape[1], rate_hz, feature_names(pipeline.feature_groups), {})
 
     context.progress(0, "Computing the knowledge features")
     random = np.random.default_rng(context.seed)
@@ -69,11 +67,14 @@ def learn_features(
     described = Described(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
     y, event = np.tile(train.y, copies), np.tile(train.event, copies)
     history: History = []
-    if extractor.network:
+    if extractor.architecture.encoder != "none":
+        seed_torch(context.seed)
+        network = Network.trained(start.architecture, start.weights) if start else Network(pipeline)
         watched = watched.at_most(WATCHED_WINDOWS, context.seed)
         watched = replace(watched, x=extractor.describe(watched.x).views)
         views = Examples(described.views, y, event)
-        history = _train(extractor.network, views, watched, pipeline, context.stage(0.1, 0.95), bool(start))
+        history = _train(network, views, watched, pipeline, context.stage(0.1, 0.95), bool(start))
+        extractor = replace(extractor, weights=module_arrays(network))
     rows = spread_over_events(event, SVM_WINDOWS_WITH_COPIES if copies > 1 else SVM_WINDOWS, context.seed)
     seen = Examples(extractor.fuse(Described(described.knowledge[rows], described.views[rows])), y[rows], event[rows])
     return Learned(extractor, history, seen, replace(kept_back, x=extractor(kept_back.x)) if kept_back else None)

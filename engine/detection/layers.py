@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from engine.detection.encoders import DEEP_FEATURES
 from engine.detection.settings import Architecture
+from engine.detection.wavelets import dwt_matrix
 
 SHORT_SIGNAL = 64
 
@@ -57,8 +58,7 @@ def _filtered(x: torch.Tensor, wavelet: str) -> torch.Tensor:
 
 @cache
 def _dwt_matrix(wavelet: str, length: int, device: torch.device) -> torch.Tensor:
-    impulses = torch.eye(length, device=device)[:, None, None]
-    return _filtered(impulses, wavelet).transpose(1, 3).reshape(length, -1).T.contiguous()
+    return torch.tensor(dwt_matrix(wavelet, length), device=device).flatten(0, 1)
 
 
 class Dropout(nn.Module):

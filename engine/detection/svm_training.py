@@ -14,8 +14,8 @@ from engine.context import Context
 from engine.detection.examples import spread_over_events
 from engine.detection.settings import Pipeline
 from engine.detection.svm import Projection, Svm, rbf_kernel
-from engine.detection.threads import map_on_threads
 from engine.learning.splits import folds_by_event
+from engine.threads import map_on_threads
 
 # Successive halving: every setting is tried on few windows, and the best fifth of them on more.
 RUNG_WINDOWS = (500, 1500)

@@ -17,6 +17,7 @@ class ClassifySettings(Settings):
 
 
 def run(settings: ClassifySettings, context: Context) -> Result:
+    from engine.detection.detector import load_detector
     from engine.formats.arrays import load_arrays, windows_of
     from engine.formats.options import blaming
     from engine.formats.sources import open_sources
@@ -26,10 +27,6 @@ def run(settings: ClassifySettings, context: Context) -> Result:
         if len(sources) != 1:
             raise InputError("one array of windows is needed; classify-batch takes many")
         windows = windows_of(load_arrays(sources[0]))
-
-    # After the file is read, so that a bad one is refused without waiting for torch.
-    from engine.detection.detector import load_detector
-
     return load_detector(settings.model).report(windows, settings.rate_hz)
 
 

@@ -10,16 +10,19 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from engine.context import Context
+from engine.detection.array_encoder import ArrayEncoder
 from engine.detection.conditioning import without_glitches
 from engine.detection.encoders import DEEP_FEATURES, ENCODERS
-from engine.detection.extraction import Extractor, Network
+from engine.detection.extraction import Extractor
 from engine.detection.features import FEATURES, knowledge_features
 from engine.detection.layers import Dropout, Dwt
+from engine.detection.network import Network
 from engine.detection.noise import with_noise
 from engine.detection.settings import PAPER, Pipeline
 from engine.detection.spectra import Windows
 from engine.detection.svm_training import calibrate, fit_projection, fit_svm, search_svm
 from engine.learning.splits import folds_by_event
+from engine.learning.state import module_arrays
 from tests.engine.detection_data import oscillation
 
 
@@ -80,11 +83,24 @@ def test_the_papers_network_has_the_papers_shapes():
 def test_every_encoder_reads_short_and_odd_windows_one_by_one(encoder, view):
     pipeline = Pipeline(encoder=encoder, view=view)
     for samples in (64, 301):
-        extractor = Extractor(pipeline, samples, 15, tuple(FEATURES), Network(pipeline).eval())
+        extractor = Extractor(pipeline, samples, 15, tuple(FEATURES), module_arrays(Network(pipeline)))
         x = oscillation(True, 1, samples / 15, channels=3)
         features = extractor(x)
         assert features.shape == (3, len(FEATURES) + DEEP_FEATURES)
         np.testing.assert_allclose(features[1:2], extractor(x[1:2]), rtol=1e-3, atol=1e-3, equal_nan=False)
+
+
+@pytest.mark.parametrize(("wavelet", "widths"), [("db4", (32, 32, 32)), ("db16", (5,)), ("coif2", (4, 3, 7, 2, 6, 8))])
+def test_the_array_encoder_gives_what_torch_does(wavelet, widths):
+    torch.manual_seed(0)
+    pipeline, views = Pipeline(wavelet=wavelet, widths=widths), torch.randn(9, 16, 64)
+    network = Network(pipeline)
+    for parameter in network.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    network(3 * views + 1)  # Moves the normalization's statistics.
+    expected = network.eval().encoder(views).detach()
+    found = ArrayEncoder(pipeline, module_arrays(network))(views.numpy())
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
