@@ -3,7 +3,8 @@
 Every octave is sampled at the same few points per cycle, so all that follows costs little and works at any rate.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import fft
@@ -41,6 +42,13 @@ class Band:
     @property
     def high_hz(self) -> float:
         return min(2 * self.low_hz, self.flat_hz[1])
+
+    def around(self, time_s: float, reach_s: float) -> Self:
+        """The stretch of it that lies within reach of a moment."""
+        part = slice(*np.searchsorted(self.time_s, [time_s - reach_s, time_s + reach_s]))
+        return replace(
+            self, time_s=self.time_s[part], components=self.components[:, part], measured=self.measured[part]
+        )
 
 
 def split_bands(slopes: Slopes, low_hz: float, high_hz: float) -> list[Band]:

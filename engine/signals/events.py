@@ -8,7 +8,7 @@ from scipy import fft
 from engine.recording import Quantity, Recording
 from engine.signals.bands import Band, split_bands
 from engine.signals.grouping import leading_tracks, noise_energy
-from engine.signals.lines import HEALTHY_DAMPING, find_lines
+from engine.signals.lines import HEALTHY_DAMPING, Seed, find_lines
 from engine.signals.mode_fits import ModeFit, after_steps, fit_modes
 from engine.signals.modes import damping_percent, detrend
 from engine.signals.point_on_wave import fundamental_of
@@ -16,6 +16,7 @@ from engine.signals.ringdowns import MOST_DAMPING_PERCENT, find_foretold, find_r
 from engine.signals.slopes import Slopes, take_slopes
 from engine.signals.tracing import trace_all
 from engine.signals.tracks import Track
+from engine.threads import map_on_threads
 
 LOWEST_HZ = 0.01
 MOST_EVENTS = 25
@@ -68,11 +69,12 @@ def events_in(slopes: Slopes, bands: list[Band], low_hz: float, high_hz: float) 
     def wanted(frequency_hz: float) -> bool:
         return 0.98 * low_hz <= frequency_hz <= min(1.02 * high_hz, slopes.rate_hz / 2)
 
-    tracks = []
-    for band in bands:
-        seeds = [*find_lines(band), *find_ringdowns(slopes, band)] or find_foretold(slopes, band)
-        seeds = [seed for seed in seeds if wanted(seed.frequency_hz)]
-        tracks += [track for track in trace_all(slopes, band, seeds) if wanted(track.frequency_hz)]
+    def seeds_in(band: Band) -> list[Seed]:
+        return [*find_lines(band), *find_ringdowns(slopes, band)] or list(find_foretold(slopes, band))
+
+    # The fastest octave is half of all the work, so it goes first.
+    seeds = [seed for found in map_on_threads(seeds_in, bands[::-1]) for seed in found if wanted(seed.frequency_hz)]
+    tracks = [track for track in trace_all(slopes, seeds) if wanted(track.frequency_hz)]
     if mains_hz := fundamental_of(slopes.recording):
         tracks = [track for track in tracks if not _is_multiple(track, mains_hz)]
     measured: dict[Track, Event] = {}

@@ -5,7 +5,6 @@ the noise. Steps and glitches raise all frequencies alike and pass none of them.
 """
 
 from dataclasses import dataclass
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -38,12 +37,14 @@ _BY_CHANCE = 1.7
 _LEAKAGE = 1e-3
 _MOST_PER_WINDOW_LENGTH = 1000
 _MOST_FRAMES_RANKED = 1000
+_CACHED_POINTS = 2**14
 
 
 @dataclass(frozen=True)
 class Seed:
     """A place from which to trace an oscillation."""
 
+    band: Band
     time_s: float
     frequency_hz: float
     window_s: float
@@ -84,7 +85,8 @@ class _Frames:
     def __init__(self, band: Band, length: int) -> None:
         spare = len(band.time_s) - length
         starts = np.linspace(0, spare, 1 + int(np.ceil(spare * _HOPS_PER_WINDOW / length))).astype(int)
-        starts = starts[sliding_window_view(band.measured, length)[starts].mean(axis=1) > 0.7]
+        measured = np.r_[0, np.cumsum(band.measured)]
+        starts = starts[measured[starts + length] - measured[starts] > 0.7 * length]
         size = fft.next_fast_len(_POINTS_PER_BIN * length)
         self.band, self.time_s, self.window_s = band, band.time_s[starts + length // 2], length / band.rate_hz
         self.step_hz, self.per_bin = band.rate_hz / size, size / length
@@ -94,13 +96,18 @@ class _Frames:
         # Near zero and near the Nyquist frequency, a line mixes with its mirror image.
         self.core = core[np.minimum(core, band.nyquist_hz / self.step_hz - core) >= _GUARD_BINS * self.per_bin]
         taper = np.hanning(length + 2)[1:-1].astype(np.float32)
-        frames = np.zeros((len(band.components), len(starts), size), np.complex64)
-        np.multiply(
-            sliding_window_view(band.components, length, axis=1)[:, starts], taper / taper.sum(), frames[..., :length]
-        )
+        self._taper, self._starts, self._size = (taper / taper.sum()).astype(np.complex64), starts, size
+        self._stretches = sliding_window_view(band.components, length, axis=1)
         # No neighbour of the core lies beyond this.
-        self.spectra = fft.fft(frames, overwrite_x=True)[..., : int(1.16 * core[-1] + 9 * self.per_bin)]
-        self.power = np.abs(self.spectra) ** 2 + np.float32(1e-30)
+        points = min(int(1.16 * core[-1] + 9 * self.per_bin), size)
+        self.power = np.empty((len(band.components), len(starts), points), np.float32)
+        at_once = max(_CACHED_POINTS // size, 1)
+        for first in range(0, len(starts), at_once):
+            frames = slice(first, first + at_once)
+            self.power[:, frames] = np.abs(self._spectra(frames)[..., :points]) ** 2 + np.float32(1e-30)
+
+    def _spectra(self, frames: slice | np.ndarray) -> np.ndarray:
+        return fft.fft(self._stretches[:, self._starts[frames]] * self._taper, self._size)
 
     def seeds(self) -> list[Seed]:
         if not len(self.time_s) or not len(self.core):
@@ -176,13 +183,19 @@ class _Frames:
         distinct = np.unique(cells.frame * self.power.shape[2] + cells.point, return_index=True)[1]
         component, frame, point = cells = cells.only(np.sort(distinct)[:_MOST_PER_WINDOW_LENGTH])
         near, usable, _ = self._neighbours(point, reach=0.08)
-        phasors = self.spectra[:, frame, point].astype(complex)
+        frames, place = np.unique(frame, return_inverse=True)
+        phasors = self._spectra(frames)[:, place, point].astype(complex)
         amplitudes = np.linalg.norm(phasors, axis=0)
         weights = phasors / (_median(self.power[:, frame[:, None], near], usable) + 0.005 * self.power[cells])
         weights *= amplitudes / (phasors.conj() * weights).real.sum(axis=0)
         offsets = vertex(*(np.log(self.power[component, frame, point + shift]) for shift in (-1, 0, 1)))
         frequencies_hz = (point + offsets) * self.step_hz
-        return list(map(Seed, self.time_s[frame], frequencies_hz, repeat(self.window_s), amplitudes, weights.T))
+        return [
+            Seed(self.band, time_s, frequency_hz, self.window_s, amplitude, own)
+            for time_s, frequency_hz, amplitude, own in zip(
+                self.time_s[frame], frequencies_hz, amplitudes, weights.T, strict=True
+            )
+        ]
 
 
 def vertex(before: np.ndarray, top: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -114,4 +114,4 @@ def _seed(band: Band, fit: ModeFit) -> Seed | None:
     phasor = band.components[:, later] @ shape.conj() / max(np.vdot(shape, shape).real, 1)
     amplitude = float(np.linalg.norm(phasor)) + 1e-30
     time_s = fit.start_s + peak_s + 0.5 / frequency_hz * np.sign(decay_per_s)
-    return Seed(time_s, frequency_hz, 3 / frequency_hz, amplitude, phasor / amplitude)
+    return Seed(band, time_s, frequency_hz, 3 / frequency_hz, amplitude, phasor / amplitude)

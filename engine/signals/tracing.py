@@ -1,5 +1,6 @@
 """From a seed to a track: filtering as little as the noise and the neighbours allow, and finding the two ends."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,28 +22,94 @@ _MOST_PER_BAND = 30
 _SHARPEST = 0.8
 # A neighbouring line with this share of the amplitude is filtered out, so that it does not beat.
 _RIVAL = 0.08
+# A line that is there throughout keeps this share of its amplitude when part of its window is blanked out.
+_REMAINS = 0.7
+_NEARBY_SAMPLES = 2048
 
 
-def trace_all(slopes: Slopes, band: Band, seeds: Sequence[Seed]) -> list[Track]:
-    """A track for each distinct oscillation among the seeds."""
-    table = np.array([[seed.time_s, seed.frequency_hz, seed.window_s, seed.amplitude] for seed in seeds]).reshape(-1, 4)
-    waiting = np.argsort(-(table[:, 3] ** 2) * table[:, 2])
+def trace_all(slopes: Slopes, seeds: Sequence[Seed]) -> list[Track]:
+    """A track for each distinct oscillation among the seeds, which are taken from the clearest down."""
+    table = np.array([[s.time_s, s.frequency_hz, s.window_s, s.amplitude, s.band.low_hz] for s in seeds]).reshape(-1, 5)
+    time_s, frequency_hz, window_s, amplitude, octave_hz = table.T
+    waiting = np.ones(len(seeds), bool)
+    tries: Counter[float] = Counter()
     tracks: list[Track] = []
-    for _ in range(_MOST_PER_BAND):
-        if not len(waiting):
-            break
-        seed, waiting = seeds[waiting[0]], waiting[1:]
-        track, parted_s = _trace(slopes, band, seed)
+    for number in np.argsort(-(amplitude**2) * window_s):
+        seed = seeds[number]
+        if not waiting[number] or tries[seed.band.low_hz] == _MOST_PER_BAND:
+            continue
+        others = np.flatnonzero(waiting & (octave_hz == seed.band.low_hz))
+        in_window = others[(time_s[others] == seed.time_s) & (window_s[others] == seed.window_s)]
+        waiting[in_window] = _remain_without(tracks, [seeds[other] for other in in_window])
+        if not waiting[number]:
+            continue
+        waiting[number] = False
+        tries[seed.band.low_hz] += 1
+        if not (traced := _trace_nearby(slopes, seed)):
+            continue
+        track, parted_s = traced
         # A line that close to a rival must last. Else it is one tooth of the comb that repeated bursts make.
         if parted_s * seed.frequency_hz > 8 and track.duration_s < 6 * parted_s:
-            waiting = waiting[(table[waiting, 2] < 6 * parted_s) | (table[waiting, 3] > 2 * seed.amplitude)]
+            waiting[others] &= (window_s[others] < 6 * parted_s) | (amplitude[others] > 2 * seed.amplitude)
             continue
-        waiting = waiting[~track.covers(*table[waiting, :3].T)]
+        # Other octaves see it too, but less well than its own.
+        others = np.flatnonzero(waiting) if track.in_own_octave else others
+        waiting[others] &= ~track.covers(time_s[others], frequency_hz[others], window_s[others])
         # A trace that strays this far has caught the leakage of something larger.
         true = abs(track.frequency_hz / seed.frequency_hz - 1) < 0.25 and track.span.stop - track.span.start >= 3
-        if true and not any(track.repeats(earlier) for earlier in tracks):
+        if true and not any(track.repeats(earlier) for earlier in tracks if earlier.band.low_hz == seed.band.low_hz):
             tracks.append(track)
     return tracks
+
+
+def _remain_without(tracks: Sequence[Track], seeds: Sequence[Seed]) -> np.ndarray:
+    """Which seeds of one window are still there with the briefer tracks blanked out.
+
+    A long window sees a burst anywhere in it, and sees the ripples of the burst's spectrum as lines far and wide.
+    """
+    band, window_s = seeds[0].band, seeds[0].window_s
+    band = band.around(seeds[0].time_s, window_s / 2)
+    taper = np.hanning(len(band.time_s)).astype(np.float32)
+    kept = taper
+    for track in sorted((track for track in tracks if track.duration_s < window_s), key=lambda t: t.duration_s):
+        margin_s = track.duration_s / 4 + 2 * track.smoothing_s + 3 / band.low_hz
+        fewer = kept.copy()
+        fewer[slice(*np.searchsorted(band.time_s, [track.start_s - margin_s, track.end_s + margin_s]))] = 0
+        # With less of the window left, a second oscillation at the same time would go with the first.
+        if fewer.sum() > taper.sum() / 2:
+            kept = fewer
+    if np.array_equal(kept, taper):
+        return np.ones(len(seeds), bool)
+    size = fft.next_fast_len(2 * len(kept))
+    points = [round(seed.frequency_hz / band.rate_hz * size) for seed in seeds]
+    phasors = fft.fft(band.components * (kept / kept.sum()), size)[:, points].T
+    return np.array(
+        [abs(np.vdot(s.weights, own)) > _REMAINS * s.amplitude for s, own in zip(seeds, phasors, strict=True)]
+    )
+
+
+def _trace_nearby(slopes: Slopes, seed: Seed) -> tuple[Track, float] | None:
+    """Looks no further than it takes to see quiet on both sides, so that the cost does not grow with the record."""
+    whole, reach_s = seed.band, max(_NEARBY_SAMPLES / seed.band.rate_hz, 2 * seed.window_s)
+    while True:
+        band = whole.around(seed.time_s, reach_s)
+        track, parted_s = _trace(slopes, band, seed)
+        if _is_a_swell(seed, track):
+            return None
+        sees_start = band.time_s[0] == whole.time_s[0] or track.start_s > seed.time_s - reach_s / 2
+        sees_end = band.time_s[-1] == whole.time_s[-1] or track.end_s < seed.time_s + reach_s / 2
+        if sees_start and sees_end:
+            return track, parted_s
+        reach_s *= 4
+
+
+def _is_a_swell(seed: Seed, track: Track) -> bool:
+    """Whether a burst of a few cycles turns out to be a healthy mode's noise. A weak mode shows in longer windows."""
+    if seed.window_s * seed.frequency_hz > 12 or track.duration_s < 20 * seed.window_s:
+        return False
+    amplitude = track.amplitude[track.span]
+    at_seed = track.amplitude[abs(track.band.time_s - seed.time_s) < seed.window_s].max()
+    return bool(amplitude.std() > 0.33 * amplitude.mean() and at_seed < 4 * np.median(amplitude))
 
 
 def _trace(slopes: Slopes, band: Band, seed: Seed) -> tuple[Track, float]:

@@ -13,6 +13,7 @@ _FEWEST_LASTING_CYCLES = 6
 
 @dataclass(frozen=True, eq=False)
 class Track:
+    # Its octave, over a stretch of the record that holds the span with room to spare.
     band: Band
     # The band's components, combined as suits this oscillation, are about `envelope * exp(1j * carrier)`.
     envelope: np.ndarray
@@ -100,6 +101,8 @@ class Track:
             np.minimum.accumulate(self.amplitude[last:]),
         ]
         connected = self.amplitude[moments].max(axis=0) <= 3 * lowest[moments].max(axis=0)
+        # The band may be only a stretch of the record.
+        connected &= (moments_s[-1] >= self.band.time_s[0]) & (moments_s[0] <= self.band.time_s[-1])
         if self.cycles < 12:
             # What holds steady after a brief burst is not its tail.
             steady = self.amplitude[moments].min(axis=0) > 0.5 * self.amplitude[moments].max(axis=0)
