@@ -2,21 +2,22 @@
 
 import io
 import logging
+import runpy
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import andes
 import yaml
 from andes.io import matpower, psse, xlsx
-from filelock import FileLock
 
 from engine.errors import InputError
 from engine.grids.case import Case, cache_folder
 from engine.grids.grid import check_size
 from engine.grids.psse import circuit_identifiers, tidy_raw, unread_equipment, usable_dyr
 
-log = logging.getLogger(__name__)
 logging.getLogger("andes").addHandler(logging.NullHandler())
 logging.getLogger("andes").propagate = False
 
@@ -65,15 +66,34 @@ def explain(error: Exception) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:160]
 
 
+def set_up(system: Any) -> bool:
+    """Make an opened system ready to be solved. False if a record refers to something that is not there."""
+    _load_equations(system)
+    ready = system.setup()
+    # Setting up adds the measuring devices that stabilizers and plant controls need.
+    _load_equations(system)
+    return ready
+
+
+def _load_equations(system: Any) -> None:
+    """ANDES would generate code for all of its hundred models, which takes ten times as long as for those in use."""
+    folder = cache_folder() / f"andes-{andes.__version__}"
+    modules = {}
+    for name, model in system.models.items():
+        if model.n and not model.calls.md5:
+            path = folder / f"{name}.py"
+            if not path.is_file():
+                # Another process must never find half a file.
+                folder.mkdir(exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                    type(model)(system=None, config=None).prepare(quick=True, pycode_path=scratch)
+                    Path(scratch, path.name).replace(path)
+            modules[name] = SimpleNamespace(**runpy.run_path(str(path)))
+    system.codegen._expand_pycode(SimpleNamespace(**modules))
+
+
 def _empty_system() -> Any:
-    code = cache_folder() / f"andes-{andes.__version__}"
-    with FileLock(f"{code}.lock"):
-        system = andes.System(no_undill=True, default_config=True, no_output=True, pycode_path=str(code))
-        if (code / "__init__.py").is_file():
-            system.undill(autogen_stale=False)
-        else:
-            log.info("Preparing the machine models; this happens once")
-            system.prepare(quick=True, nomp=True)
+    system = andes.System(no_undill=True, default_config=True, no_output=True)
     system.PQ.config.update(pq2z=0, p2p=1.0, q2q=1.0, p2z=0.0, q2z=0.0)
     system.TDS.config.no_tqdm = 1
     return system
@@ -81,7 +101,7 @@ def _empty_system() -> Any:
 
 def _add_machines(opened: OpenCase, case: Case) -> None:
     system = opened.system
-    formats = yaml.safe_load(Path(psse.__file__).with_name("psse-dyr.yaml").read_bytes())
+    formats = yaml.load(Path(psse.__file__).with_name("psse-dyr.yaml").read_bytes(), yaml.CSafeLoader)
     groups = {model: system.models[entry["destination"]].group for model, entry in formats.items()}
     generators = {
         (str(bus), str(identifier))

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from engine.errors import InputError
-from engine.grids.andes_case import OpenCase, explain, open_case
+from engine.grids.andes_case import OpenCase, explain, open_case, set_up
 from engine.grids.case import Case
 from engine.grids.grid import Dynamics, Grid
 
@@ -22,7 +22,7 @@ def grid_of(name: str, opened: OpenCase) -> Grid:
     """Solve an opened case and linearize it, as far as that is possible."""
     system = opened.system
     try:
-        ready = system.setup()
+        ready = set_up(system)
     except (KeyError, IndexError, ValueError, TypeError) as error:
         raise InputError(f"{name}: its records do not fit together ({explain(error)})") from error
     if not ready:
@@ -158,10 +158,11 @@ def _to_scipy(matrix: Any) -> sparse.coo_array:
 def _invert_blocks(matrix: sparse.csr_array) -> sparse.csr_array:
     """The inverse of a matrix that falls apart into small blocks, one for each unit."""
     _, labels = connected_components(matrix != 0, directed=False)
-    order = np.argsort(labels, kind="stable")
-    ordered = matrix[order][:, order]
-    edges = np.concatenate([[0], np.cumsum(np.bincount(labels))])
-    spans = map(slice, edges[:-1], edges[1:])
-    inverses = [sparse.coo_array(np.linalg.inv(ordered[span, span].toarray())) for span in spans]
-    back = np.argsort(order)
-    return sparse.block_diag(inverses, format="csr")[back][:, back]
+    order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)[labels]
+    inverse = sparse.csr_array(matrix.shape)
+    for size in np.unique(sizes):
+        members = order[sizes[order] == size].reshape(-1, size)
+        places = np.repeat(members, size, axis=1).ravel(), np.tile(members, size).ravel()
+        blocks = np.linalg.inv(matrix[places].reshape(-1, size, size))
+        inverse += sparse.csr_array((blocks.ravel(), places), shape=matrix.shape)
+    return inverse

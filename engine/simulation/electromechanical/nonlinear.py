@@ -8,7 +8,7 @@ from scipy.interpolate import make_interp_spline
 
 from engine.errors import InputError
 from engine.grids import Grid
-from engine.grids.andes_case import open_case
+from engine.grids.andes_case import open_case, set_up
 from engine.grids.case import Case
 from engine.simulation.electromechanical.scenario import Scenario, load_noise, time_axis
 
@@ -33,7 +33,7 @@ def solve_nonlinear(
     # A share of each load is an impedance, which gives the exponent; some constant power is left to act through.
     p2z, q2z = (min(exponent / 2, 0.99) for exponent in scenario.tuning.load_exponents)
     system.PQ.config.update(p2p=1 - p2z, p2z=p2z, q2q=1 - q2z, q2z=q2z)
-    system.setup()
+    set_up(system)
     for model, machines in _machine_models(system):
         model.M.v *= scenario.tuning.inertia[machines]
         model.D.v[:] = (scenario.tuning.damping * grid.require_dynamics().rating)[machines]
