@@ -1,10 +1,8 @@
 """Dissipating energy flow: a source sends out the energy that damping takes in. It needs no model of the grid."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import networkx as nx
 
 from engine.localization.phasors import Phasors
 from engine.recording import Quantity
@@ -77,8 +75,9 @@ def find_senders(flows: Sequence[Flow]) -> list[Sender]:
 
 def independent_senders(senders: Sequence[Sender], flows: Sequence[Flow]) -> list[Sender]:
     """The first, and other strong ones that are a plant's terminals. Any other may only pass on what it gets unseen."""
-    meters = nx.Graph((flow.bus, flow.far_bus or flow.branch) for flow in flows)
-    plants = [sender for sender in senders if not sender.beyond and meters.degree[sender.bus] == 1]
+    links = {frozenset((flow.bus, flow.far_bus or flow.branch)) for flow in flows}
+    neighbours = Counter(bus for link in links for bus in link)
+    plants = [sender for sender in senders if not sender.beyond and neighbours[sender.bus] == 1]
     if not senders or senders[0] not in plants:
         return list(senders[:1])
     return [sender for sender in plants if sender.power >= SECOND_SOURCE_SHARE * senders[0].power]

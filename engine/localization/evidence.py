@@ -6,6 +6,7 @@ covariance, so every cause's evidence is known in closed form. The errors' overa
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import linalg, sparse
@@ -21,10 +22,11 @@ class Explanation:
     causes: tuple[int, ...]
     log_evidence: float
     # The measurements' squared length, and every cause's overlap with them and with itself, given `causes`.
+    # Causes run along the last axis, so that arithmetic on all of their small matrices is a few long operations.
     misfit: float
     overlap: np.ndarray
     gram: np.ndarray
-    # What `causes` have taken out of the inverse covariance: all directions by a few columns.
+    # What `causes` have taken out of the inverse covariance: a few rows by `WIDTH` by causes.
     taken: np.ndarray
 
 
@@ -37,60 +39,66 @@ class Search:
         effects: np.ndarray,
         log_prior: np.ndarray,
     ) -> None:
-        """`directions @ effects` has `WIDTH` rows for each cause, some perhaps zero, in the measurements' space."""
+        """`directions @ effects` holds every cause's first direction, then its second, and so on up to `WIDTH`.
+
+        They lie in the measurements' space, and some may be zero.
+        """
         root = linalg.cholesky(covariance, lower=True, check_finite=False)
-        self.directions = directions
-        self.effects = linalg.solve_triangular(root, effects.T, lower=True, check_finite=False).T
-        self.log_prior, self.count = log_prior, len(measured) + PRIOR_MEASUREMENTS
-        self.products: dict[int, np.ndarray] = {}
-        white = linalg.solve_triangular(root, measured, lower=True)
-        self.blocks = blocks = (directions @ self.effects).reshape(-1, WIDTH, len(measured))
-        misfit, nothing = PRIOR_MEASUREMENTS + white @ white, np.zeros((directions.shape[0], 0))
-        density = -np.log(root.diagonal()).sum() - self.count / 2 * np.log(misfit)
-        self.empty = Explanation((), density, misfit, blocks @ white, blocks @ blocks.mT + np.eye(WIDTH), nothing)
+        white = linalg.solve_triangular(root, measured, lower=True, check_finite=False)
+        effects = np.ascontiguousarray(linalg.solve_triangular(root, effects.T, lower=True, check_finite=False).T)
+        self.log_prior, self._count = log_prior, len(measured) + PRIOR_MEASUREMENTS
+        self._directions, self._effects = directions, effects
+        self._white_directions = blocks = (directions @ effects).reshape(WIDTH, len(log_prior), -1)
+        self._products: dict[int, np.ndarray] = {}
+
+        misfit, gram = PRIOR_MEASUREMENTS + white @ white, np.vecdot(blocks[:, None], blocks) + np.eye(WIDTH)[..., None]
+        density = -np.log(root.diagonal()).sum() - self._count / 2 * np.log(misfit)
+        self.empty = Explanation((), density, misfit, blocks @ white, gram, np.zeros((0, *gram.shape[1:])))
 
     def gains(self, given: Explanation) -> np.ndarray:
         """The change in log posterior odds from adding each cause."""
-        roots = np.linalg.cholesky(given.gram)
-        explained = (np.linalg.solve(roots, given.overlap[..., None]) ** 2).sum(axis=(1, 2))
-        occam = np.log(np.linalg.diagonal(roots)).sum(axis=1)
-        gains = self.log_prior - occam - self.count / 2 * np.log1p(-np.minimum(explained / given.misfit, 1 - 1e-12))
+        gram, overlap, explained, determinant = given.gram, given.overlap, 0.0, 1.0
+        # Gaussian elimination, of every cause's matrix at once.
+        for _ in range(WIDTH):
+            pivot, multiples = gram[0, 0], gram[1:, 0] / gram[0, 0]
+            explained, determinant = explained + overlap[0] ** 2 / pivot, determinant * pivot
+            gram, overlap = gram[1:, 1:] - multiples[:, None] * gram[0, 1:], overlap[1:] - multiples * overlap[0]
+        left = np.maximum(1 - explained / given.misfit, 1e-12)
+        gains = self.log_prior - np.log(determinant) / 2 - self._count / 2 * np.log(left)
         gains[list(given.causes)] = -np.inf
         return gains
 
     def add(self, given: Explanation, cause: int) -> Explanation:
-        own = slice(cause * WIDTH, (cause + 1) * WIDTH)
-        if cause not in self.products:
-            self.products[cause] = self.directions @ (self.effects @ self.blocks[cause].T)
-        inverse_root = np.linalg.inv(np.linalg.cholesky(given.gram[cause]))
-        shared = (self.products[cause] - given.taken @ given.taken[own].T) @ inverse_root.T
-        explained, blocks = inverse_root @ given.overlap[cause], shared.reshape(-1, WIDTH, WIDTH)
+        inverse_root = np.linalg.inv(np.linalg.cholesky(given.gram[..., cause]))
+        already = np.tensordot(given.taken[..., cause].T, given.taken, 1)
+        shared = np.tensordot(inverse_root, self._products_with(cause) - already, 1)
+        explained = inverse_root @ given.overlap[:, cause]
         misfit = given.misfit - explained @ explained
-        gain = (
-            self.log_prior[cause]
-            + np.log(inverse_root.diagonal()).sum()
-            + self.count / 2 * np.log(given.misfit / misfit)
-        )
+        gain = np.log(inverse_root.diagonal()).sum() + self._count / 2 * np.log(given.misfit / misfit)
         return Explanation(
             (*given.causes, cause),
-            given.log_evidence + gain,
+            given.log_evidence + self.log_prior[cause] + gain,
             misfit,
-            given.overlap - blocks @ explained,
-            given.gram - blocks @ blocks.mT,
-            np.hstack([given.taken, shared]),
+            given.overlap - np.tensordot(explained, shared, 1),
+            given.gram - np.einsum("kic,kjc->ijc", shared, shared),
+            np.concatenate([given.taken, shared]),
         )
 
     def of(self, causes: Sequence[int]) -> Explanation:
-        explanation = self.empty
-        for cause in causes:
-            explanation = self.add(explanation, cause)
-        return explanation
+        return reduce(self.add, causes, self.empty)
 
     def complete(self, explanation: Explanation) -> Explanation:
         """Add causes for as long as the evidence grows."""
         while len(explanation.causes) < MOST_CAUSES and (gains := self.gains(explanation)).max() > 0:
             explanation = self.add(explanation, int(gains.argmax()))
         return explanation
+
+    def _products_with(self, cause: int) -> np.ndarray:
+        """The inner products of this cause's directions with every cause's."""
+        if cause not in self._products:
+            products = self._directions @ (self._effects @ self._white_directions[:, cause].T)
+            self._products[cause] = products.T.reshape(WIDTH, WIDTH, -1).copy()
+        return self._products[cause]
 
 
 def fit_scales(

@@ -1,26 +1,15 @@
 """What each method says about an oscillation's source, in one form."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from engine.errors import InputError
-from engine.grids import Grid
-from engine.grids.matching import Meters
 from engine.localization.energy_flow import Flow, find_senders, independent_senders
-from engine.localization.lcgs.localizer import bus_probabilities
-from engine.localization.operating_point import estimate_operating_point
-from engine.localization.phasors import Phasors, on_grid
-from engine.localization.response_matching import MACHINE_KINDS, match_responses
 
 POOR_DAMPING = "poor damping"
-FEWEST_READINGS = 6
-SURE = 0.9
-HIGHEST_HZ = 6.0
 
 
 class Place(NamedTuple):
@@ -54,63 +43,3 @@ def energy_opinion(flows: Sequence[Flow]) -> Opinion:
     scores = {Place(sender.bus, sender.beyond): float(share) for sender, share in zip(senders, shares, strict=True)}
     says = f"The oscillation's energy comes from {' and '.join(map(str, active))}."
     return Opinion(says, scores, active)
-
-
-def model_opinion(
-    grid: Grid, meters: Meters, lines: Sequence[Phasors], natural: bool, measure_earlier: Callable[[], Phasors]
-) -> Opinion:
-    """`lines` are the event's strong spectral lines, strongest first; the first can be measured before it too."""
-    grid.require_dynamics()
-    lines = [line for line in lines if line.s.imag <= 2 * np.pi * HIGHEST_HZ]
-    if not lines:
-        raise InputError(f"a phasor model does not hold above {HIGHEST_HZ:g} Hz")
-    readings = [on_grid(phasors, grid, meters) for phasors in lines]
-    if len(readings[0]) < FEWEST_READINGS:
-        raise InputError(f"it needs at least {FEWEST_READINGS} angles, voltages or flows on the grid")
-    try:
-        present = estimate_operating_point(grid, readings[0])
-        found = [
-            match_responses(present, rows, line.s, not natural) for rows, line in zip(readings, lines, strict=True)
-        ]
-    except (np.linalg.LinAlgError, RuntimeError) as error:  # SuperLU reports a singular matrix as the latter.
-        raise InputError(f"the equations of {grid.name} cannot be solved for these readings") from error
-
-    # A harmonic has its fundamental's source, so lines are pooled, unless one is sure of a source of its own.
-    pooled: defaultdict[int, float] = defaultdict(float)
-    for match in found:
-        for bus, probability in match.probability.items():
-            pooled[bus] += probability / len(found)
-    sure = {bus: match.probability[bus] for match in found for bus in match.sources if match.probability[bus] > SURE}
-    pooled |= sure
-    sources = list(sure) or sorted(pooled, key=lambda bus: -pooled[bus])[: len(found[0].sources[:1])]
-
-    kinds = {bus: kind for match in reversed(found) for bus, kind in match.kind.items()}
-    machines = {bus for bus, kind in kinds.items() if kind in MACHINE_KINDS}
-    poorly_damped = machines if natural else set()
-    if (
-        not natural
-        and len(sure) > 1
-        and len(before := on_grid(earlier := measure_earlier(), grid, meters)) >= FEWEST_READINGS
-    ):
-        # Forcing starts with the event. A machine that misbehaved already is poorly damped, and only joins in.
-        quiet = match_responses(present, before, earlier.s, forced=False)
-        already = {*quiet.sources, *quiet.odd_plants}
-        poorly_damped = machines & already & sure.keys() if sure.keys() - already else set()
-    kinds |= dict.fromkeys(poorly_damped, POOR_DAMPING)
-    sources.sort(key=poorly_damped.__contains__)
-
-    named = " and ".join(f"{Place(grid.buses[bus])} ({kinds[bus]})" for bus in sources)
-    says = f"The metered phasors match a source at {named}." if sources else "The model needs no source to swing so."
-    return Opinion(
-        says,
-        scores={Place(grid.buses[bus]): min(probability, 1.0) for bus, probability in pooled.items()},
-        active=tuple(Place(grid.buses[bus]) for bus in sources),
-        kinds={Place(grid.buses[bus]): kind for bus, kind in kinds.items()},
-    )
-
-
-def network_opinion(grid: Grid, meters: Meters, phasors: Phasors, localizer: Path) -> Opinion:
-    found = bus_probabilities(localizer, grid, on_grid(phasors, grid, meters), phasors.s.imag / (2 * np.pi))
-    scores = {Place(bus): float(probability) for bus, probability in found.items()}
-    best = max(scores, key=scores.__getitem__)
-    return Opinion(f"It gives {best} a probability of {scores[best]:.0%}.", scores, (best,))

@@ -15,6 +15,7 @@ from engine.grids.response import USUAL_LOAD_EXPONENTS, balance_matrix
 from engine.localization.evidence import WIDTH, Explanation, Search, fit_scales
 from engine.localization.model_errors import Causes, ErrorModel
 from engine.localization.phasors import Reading
+from engine.threads import map_on_threads
 
 MOST_READINGS = 320
 # How many sources each search starts from.
@@ -47,16 +48,17 @@ def match_responses(grid: Grid, readings: dict[int, Reading], s: complex, forced
     """Unless the oscillation is `forced`, the model's own modes may explain it with no source at all."""
     problem = _Problem(grid, readings, s, forced)
     # A rough first search gives the unmetered voltages and the errors' sizes that the second one needs.
-    rough = _Round(problem, problem.first_voltages(), None)
+    voltages = problem.first_voltages()
+    rough = _Round(problem, voltages, problem.errors.ordinary(voltages, problem.phasors, problem.noise))
     best = rough.explain(ROUGHLY_TRIED, forced)[0]
-    attempt, explanations = rough.refine(best, rough.scales, forced)
+    loose = rough.search.of(best.causes[:1]), np.array([LOOSE.get(name, 1.0) for name in rough.groups])
+    refined = map_on_threads(lambda start: rough.refine(*start, forced), [(best, np.ones(len(rough.groups))), loose])
+    attempt, explanations = refined[0]
     if sum(attempt.kinds[cause] in (*MACHINE_KINDS, "plant") for cause in explanations[0].causes) > 1:
         # Several machines seem to misbehave. It may be that all of the model's machines are far off instead.
-        scales = np.array([LOOSE.get(name, 1.0) for name in rough.groups])
-        loose = rough.refine(rough.search.of(best.causes[:1]), scales, forced)
-        attempt, explanations = max((attempt, explanations), loose, key=lambda found: found[1][0].log_evidence)
+        attempt, explanations = max(refined, key=lambda found: found[1][0].log_evidence)
 
-    feeding = problem.feeding_buses(attempt.voltages(explanations[0], attempt.scales))
+    feeding = problem.feeding_buses(attempt.voltages(explanations[0], np.ones(1)))
     found = [attempt.sources_in(explanation, feeding) for explanation in explanations]
     odds: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for sources, weight in zip(found, softmax([item.log_evidence / TEMPER for item in explanations]), strict=True):
@@ -101,6 +103,16 @@ class _Problem:
         """What each direction does to the measurements, as rows."""
         return _real_rows(directions) @ self.effect
 
+    def covariance(self, directions: sparse.sparray) -> np.ndarray:
+        """That of the measurements, when each direction has a standard normal coefficient."""
+        rows = _real_rows(directions)
+        products, injections = (rows.T @ rows).tocsr(), 2 * len(self.grid.buses)
+        # A false injection reaches every meter, but a false reading only its own.
+        places = np.arange(len(self.effect)).reshape(2, -1)
+        injected, misread = np.intersect1d(places[:, :injections], rows.indices), places[:, injections:].ravel()
+        own = products[misread] @ self.effect / np.tile(self.typical, 2)[:, None]
+        return self.effect[injected].T @ (products[injected] @ self.effect) + own
+
     def first_voltages(self) -> np.ndarray:
         """A guess at every bus's phasors: the least injection, anywhere, that fits."""
         room = np.tile(abs(self.grid.generation) + 0.2 * abs(self.grid.load) + 1e-3, 2)
@@ -125,14 +137,13 @@ class _Problem:
 
 
 class _Round:
-    """One search, given a guess at every bus's phasors and at the variance of each group of errors."""
+    """One search, given a guess at every bus's phasors and the groups of errors that are always there."""
 
-    def __init__(self, problem: _Problem, voltages: np.ndarray, scales: np.ndarray | None) -> None:
-        self.problem = problem
-        self.groups = problem.errors.ordinary(voltages, problem.phasors, problem.noise)
-        effects = (problem.effects(columns[:, abs(columns).sum(axis=0) > 0]) for columns in self.groups.values())
-        self.parts = np.stack([effect.T @ effect for effect in effects])
-        self.scales = np.ones(len(self.parts)) if scales is None else scales
+    def __init__(self, problem: _Problem, voltages: np.ndarray, groups: dict[str, sparse.sparray]) -> None:
+        self.problem, self.groups = problem, groups
+        self.parts = np.empty((len(groups), len(problem.measured), len(problem.measured)))
+        for part, directions in zip(self.parts, groups.values(), strict=True):
+            part[:] = problem.covariance(directions)
 
         families = problem.sources + problem.errors.mistakes(voltages, problem.phasors)
         self.source_count = sum(len(causes.buses) for causes in problem.sources)
@@ -140,10 +151,9 @@ class _Round:
         self.buses = np.concatenate([causes.buses for causes in families])
         priors = np.concatenate([np.broadcast_to(causes.prior, len(causes.buses)) for causes in families])
         first, second = (sparse.hstack([getattr(causes, part) for causes in families]) for part in ("first", "second"))
-        by_cause = np.arange(WIDTH * len(priors)).reshape(WIDTH, -1).T.ravel()
-        self.columns = sparse.hstack([first, 1j * first, second, 1j * second], format="csc")[:, by_cause]
-        covariance = np.tensordot(self.scales, self.parts, 1)
-        self.search = Search(problem.measured, covariance, _real_rows(self.columns), problem.effect, np.log(priors))
+        self.columns = sparse.hstack([first, 1j * first, second, 1j * second], format="csc")
+        directions = _real_rows(self.columns)
+        self.search = Search(problem.measured, self.parts.sum(axis=0), directions, problem.effect, np.log(priors))
 
     def explain(self, tried: int, forced: bool) -> list[Explanation]:
         """Explanations that start from the likeliest single sources, best first."""
@@ -168,10 +178,14 @@ class _Round:
 
     def refine(self, explanation: Explanation, scales: np.ndarray, forced: bool) -> tuple["_Round", list[Explanation]]:
         """A full search, with the errors' sizes and the voltages that suit this explanation."""
-        effects = self.problem.effects(self._columns_of(explanation))
+        problem, effects = self.problem, self.problem.effects(self._columns_of(explanation))
         bounds = np.array([VARIANCE_BOUNDS.get(name, USUAL_BOUNDS) for name in self.groups]).T
-        scales = fit_scales(self.problem.measured, effects.T @ effects, self.parts, scales, bounds)
-        refined = _Round(self.problem, self.voltages(explanation, scales), scales)
+        scales = fit_scales(problem.measured, effects.T @ effects, self.parts, scales, bounds)
+        voltages = self.voltages(explanation, scales)
+        groups = problem.errors.ordinary(voltages, problem.phasors, problem.noise).values()
+        # Their sizes are settled now, and the covariance of one group takes less work than that of many.
+        merged = sparse.hstack([np.sqrt(scale) * group for scale, group in zip(scales, groups, strict=True)], "csc")
+        refined = _Round(problem, voltages, {"all": merged})
         return refined, refined.explain(TRIED, forced)
 
     def voltages(self, explanation: Explanation, scales: np.ndarray) -> np.ndarray:
@@ -185,7 +199,7 @@ class _Round:
         return problem.balance.solve(injected[: 2 * len(problem.grid.buses)])
 
     def _columns_of(self, explanation: Explanation) -> sparse.sparray:
-        return self.columns[:, (WIDTH * np.array(explanation.causes, int)[:, None] + np.arange(WIDTH)).ravel()]
+        return self.columns[:, np.arange(self.columns.shape[1]).reshape(WIDTH, -1)[:, explanation.causes].ravel()]
 
     def sources_in(self, explanation: Explanation, feeding: np.ndarray) -> dict[int, str]:
         """Buses and kinds, starting with the source that would be missed most."""

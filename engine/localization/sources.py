@@ -7,16 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import networkx as nx
 import numpy as np
 
 from engine.errors import InputError
 from engine.grids import Grid
 from engine.grids.matching import Corrections, Meters, match_meters
-from engine.grids.network import terminal_buses
 from engine.localization.energy_flow import Flow, energy_flows
-from engine.localization.lcgs.localizer import bundled_localizer
-from engine.localization.opinions import POOR_DAMPING, Opinion, Place, energy_opinion, model_opinion, network_opinion
+from engine.localization.opinions import POOR_DAMPING, Opinion, Place, energy_opinion
 from engine.localization.phasors import Phasors, measure_phasors
 from engine.recording import Channel, Quantity, Recording
 
@@ -52,6 +49,10 @@ def locate(
     notes = ["LCGS-Net was not used: it needs the grid that it was trained on"] if localizer and not grid else []
     with_grid: dict[str, Callable[[], Opinion]] = {}
     if grid and (meters := _match(recording, grid, matches, notes)):
+        # Energy flow alone needs no SciPy, which is slow to import.
+        from engine.localization.grid_opinions import model_opinion, network_opinion
+        from engine.localization.lcgs.localizer import bundled_localizer
+
         flows = [_on_grid(flow, grid, meters) for flow in flows]
         metered = {grid.buses[meters.buses[bus]] if bus in meters.buses else bus for bus in metered}
         # The onset is known only roughly, so the last stretch before it is left out.
@@ -129,21 +130,27 @@ def _match(recording: Recording, grid: Grid, matches: Corrections, notes: list[s
 
 def _on_grid(flow: Flow, grid: Grid, meters: Meters) -> Flow:
     if (terminal := meters.terminals.get((flow.bus, flow.branch))) is not None:
-        far = terminal_buses(grid)[terminal - len(grid.circuits)]
-        flow = replace(flow, far_bus=grid.buses[far])
+        end, branch = divmod(terminal, len(grid.circuits))
+        flow = replace(flow, far_bus=grid.buses[grid.branch_ends[branch, 1 - end]])
     return replace(flow, bus=grid.buses[meters.buses[flow.bus]]) if flow.bus in meters.buses else flow
 
 
 def _follow_lines(energy: Opinion, others: Sequence[Opinion], flows: Sequence[Flow], grid: Grid) -> Opinion:
     """Energy flow cannot see past its last meter. Hand its vote to the buses there that other methods suspect."""
-    unmetered = nx.Graph([(grid.buses[first], grid.buses[second]) for first, second in grid.branch_ends.tolist()])
-    unmetered.remove_edges_from((flow.bus, flow.far_bus) for flow in flows)
+    metered = {frozenset((flow.bus, flow.far_bus)) for flow in flows}
+    neighbours: defaultdict[str, set[str]] = defaultdict(set)
+    for ends in grid.branch_ends.tolist():
+        first, second = (grid.buses[end] for end in ends)
+        if {first, second} not in metered:
+            neighbours[first].add(second)
+            neighbours[second].add(first)
     far_buses = {Place(flow.bus, flow.branch): flow.far_bus for flow in flows}
     scores: defaultdict[Place, float] = defaultdict(float)
     for place, score in energy.scores.items():
-        start = far_buses[place] if place.beyond else place.bus
-        near = nx.single_source_shortest_path_length(unmetered, start, HOPS_BEHIND) if start in unmetered else ()
-        suspicion = {bus: sum(other.scores.get(bus, 0) for other in others) for bus in map(Place, near)}
+        near = {(far_buses[place] or "") if place.beyond else place.bus}
+        for _ in range(HOPS_BEHIND):
+            near = near.union(*(neighbours[bus] for bus in near))
+        suspicion = {bus: sum(other.scores.get(bus, 0) for other in others) for bus in map(Place, sorted(near))}
         total = sum(suspicion.values())
         if total < 0.1:
             scores[place] += score

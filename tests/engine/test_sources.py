@@ -11,7 +11,7 @@ from scipy.stats import multivariate_t
 from engine.grids import load_grid
 from engine.grids.perturbation import perturbed_grid
 from engine.grids.response import candidate_responses, candidate_sources
-from engine.localization import opinions
+from engine.localization import grid_opinions
 from engine.localization.evidence import PRIOR_MEASUREMENTS, Search
 from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER
 from engine.localization.phasors import measure_phasors
@@ -66,7 +66,7 @@ def test_phasors_keep_their_ratio_and_find_the_complex_frequency(frequency_hz, g
 def test_the_searchs_evidence_is_students_density(seed):
     rng = np.random.default_rng(seed)
     measured, root, directions = rng.standard_normal(9), rng.standard_normal((9, 12)), rng.standard_normal((12, 9))
-    covariance, chosen = root @ root.T, directions[[0, 1, 2, 3, 8, 9, 10, 11]]
+    covariance, chosen = root @ root.T, directions[np.arange(12) % 3 != 1]
     search = Search(measured, covariance, sparse.eye_array(12, format="csr"), directions, np.zeros(3))
     densities = [
         multivariate_t.logpdf(measured, shape=shape, df=PRIOR_MEASUREMENTS)
@@ -165,7 +165,7 @@ def test_what_cannot_be_computed_is_explained():
 
 
 def test_a_localizers_probabilities_join_the_ranking(monkeypatch, tmp_path):
-    monkeypatch.setattr(opinions, "bus_probabilities", lambda *_: {"32": 0.1, "31": 0.9})
+    monkeypatch.setattr(grid_opinions, "bus_probabilities", lambda *_: {"32": 0.1, "31": 0.9})
     found = locate(forced(("32", "governor")), 0, 40, 0.7, load_grid("ieee39"), tmp_path)
     sources = {source["bus"]: source for source in found["sources"]}
     assert named(found) == [("32", "governor", None)] and sources["31"]["score"] == pytest.approx(0.135, abs=0.01)
