@@ -68,8 +68,8 @@ def modal_model(grid: Grid, tuning: Tuning) -> ModalModel:
 
     # The network has no dynamics of its own, so its voltages follow from the states and the inputs.
     network = bus_jacobian(grid) + load_jacobian(grid, np.array(tuning.load_exponents)[:, None]) - units[z, z]
-    injections = np.hstack([units[z, x].toarray(), units[z, u].toarray(), -np.eye(terminals)])
-    voltages = splu(network.tocsc()).solve(injections)
+    inverse = splu(network.tocsc(), "MMD_AT_PLUS_A").solve(np.eye(terminals))
+    voltages = np.hstack([inverse @ units[z, x], inverse @ units[z, u], -inverse])
     closed = units[x, z] @ voltages
     system = closed[:, x] + units[x, x].toarray()
     inputs = closed[:, states:]
@@ -92,5 +92,5 @@ def modal_model(grid: Grid, tuning: Tuning) -> ModalModel:
     kept = (abs(inverse_poles) > 1 / FASTEST_PER_S) & (inverse_poles.imag >= 0)
     inverse_poles, weights = inverse_poles[kept], weights[kept]
     shapes = outputs @ resolvent @ vectors[:, kept] / inverse_poles * np.where(inverse_poles.imag > 0, 2, 1)
-    direct += outputs @ at_shift - (shapes @ weights).real
+    direct += np.hstack([outputs, -shapes.real, shapes.imag]) @ np.vstack([at_shift, weights.real, weights.imag])
     return ModalModel(SHIFT_PER_S - 1 / inverse_poles, weights / inverse_poles[:, None], shapes, direct)

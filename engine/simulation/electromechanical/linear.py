@@ -44,7 +44,6 @@ def solve_linear(grid: Grid, model: ModalModel, scenario: Scenario, duration_s: 
     # Complex numbers are viewed as pairs of reals, which halves the work of multiplying by real signals.
     push_pairs = np.ascontiguousarray(np.hstack(pushes).T * hold).view(float)
     modes = (np.vstack(means).T @ push_pairs).view(complex)
-    changes = np.hstack(directs) @ np.vstack(signals)[:, recorded]
     if fault := scenario.fault:
         # A fault lasts only a few steps and strikes the fastest modes, so its edges are placed exactly.
         inputs, loads = fault_loads(grid, model, fault)
@@ -53,8 +52,8 @@ def solve_linear(grid: Grid, model: ModalModel, scenario: Scenario, duration_s: 
         on = since_on > since_off
         held = _hold(model.poles, since_on[on, None]) - _hold(model.poles, since_off[on, None])
         modes[on] += held * (model.drive[:, inputs] @ loads)
-        during = (time_s[recorded] > edges_s[0]) & (time_s[recorded] <= edges_s[1])
-        changes[:, during] += fault_sag(model.direct[voltages, inputs] @ loads)[:, None]
+        directs.append(fault_sag(model.direct[voltages, inputs] @ loads)[:, None])
+        signals.append(((time_s > edges_s[0]) & (time_s <= edges_s[1]))[None])
     if scenario.instability:
         _step_with_feedback(modes, model, scenario.instability, 2 * buses, time_s)
     else:
@@ -64,7 +63,7 @@ def solve_linear(grid: Grid, model: ModalModel, scenario: Scenario, duration_s: 
     # Row k now holds the state at the end of step k.
     states = np.vstack([np.zeros_like(modes[:1]), modes[:-1]])[recorded]
     shape_pairs = np.ascontiguousarray(model.shapes[voltages].conj()).view(float)
-    return shape_pairs @ states.view(float).T + changes
+    return np.hstack([shape_pairs, *directs]) @ np.vstack([states.view(float).T, np.vstack(signals)[:, recorded]])
 
 
 def _hold(poles: np.ndarray, step_s: float | np.ndarray) -> np.ndarray:

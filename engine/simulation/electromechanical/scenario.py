@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.signal import lfilter
+from scipy.linalg.lapack import dtbtrs
 
 from engine.grids import Grid
 from engine.grids.modal import Tuning
@@ -155,5 +155,7 @@ def load_noise(ambient: Ambient, time_s: np.ndarray) -> np.ndarray:
 
 
 def _lag(values: np.ndarray, steps: float) -> np.ndarray:
+    """A first-order lag along the last axis, as a banded system, since SciPy's filters take a second to import."""
     kept = math.exp(-1 / steps)
-    return lfilter([1 - kept], [1, -kept], values)
+    bands = np.repeat([[1.0], [-kept]], values.shape[-1], axis=1)
+    return (1 - kept) * dtbtrs(bands, values.T, uplo="L", diag="U")[0].T

@@ -6,6 +6,7 @@ and the conjugate of the mirror. The first axis of a `Circuit`'s varying arrays 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -57,10 +58,21 @@ class Circuit:
     # The voltage that each converter holds at its bus, which sets the operating point.
     terminal_voltage: np.ndarray
 
+    @cached_property
+    def steady_state(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each bus's voltage, and the current that each converter injects."""
+        at = self.network.converter_bus
+        matrix = _bus_admittance(self, np.full(len(self.load), 1j))
+        held, wanted = matrix.copy(), np.zeros(self.load.shape, complex)
+        held[:, at] = np.eye(self.load.shape[1])[at]
+        wanted[:, at] = self.terminal_voltage
+        voltage = np.linalg.solve(held, wanted[..., None])
+        return voltage[..., 0], (matrix[:, at] @ voltage)[..., 0]
+
 
 def operating_point(circuit: Circuit) -> np.ndarray:
     """The fundamental's phasors: samples by buses by (voltage, metered current)."""
-    voltage, injected = _steady_state(circuit)
+    voltage, injected = circuit.steady_state
     return _metered(circuit.network, np.full(len(voltage), 1j), voltage, injected)
 
 
@@ -124,17 +136,6 @@ def _bus_admittance(circuit: Circuit, per_unit_s: np.ndarray) -> np.ndarray:
     return np.moveaxis(matrix, -1, 0)
 
 
-def _steady_state(circuit: Circuit) -> tuple[np.ndarray, np.ndarray]:
-    """Each bus's voltage, and the current that each converter injects."""
-    at = circuit.network.converter_bus
-    matrix = _bus_admittance(circuit, np.full(len(circuit.load), 1j))
-    held, wanted = matrix.copy(), np.zeros(circuit.load.shape, complex)
-    held[:, at] = np.eye(circuit.load.shape[1])[at]
-    wanted[:, at] = circuit.terminal_voltage
-    voltage = np.linalg.solve(held, wanted[..., None])
-    return voltage[..., 0], (matrix[:, at] @ voltage)[..., 0]
-
-
 def _filter_admittance(controls: Controls, per_unit_s: np.ndarray) -> np.ndarray:
     return 1 / (controls.filter_resistance + 1 / (controls.filter_susceptance * per_unit_s))
 
@@ -143,7 +144,7 @@ def _converters(circuit: Circuit, turning: np.ndarray, sides: np.ndarray) -> tup
     """Norton equivalents: samples by converters by a 2 by 2 admittance, and by the current that a unit tone drives."""
     controls, rating, s = circuit.controls, circuit.network.rating, turning[:, None]
     voltage = circuit.terminal_voltage
-    current = _steady_state(circuit)[1] / rating + _filter_admittance(controls, np.array(1j)) * voltage
+    current = circuit.steady_state[1] / rating + _filter_admittance(controls, np.array(1j)) * voltage
     reference = voltage + (controls.resistance + controls.virtual_resistance + 1j * controls.reactance) * current
 
     def two_by_two(*entries: np.ndarray | complex) -> np.ndarray:

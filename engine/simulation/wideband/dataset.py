@@ -1,6 +1,7 @@
 """Labelled wideband samples: damped sinusoids injected at one converter, seen in three phases at every bus."""
 
 import hashlib
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from engine.simulation.wideband.circuit import (
     operating_point,
     respond,
 )
-from engine.simulation.wideband.settings import BANDS, CHANNELS, POINTS, WidebandSettings
+from engine.simulation.wideband.settings import BANDS, CHANNELS, POINTS, Band, WidebandSettings
+from engine.threads import map_on_threads
 
 MAX_BUSES = 300
 # Samples times buses: about 2.4 GB of waveforms.
@@ -42,6 +44,15 @@ PHASE_TURNS = np.exp(-2j * np.pi / 3 * np.arange(3))
 _MATRIX_ENTRIES_AT_ONCE = 1_000_000
 
 
+@dataclass(frozen=True)
+class _Injection:
+    # One for each sample.
+    bus: np.ndarray
+    # Samples by tones. A sample with fewer tones has amplitudes of zero.
+    amplitude: np.ndarray
+    pole: np.ndarray
+
+
 def simulate_wideband(settings: WidebandSettings, grid: Grid, context: Context) -> SampleSet:
     """Every channel of every bus. Training masks them, so that one set serves every observability."""
     _check(settings, grid)
@@ -50,14 +61,21 @@ def simulate_wideband(settings: WidebandSettings, grid: Grid, context: Context) 
     random = np.random.default_rng(context.seed)
     source = random.permutation(np.resize(candidates, settings.samples))
     x = np.empty((settings.samples, len(grid.buses), len(CHANNELS), POINTS), np.float32)
-    frequency_hz, tones = np.empty(settings.samples), np.empty(settings.samples, int)
-
     step = max(1, _MATRIX_ENTRIES_AT_ONCE // (2 * len(grid.buses)) ** 2)
-    for start in range(0, settings.samples, step):
-        context.progress(start / settings.samples, "Simulating")
-        rows = slice(start, start + step)
-        circuit = random_circuit(grid, network, len(source[rows]), settings.variation, random)
-        x[rows], frequency_hz[rows], tones[rows] = _inject(circuit, source[rows], settings, random)
+    parts = [slice(start, start + step) for start in range(0, settings.samples, step)]
+    circuits, injections = [], []
+    for rows in parts:
+        circuits.append(random_circuit(grid, network, len(source[rows]), settings.variation, random))
+        injections.append(_random_injection(source[rows], settings, random))
+
+    def solve(part: int) -> None:
+        context.progress(part / len(parts), "Simulating")
+        x[parts[part]] = _waveforms(circuits[part], injections[part], BANDS[settings.band])
+
+    map_on_threads(solve, range(len(parts)))
+    size = abs(np.concatenate([injection.amplitude for injection in injections]))
+    poles = np.concatenate([injection.pole for injection in injections])
+    frequency_hz, tones = poles[np.arange(len(size)), size.argmax(axis=1)].imag / (2 * np.pi), (size > 0).sum(axis=1)
 
     recipe = f"{grid.fingerprint} {settings.model_dump_json(exclude={'grid'})} {context.seed}"
     batch = hashlib.sha256(recipe.encode()).hexdigest()[:10]
@@ -113,31 +131,33 @@ def three_phase(amplitudes: np.ndarray, poles: np.ndarray, time_s: np.ndarray) -
     """From space vectors, samples by components by buses by 2, to waveforms: samples by buses by 6 by time."""
     samples, components, buses, _ = amplitudes.shape
     phases = (amplitudes[..., None] * PHASE_TURNS).reshape(samples, components, -1).swapaxes(1, 2)
-    waves = np.exp(poles[..., None] * time_s)
+    # Single precision is several times quicker, and loses nothing once whole turns are taken off.
+    turns = poles.imag[..., None] / (2 * np.pi) * time_s
+    angle = (2 * np.pi * (turns - turns.round())).astype(np.float32)
+    decay = np.exp(poles.real[..., None] * time_s, dtype=np.float32)
     weights = np.concatenate([phases.real, -phases.imag], axis=2, dtype=np.float32)
-    shapes = np.concatenate([waves.real, waves.imag], axis=1, dtype=np.float32)
+    shapes = np.concatenate([decay * np.cos(angle), decay * np.sin(angle)], axis=1)
     return (weights @ shapes).reshape(samples, buses, len(CHANNELS), len(time_s))
 
 
-def _inject(
-    circuit: Circuit, source_bus: np.ndarray, settings: WidebandSettings, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The waveforms, each sample's strongest frequency, and its number of tones."""
+def _random_injection(source_bus: np.ndarray, settings: WidebandSettings, random: np.random.Generator) -> _Injection:
     band, shape = BANDS[settings.band], (len(source_bus), settings.most_tones)
     tones = random.integers(1, settings.most_tones + 1, len(source_bus))
     size = random.uniform(*AMPLITUDE_RANGE, shape) * (np.arange(settings.most_tones) < tones[:, None])
-    injected = size * np.exp(2j * np.pi * random.random(shape))
+    amplitude = size * np.exp(2j * np.pi * random.random(shape))
     frequency_hz = random.uniform(band.lowest_hz, band.highest_hz, shape)
     pole = -random.uniform(*DECAY_RANGE, shape) * band.rate_hz / POINTS + 2j * np.pi * frequency_hz
+    return _Injection(source_bus, amplitude, pole)
 
-    converter = np.searchsorted(circuit.network.converter_bus, source_bus)
-    amplitudes, poles = [operating_point(circuit)], [np.full(len(source_bus), 2j * np.pi * FUNDAMENTAL_HZ)]
-    for tone_pole, start in zip(pole.T, injected.T[..., None, None], strict=True):
-        response = respond(circuit, tone_pole, converter)
+
+def _waveforms(circuit: Circuit, injection: _Injection, band: Band) -> np.ndarray:
+    converter = np.searchsorted(circuit.network.converter_bus, injection.bus)
+    amplitudes, poles = [operating_point(circuit)], [np.full(len(converter), 2j * np.pi * FUNDAMENTAL_HZ)]
+    for pole, start in zip(injection.pole.T, injection.amplitude.T[..., None, None], strict=True):
+        response = respond(circuit, pole, converter)
         amplitudes += [start * response[:, 0], start.conj() * response[:, 1]]
-        poles += [tone_pole, mirror_pole(tone_pole)]
-    waveforms = three_phase(np.stack(amplitudes, 1), np.stack(poles, 1), np.arange(POINTS) / band.rate_hz)
-    return waveforms, frequency_hz[np.arange(len(size)), size.argmax(axis=1)], tones
+        poles += [pole, mirror_pole(pole)]
+    return three_phase(np.stack(amplitudes, 1), np.stack(poles, 1), np.arange(POINTS) / band.rate_hz)
 
 
 def _check(settings: WidebandSettings, grid: Grid) -> None:
