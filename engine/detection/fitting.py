@@ -22,7 +22,7 @@ from engine.detection.svm_training import (
     fit_svm,
     search_svm,
 )
-from engine.learning.device import choose_device
+from engine.learning.device import choose_device, one_thread
 from engine.learning.state import module_arrays
 from engine.learning.training import History, Schedule, fit, in_batches, seed_torch
 
@@ -73,7 +73,8 @@ def learn_features(
         watched = watched.at_most(WATCHED_WINDOWS, context.seed)
         watched = replace(watched, x=extractor.describe(watched.x).views)
         views = Examples(described.views, y, event)
-        history = _train(network, views, watched, pipeline, context.stage(0.1, 0.95), bool(start))
+        with one_thread(extractor.architecture.view == "tracks"):
+            history = _train(network, views, watched, pipeline, context.stage(0.1, 0.95), bool(start))
         extractor = replace(extractor, weights=module_arrays(network))
     rows = spread_over_events(event, SVM_WINDOWS_WITH_COPIES if copies > 1 else SVM_WINDOWS, context.seed)
     seen = Examples(extractor.fuse(Described(described.knowledge[rows], described.views[rows])), y[rows], event[rows])

@@ -11,6 +11,7 @@ from torch import nn
 from engine.detection.encoders import DEEP_FEATURES
 from engine.detection.settings import Architecture
 from engine.detection.tracks import TRACKS
+from engine.learning.device import one_thread
 from engine.learning.state import load_module
 
 
@@ -34,10 +35,5 @@ class Network(nn.Module):
 
     def encode(self, views: np.ndarray) -> np.ndarray:
         """On the calling thread alone, since the caller spreads its blocks over the cores."""
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            with torch.no_grad():
-                return self.encoder(torch.from_numpy(views)).numpy()
-        finally:
-            torch.set_num_threads(threads)
+        with one_thread(), torch.no_grad():
+            return self.encoder(torch.from_numpy(views)).numpy()

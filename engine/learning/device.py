@@ -1,6 +1,7 @@
 """Where a network runs. The CPU and the GPU run the same code; their differences are kept in this module."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 import torch
@@ -29,6 +30,17 @@ def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast
     enabled = wanted and device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     # Cached casts would outlive a captured graph's weights.
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+
+
+@contextmanager
+def one_thread(wanted: bool = True) -> Iterator[None]:
+    """Small tensors gain little from a second thread, and wait for it at every operation when its core is busy."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if wanted else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class GraphedStep(Generic[T]):

@@ -31,9 +31,11 @@ class Assessed:
 
     def save(self, context: Context) -> None:
         design = self.generator.design
+        ones = "simulated ones" if self.report["origin"] == "simulated" else "ones"
         limits = [
             f"Makes windows of {design.samples} samples at {design.rate_hz:g} Hz, like the "
-            f"{self.report['training_windows']} that it learned from. It adds no kind of event that they lack.",
+            f"{self.report['training_windows']:,} {ones} that it learned from. "
+            "It adds no kind of event that they lack.",
             self.report["verdict"],
         ]
         self.generator.save(context.folder, self.report["metrics"], limits)
@@ -77,8 +79,12 @@ def train_and_assess(
         generator = fit_generator(real, start, settings, context.stage(judged_at, 1), "final")
     wasserstein = np.array([[step["round"], step["wasserstein"]] for step in generator.history]).T
     np.savez(context.folder / CURVES, allow_pickle=False, wasserstein=wasserstein, **judge.curves(measured))
-    facts = {"training_windows": len(real if refit else training), "refitted": refit and not refusal}
-    facts["reserved_events"] = len(set(reserved.event))
+    facts = {
+        "training_windows": len(real if refit else training),
+        "origin": real.origin,
+        "refitted": refit and not refusal,
+        "reserved_events": len(set(reserved.event)),
+    }
     return Assessed(generator, report | facts | generator.facts(), refusal)
 
 

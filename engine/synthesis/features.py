@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, stats
+from scipy import fft
 
 from engine.signals.modes import detrend, estimate_modes_batch
+from engine.threads import map_on_threads
 
 _TINY = 1e-300
+_BLOCK_SAMPLES = 12_000
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,12 @@ def period_samples(windows: np.ndarray) -> float:
 
 def measure(windows: np.ndarray, rate_hz: float, modes: int = 1) -> Measured:
     """The strongest of `modes` modes is the dominant one. A window without any counts as 0 Hz, all off-mode."""
+    blocks = np.array_split(windows, -(-windows.size // _BLOCK_SAMPLES))
+    parts = map_on_threads(lambda block: vars(_measure(block, rate_hz, modes)), blocks)
+    return Measured(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+
+
+def _measure(windows: np.ndarray, rate_hz: float, modes: int) -> Measured:
     samples = windows.shape[1]
     found = estimate_modes_batch(windows, rate_hz, modes, lags=min(48, samples // 3))
     frequency_hz, damping_percent = np.nan_to_num([found.frequency_hz[:, 0], found.damping_percent[:, 0]])
@@ -63,7 +71,7 @@ def _waveform_features(windows: np.ndarray) -> list[np.ndarray]:
     return [
         mean,
         spread,
-        stats.median_abs_deviation(windows, axis=1),
+        np.median(abs(windows - np.median(windows, axis=1, keepdims=True)), axis=1),
         np.mean(squared * squared, axis=1),
         np.mean(squared * scaled, axis=1),
         root_mean_square,

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from engine.context import Context
 from engine.errors import InputError
 from engine.learning.arrays import with_prefix, without_prefix
-from engine.learning.device import choose_device
+from engine.learning.device import choose_device, one_thread
 from engine.learning.state import load_module, module_arrays
 from engine.learning.training import History, seed_torch
 from engine.learning.weights import BUNDLED, ModelCard, load_model, save_model
@@ -150,7 +150,8 @@ def fit_generator(
 
     device = choose_device(context.device)
     trainer = Trainer(network.to(device), critic.to(device), rows, settings.blur if tracks else 0.0, settings)
-    history = trainer.train(context.stage(0.3, 1), name)
+    with one_thread(tracks):
+        history = trainer.train(context.stage(0.3, 1), name)
     design = Design(
         architecture=architecture,
         columns=columns,

@@ -9,6 +9,7 @@ from tslearn.metrics import dtw_accumulated_matrix
 
 from engine.signals.modes import detrend
 from engine.synthesis.features import Measured
+from engine.threads import map_on_threads
 
 _DTW_PAIRS, _DTW_CELLS = 300, 1e8
 _CURVE_DEGREE = 3
@@ -21,7 +22,7 @@ def dtw_index(real: Measured, other: Measured, random: np.random.Generator) -> f
     picked = (random.choice(each.windows, pairs)[:, :, None] for each in (real, other))
     first, second = (windows - windows.mean(axis=1, keepdims=True) for windows in picked)
     # tslearn's dtw gives the same, but spends seconds compiling constraints that are not used here.
-    costs = [dtw_accumulated_matrix(one, two, unconstrained)[-1, -1] for one, two in zip(first, second, strict=True)]
+    costs = map_on_threads(lambda k: dtw_accumulated_matrix(first[k], second[k], unconstrained)[-1, -1], range(pairs))
     return float(np.sqrt(costs).mean())
 
 

@@ -1,11 +1,15 @@
 """The BiLSTM-WGAN of Feng, Zhang, Zheng, Lei and Tang (2025)."""
 
+from functools import cache
+
 import torch
 from torch import nn
+from torch.nn import functional
 
 from engine.synthesis.settings import Architecture
 
 _KERNELS, _KERNEL_SIZE = 16, 5
+_LEAK = 0.2
 
 
 class Reader(nn.Module):
@@ -31,7 +35,7 @@ class GeneratorNetwork(nn.Module):
             layers += [
                 nn.Linear(inputs, width),
                 nn.LayerNorm(width),
-                nn.LeakyReLU(0.2),
+                nn.LeakyReLU(_LEAK),
                 nn.Dropout(architecture.dropout),
             ]
         # No tanh at the end: it could not reach standardized values beyond 1.
@@ -46,15 +50,22 @@ class Critic(nn.Module):
         super().__init__()
         width, reader = architecture.width, Reader(architecture, columns)
         # FreezeD holds these still in transfer.
-        self.lower = nn.Sequential(reader, nn.Linear(reader.outputs, width), nn.LeakyReLU(0.2))
-        self.upper = nn.Sequential(nn.Linear(width, width // 2), nn.LeakyReLU(0.2))
+        self.lower = nn.Sequential(reader, nn.Linear(reader.outputs, width))
+        self.upper = nn.Sequential(nn.Linear(width, width // 2), nn.LeakyReLU(_LEAK))
         self.kernels = nn.Linear(width // 2, _KERNELS * _KERNEL_SIZE, bias=False) if architecture.minibatch else None
         # No sigmoid at the end: the Wasserstein loss needs an unbounded score.
         self.score = nn.Linear(width // 2 + _KERNELS * architecture.minibatch, 1)
 
     def forward(self, batches: torch.Tensor) -> torch.Tensor:
         """Scores for batches by rows by columns. Rows are compared only within their own batch."""
-        features = self.upper(self.lower(batches.flatten(0, 1))).unflatten(0, batches.shape[:2])
+        return self.judge(self.read(batches))
+
+    def read(self, batches: torch.Tensor) -> torch.Tensor:
+        """The layers up to the first kink, which are smooth."""
+        return self.lower(batches.flatten(0, 1)).unflatten(0, batches.shape[:2])
+
+    def judge(self, read: torch.Tensor) -> torch.Tensor:
+        features = self.upper(functional.leaky_relu(read, _LEAK))
         if self.kernels is not None:
             features = torch.cat([features, _likeness(self.kernels(features))], dim=2)
         return self.score(features)[..., 0]
@@ -67,6 +78,14 @@ def _likeness(projected: torch.Tensor) -> torch.Tensor:
     """
     batches, rows, _ = projected.shape
     group = max(size for size in range(1, 17) if rows % size == 0)
-    points = projected.view(batches, -1, group, _KERNEL_SIZE, _KERNELS)
-    distances = (points[:, :, :, None] - points[:, :, None]).abs().sum(dim=4)
-    return (((-distances).exp().sum(dim=3) - 1) / max(group - 1, 1)).flatten(1, 2)
+    pairs = _pairs(group, projected.dtype, projected.device)
+    gaps = (pairs @ projected.view(batches, -1, group, _KERNEL_SIZE * _KERNELS)).abs()
+    nearness = (-gaps.unflatten(3, (_KERNEL_SIZE, _KERNELS)).sum(dim=3)).exp()
+    return (pairs.T.abs() @ nearness / max(group - 1, 1)).flatten(1, 2)
+
+
+@cache
+def _pairs(group: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """Takes a group's rows to the difference of each pair."""
+    first, second = torch.eye(group, dtype=dtype)[torch.triu_indices(group, group, 1)]
+    return (first - second).to(device)

@@ -112,7 +112,7 @@ class Judge:
             figures.append(Figure(name, label, value, floor))
 
         faults = [CHECKS[figure.name].fault(figure.value) for figure in figures if figure.outcome == "missed"]
-        fit = f"Fit to use: on no figure do they differ clearly from {len(everyone)} held-out real windows."
+        fit = f"Fit to use: on no figure do they differ clearly from {len(everyone)} held-out windows."
         return {
             "fit_to_use": not faults,
             "verdict": f"Not fit to use in place of real windows: {'; '.join(faults)}." if faults else fit,

@@ -19,25 +19,31 @@ from engine.synthesis.networks import Critic, GeneratorNetwork
 from engine.synthesis.settings import Training
 
 _BETAS = (0.5, 0.9)
-# How far the penalty's central difference moves a row.
-_NUDGE = 0.01
+# How far the penalty's central difference moves a value: well above the rounding of a GPU's TF32.
+_NUDGE = 0.005
 _MOMENT_ROWS = 256
 _REPORTS, _LONGEST_STRETCH = 40, 200
 
 
-def penalty_loss(critic: Critic, mixed: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Two batches near `mixed`, and a weight: the weighted difference of their scores has the penalty's gradient.
+def critic_terms(
+    critic: Critic, real: torch.Tensor, fake: torch.Tensor, mixed: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The Wasserstein distance, and a number that has the gradient of the penalty at `mixed`.
 
-    The exact gradient needs a second derivative, which is slow and which cuDNN's LSTM lacks. But it is also the
-    derivative of the scores along one direction, and a central difference finds that. The direction spans the whole
-    batch, so the coupling of rows by the mini-batch layer is included.
+    That gradient needs a second derivative, which is slow and which cuDNN's LSTM lacks. But it is also the gradient of
+    the scores' slope along one direction. A central difference carries that direction through the smooth layers, and
+    the small ones above, whose kinks a difference would straddle, are differentiated exactly.
     """
     mixed = mixed.detach().requires_grad_()
     slope = torch.autograd.grad(critic(mixed[None]).sum(), mixed)[0]
     size = slope.norm(dim=1, keepdim=True) + 1e-12
     direction = 2 * (size - 1) * slope / size
-    step = _NUDGE / (direction.square().sum(dim=1).mean().sqrt() + 1e-6)
-    return torch.stack([mixed + step * direction, mixed - step * direction]).detach(), 1 / (2 * step)
+    step = _NUDGE / (direction.square().mean().sqrt() + 1e-6)
+    read = critic.read(torch.stack([real, fake, mixed + step * direction, mixed - step * direction]).detach())
+    scores, (above, below) = critic.judge(read[:2]).mean(dim=1), read[2:].split(1)
+    middle = ((above + below) / 2).requires_grad_()
+    pull = torch.autograd.grad(critic.judge(middle).mean(), middle, create_graph=True)[0]
+    return scores[0] - scores[1], (pull * (above - below)).sum() / (2 * step)
 
 
 class Trainer:
@@ -93,10 +99,9 @@ class Trainer:
         for fake in fakes:
             real = self.rows[torch.rand(len(self.rows), device=self.device).topk(size).indices]
             real = real + self.blur * torch.randn_like(real)
-            nearby, weight = penalty_loss(self.critic, real.lerp(fake, torch.rand(size, 1, device=self.device)))
-            scores = self.critic(torch.cat([real[None], fake[None], nearby])).mean(dim=1)
-            distance = scores[0] - scores[1]
-            self.critic_optimizer.descend(self.settings.penalty * weight * (scores[2] - scores[3]) - distance)
+            mixed = real.lerp(fake, torch.rand(size, 1, device=self.device))
+            distance, penalty = critic_terms(self.critic, real, fake, mixed)
+            self.critic_optimizer.descend(self.settings.penalty * penalty - distance)
             self.summed_distance += distance.detach()
         fake = self.generator(max(size, _MOMENT_ROWS) if self.settings.moments else size)
         loss = -self.critic(fake[None, :size]).mean()

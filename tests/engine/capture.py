@@ -46,7 +46,7 @@ class Recorder(TorchDispatchMode):
 
 
 def _address(item):
-    return item.untyped_storage().data_ptr() if isinstance(item, torch.Tensor) else None
+    return item.untyped_storage().data_ptr() if isinstance(item, torch.Tensor) and not item._is_zerotensor() else None
 
 
 @contextmanager

@@ -7,9 +7,10 @@ from engine.context import Context
 from engine.errors import InputError
 from engine.samples import SampleSet
 from engine.synthesis.generator import BUNDLED_GENERATOR, Generator, fit_generator
-from engine.synthesis.networks import Critic, GeneratorNetwork
+from engine.synthesis.networks import Critic, GeneratorNetwork, _likeness
 from engine.synthesis.settings import Architecture, TrainGeneratorSettings, Training
-from engine.synthesis.training import Trainer, penalty_loss
+from engine.synthesis.training import Trainer, critic_terms
+from tests.engine.capture import checked_for_capture
 
 SMALL = Architecture(patch=4, hidden=4, width=16)
 
@@ -25,22 +26,28 @@ def weights(module):
     return torch.nn.utils.parameters_to_vector(module.parameters()).detach()
 
 
-@pytest.mark.parametrize(("bilstm", "minibatch"), [(True, True), (True, False), (False, True)])
-def test_the_penalty_has_the_gradient_of_the_exact_second_derivative(bilstm, minibatch, monkeypatch):
-    monkeypatch.setattr("engine.synthesis.training._NUDGE", 1e-7)
+def as_tf32(x):
+    return ((x.view(torch.int32) + 4096) & ~8191).view(torch.float32)
+
+
+@pytest.mark.parametrize(("rounding", "tolerance"), [(torch.clone, 0.01), (as_tf32, 0.03)])
+@pytest.mark.parametrize("changes", [{}, {"minibatch": False}, {"bilstm": False}, {"patch": 1}, None])
+def test_the_penalty_has_the_gradient_of_the_exact_second_derivative(changes, rounding, tolerance):
     torch.manual_seed(0)
-    critic = Critic(SMALL.model_copy(update={"bilstm": bilstm, "minibatch": minibatch}), 8).double()
-    mixed = torch.randn(16, 8, dtype=torch.double, requires_grad=True)
+    critic = Generator.load(None).critic if changes is None else Critic(Architecture(**changes), 32)
+    real, fake, mixed = torch.randn(3, 32, 32)
 
     def gradient(loss):
         parts = torch.autograd.grad(loss, list(critic.parameters()), materialize_grads=True)
         return torch.cat([part.flatten() for part in parts])
 
-    slope = torch.autograd.grad(critic(mixed[None]).sum(), mixed, create_graph=True)[0]
+    slope = torch.autograd.grad(critic(mixed.requires_grad_()[None]).sum(), mixed, create_graph=True)[0]
     exact = gradient((slope.norm(dim=1) - 1).square().mean())
-    nearby, weight = penalty_loss(critic, mixed)
-    above, below = critic(nearby).mean(dim=1)
-    torch.testing.assert_close(gradient(weight * (above - below)), exact, atol=1e-6, rtol=1e-4)
+    expected_distance = critic(real[None]).mean() - critic(fake[None]).mean()
+    critic.lower.register_forward_pre_hook(lambda _, given: None if given[0].requires_grad else rounding(given[0]))
+    distance, penalty = critic_terms(critic, real, fake, mixed)
+    assert (gradient(penalty) - exact).norm() < tolerance * exact.norm()
+    assert distance.item() == pytest.approx(expected_distance.item(), abs=1e-3)
 
 
 def test_only_the_mini_batch_layer_lets_one_row_affect_another():
@@ -49,6 +56,21 @@ def test_only_the_mini_batch_layer_lets_one_row_affect_another():
     for minibatch in (True, False):
         critic = Critic(SMALL.model_copy(update={"minibatch": minibatch}), 8)
         assert torch.allclose(critic(batch)[0, 0], critic(changed)[0, 0]) != minibatch
+
+
+@pytest.mark.parametrize("rows", [10, 16, 17])
+def test_the_mini_batch_layer_is_the_mean_nearness_to_the_other_rows(rows):
+    points = 0.2 * torch.randn(rows, 5, 16)
+    nearness = torch.cdist(*2 * [points.permute(2, 0, 1)], p=1).neg().exp()
+    # Seventeen rows make groups of one.
+    expected = (nearness.sum(dim=2).T - 1) / (rows - 1) * (rows <= 16)
+    torch.testing.assert_close(_likeness(points.view(1, rows, -1))[0], expected)
+
+
+@pytest.mark.parametrize("moments", [0, 1])
+def test_a_round_can_be_replayed_as_a_graph(moments):
+    with checked_for_capture():
+        trainer(SMALL.model_copy(update={"dropout": 0.1}), rounds=6, moments=moments).train(Context(), "test")
 
 
 def test_the_adversarial_loss_alone_moves_the_generator_to_the_data():
