@@ -2,10 +2,11 @@
 
 import argparse
 import logging
+import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,8 @@ from engine.settings import Settings, hint
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+# The share of a job after which its pace says something about the time left.
+ENOUGH_TO_ESTIMATE = 0.1
 
 
 class Parser(argparse.ArgumentParser):
@@ -94,25 +97,39 @@ def _results_folder(job: Job, out: Path | None) -> Iterator[Path]:
                 shutil.move(made, out)
 
 
-def _run(job: Job, arguments: argparse.Namespace) -> None:
-    settings = job.settings.parse(given(arguments, job.settings))
-    options = RunOptions.parse(given(arguments, RunOptions))
-    layout = "{desc} {percentage:3.0f}% |{bar:24}| {remaining} left"
-    with (
-        _results_folder(job, arguments.out) as folder,
-        tqdm(total=1.0, bar_format=layout, leave=False, delay=2, mininterval=0.5, miniters=0) as bar,
-    ):
+def _refuse_to_replace_an_input(settings: Settings, out: Path | None) -> None:
+    values = [item for _, value in settings for item in (value if isinstance(value, tuple) else [value])]
+    if out and out.is_file() and any(isinstance(v, Path) and v.exists() and v.samefile(out) for v in values):
+        raise InputError(f"{out} is also an input, and would be lost; name another file for the results")
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[float, str], None]]:
+    layout = "{percentage:3.0f}% |{bar:24}| {desc}"
+    # A log keeps every redraw, so it gets few.
+    every_s = 0.5 if sys.stderr.isatty() else 5
+    with tqdm(total=1.0, bar_format=layout, leave=False, delay=2, mininterval=every_s, miniters=0, smoothing=0) as bar:
 
         def show(done: float, words: str) -> None:
+            bar.bar_format = layout + (", {remaining} left" if done > ENOUGH_TO_ESTIMATE else "")
             bar.set_description_str(words, refresh=False)
             bar.update(min(done, 1.0) - bar.n)
 
+        yield show
+
+
+def _run(job: Job, arguments: argparse.Namespace) -> None:
+    settings = job.settings.parse(given(arguments, job.settings))
+    options = RunOptions.parse(given(arguments, RunOptions))
+    _refuse_to_replace_an_input(settings, arguments.out)
+    with _results_folder(job, arguments.out) as folder, _progress_bar() as show:
         result = job.execute(settings, Context(folder, seed=options.seed, device=options.device, progress=show))
     print(result_json(result).decode() if arguments.json else job.describe(result))
 
 
 def build_parser(program: str) -> tuple[Parser, "argparse._SubParsersAction[Parser]"]:
-    parser = Parser(prog=program, description="A workbench for power-grid oscillations.")
+    description = f"A workbench for power-grid oscillations. To begin, try `{program} diagnose FILE`."
+    parser = Parser(prog=program, description=description)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for job in all_jobs().values():
         command = commands.add_parser(job.name, help=job.summary.replace("%", "%%"), description=job.summary)
@@ -127,6 +144,8 @@ def build_parser(program: str) -> tuple[Parser, "argparse._SubParsersAction[Pars
 
 def dispatch(parser: Parser, argv: Sequence[str] | None) -> int:
     logging.basicConfig(format="%(message)s")
+    # OpenMP's threads otherwise spin for milliseconds, which slows torch fourfold when another process wants a core.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     try:
         arguments = parser.parse_args(argv)
         arguments.perform(arguments)

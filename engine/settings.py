@@ -57,7 +57,10 @@ def stored_input(field: FieldInfo) -> Stored | None:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, protected_namespaces=())
+    # A command lists every job's settings and validates one, so validators are built when first used.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, protected_namespaces=(), defer_build=True
+    )
 
     # A class with presets also declares a Literal field named `preset`. Values that are given win over the preset's.
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}

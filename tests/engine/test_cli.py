@@ -11,6 +11,13 @@ from engine.jobs import all_jobs
 WIND = ["simulate-wind", "--count", "4"]
 
 
+def heavy_imports(*arguments):
+    code = "import sys; from oscweb.cli import main; main(sys.argv[1:]); print({'torch', 'django'} & set(sys.modules))"
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    assert not done.stderr
+    return done.stdout.splitlines()[-1]
+
+
 @pytest.mark.parametrize("command", all_jobs())
 def test_every_command_explains_itself(command, capsys):
     with pytest.raises(SystemExit):
@@ -51,10 +58,18 @@ def test_out_never_overwrites_a_folder_s_files(tmp_path):
     assert (tmp_path / "result.json").read_text() == "precious"
 
 
+def test_out_never_replaces_an_input(tmp_path, capsys):
+    (recording := tmp_path / "event.csv").write_text("precious")
+    assert main(["classify-batch", str(recording), "--out", str(tmp_path / "." / "event.csv")]) == 2
+    assert "also an input" in capsys.readouterr().err
+    assert recording.read_text() == "precious"
+
+
+def test_classifying_does_not_import_torch(tmp_path):
+    np.save(tmp_path / "windows.npy", np.sin(np.arange(2400)).reshape(2, -1))
+    assert heavy_imports("classify", tmp_path / "windows.npy", "--rate", "30") == "set()"
+
+
 def test_help_and_inspect_do_not_import_torch(tmp_path):
     (tmp_path / "short.csv").write_text("time,P\n" + "".join(f"{row / 10},{row % 7}\n" for row in range(50)))
-    code = "import sys; from oscweb.cli import main; main(sys.argv[1:]); print({'torch', 'django'} & set(sys.modules))"
-    done = subprocess.run(
-        [sys.executable, "-c", code, "inspect", tmp_path / "short.csv"], capture_output=True, text=True
-    )
-    assert done.stdout.splitlines()[-1] == "set()"
+    assert heavy_imports("inspect", tmp_path / "short.csv") == "set()"
