@@ -18,6 +18,7 @@ from engine.errors import InputError
 from engine.jobs import Job, Result
 from engine.learning.weights import ModelCard, save_model
 from engine.settings import DetectorFolder, Settings, setting
+from engine.tables import write_table
 
 Fault = Literal["none", "refuse", "raise", "segfault", "killed", "allocate", "fill_disk"]
 
@@ -64,7 +65,7 @@ def work(settings: TrialSettings, context: Context) -> Result:
         context.progress(step / settings.steps, f"Step {step}")
         context.metrics(step, {"train_loss": 1 / step, "validation_loss": abs(step - 2) + 0.5})
         time.sleep(settings.step_s)
-    (context.folder / "predictions.csv").write_text("item,score\n=SUM(A1),-0.5\n")
+    write_table(context.folder / "predictions.csv", [{"item": "=SUM(A1)", "score": -0.5}])
     _go_wrong(settings.fault, context)
     if settings.keep_model:
         card = ModelCard(kind="detector", architecture={}, metrics={"event_accuracy": accuracy}, limits=["A trial."])

@@ -1,8 +1,6 @@
 """Finding, exporting and comparing runs, for the pages and for REST alike."""
 
-import csv
 from collections.abc import Sequence
-from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import django_filters
@@ -76,22 +74,10 @@ def export(runs: QuerySet[Run]) -> HttpResponse:
 
 
 def download(run: Run, name: str) -> HttpResponseBase:
+    """Byte for byte: the engine has already kept the text in its tables from running as formulas."""
     if not (path := run.files().get(name)):
         raise Http404
-    if path.suffix != ".csv":
-        return FileResponse(path.open("rb"), as_attachment=True)
-    # A job's tables hold users' file and channel names, which must not run as formulas.
-    with path.open(encoding="utf-8", newline="") as file:
-        rows = csv.reader(file)
-        return csv_response(path.name, next(rows, []), ([_typed(text) for text in row] for row in rows))
-
-
-def _typed(text: str) -> object:
-    """A negative number must not be taken for a formula."""
-    try:
-        return Decimal(text) if text.startswith("-") else text
-    except InvalidOperation:
-        return text
+    return FileResponse(path.open("rb"), as_attachment=True)
 
 
 def download_log(run: Run) -> HttpResponseBase:

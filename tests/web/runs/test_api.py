@@ -32,7 +32,7 @@ def test_a_run_is_started_followed_and_read(rest, project):
     assert rest.get(f"/api/v1/models/{run['trained_model']}/").json()["name"] == "first"
     assert rest.get(url + "curves/").json()["train_loss"]["steps"] == [1, 2, 3, 4]
     assert b"Finished" in rest.get(url + "log/", HTTP_ACCEPT="text/plain").content
-    assert rest.get(url + "files/predictions.csv").content == b"item,score\r\n'=SUM(A1),-0.5\r\n"
+    assert rest.get(url + "files/predictions.csv").getvalue() == b"item,score\n'=SUM(A1),-0.5\n"
     assert rest.get(url + "files/../log.txt").status_code == 404
 
 

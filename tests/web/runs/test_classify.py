@@ -103,7 +103,7 @@ def test_a_batch_of_files_runs_in_order_with_an_error_for_the_bad_one(api, owner
     run = api(owner).post("/api/v1/runs/", body, format="multipart").json()
     drain("quick")
     assert Run.objects.get().error == ""
-    rows = api(owner).get(f"/api/v1/runs/{run['id']}/files/results.csv").content.decode().splitlines()[1:]
+    rows = api(owner).get(f"/api/v1/runs/{run['id']}/files/results.csv").getvalue().decode().splitlines()[1:]
     assert [row.split(",")[0] for row in rows] == ["bad.json"] + ["good.npy"] * 3
     assert all(load_detector().version in row for row in rows)
 
