@@ -1,6 +1,5 @@
 """What holds for every request and response."""
 
-import errno
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -8,6 +7,7 @@ from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
+from oscweb.disk import is_full_disk
 from oscweb.views import error_view
 
 # Plotly styles its SVG inline, and saves images through data: and blob: addresses.
@@ -41,6 +41,6 @@ def refuse_nul_characters(get_response: Handler) -> Handler:
 
 class ExplainFullDisk(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_full_disk(error):
             return error_view(HTTPStatus.INSUFFICIENT_STORAGE)(request)
         return None

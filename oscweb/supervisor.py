@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 STOP_TIMEOUT_S = 5
+RESTART_PAUSE_S = 1
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ def _keep_running(queue: str, stopping: threading.Event) -> None:
                 pass
         if not stopping.is_set():
             log.warning("The %s worker ended with status %s; starting another.", queue, worker.returncode)
+            stopping.wait(RESTART_PAUSE_S)
 
 
 @contextmanager

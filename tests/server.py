@@ -5,10 +5,11 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from functools import cached_property
 
 import requests
+
+from benchmarks.trial.services import wait_until as wait_for  # noqa: F401
 
 OSCWEB = [sys.executable, "-m", "oscweb.cli"]
 
@@ -52,12 +53,3 @@ class Server:
         response = requests.request(method, f"{self.url}/api/v1/{path}", headers=headers, timeout=120, **options)
         assert response.ok, response.text
         return response
-
-
-def wait_for(condition, timeout_s=180):
-    """The first true value of `condition`."""
-    deadline = time.monotonic() + timeout_s
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.2)
-    return value

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Self
 
 ROOT = Path(__file__).parent.parent.parent
-PATIENCE_S = 180
 
 
 class Service:
@@ -42,10 +41,11 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def wait_until(condition: Callable[[], Any]) -> Any:
-    deadline = time.monotonic() + PATIENCE_S
+def wait_until(condition: Callable[[], Any], timeout_s: float = 180) -> Any:
+    """The first true value of `condition`."""
+    deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError
-        time.sleep(0.05)
+        time.sleep(0.1)
     return value

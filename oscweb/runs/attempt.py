@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging
-import multiprocessing
 import shutil
 import signal
 import time
@@ -18,32 +17,15 @@ from django.db import DatabaseError, close_old_connections
 from engine.context import Device
 from engine.errors import InputError
 from oscweb.runs import child, lifecycle
+from oscweb.runs.fork_server import processes
 from oscweb.runs.models import LEASE, Run, State
 from oscweb.runs.storage import remove
 from oscweb.runs.submission import job_values
 
 HEARTBEAT_S = 0.5
-TRAINING_NICENESS = 10
 CRASH_TRIES = 2
 FULL_DISK_BYTES = 1_000_000
 logger = logging.getLogger(__name__)
-
-# Jobs are forked from a server that has imported these and run nothing, so each starts at once and CUDA is untouched.
-PRELOADED = ["oscweb.runs.child", "numpy", "scipy.signal", "torch"]
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(PRELOADED)
-
-
-def find_gpu() -> str:
-    """The name of the GPU that jobs would use, or nothing. This also warms the fork server."""
-    reports, sender = processes.Pipe(duplex=False)
-    process = processes.Process(target=child.report_gpu, args=(sender,))
-    with reports:
-        with sender:
-            process.start()
-        name = reports.recv_bytes().decode()
-    process.join()
-    return name
 
 
 def attempt(run: Run, keep_going: Callable[[], bool]) -> None:
@@ -86,12 +68,12 @@ def _order(run: Run) -> child.Order:
         kind=run.kind,
         values=job_values(run),
         seed=run.seed,
-        device=cast(Device, run.device),
+        # Only the training queue's workers look for a GPU.
+        device=cast(Device, run.device) if run.queue == "training" else "cpu",
         folder=run.folder,
         checkpoints=run.checkpoints,
         log_file=run.log_file,
         curves_file=run.curves_file,
-        niceness=TRAINING_NICENESS if run.queue == "training" else 0,
         lease_s=LEASE.total_seconds(),
     )
 

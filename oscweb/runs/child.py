@@ -1,7 +1,7 @@
 """What runs in a job's own process. It imports the engine, and no Django."""
 
 import contextlib
-import errno
+import gc
 import json
 import logging
 import os
@@ -19,6 +19,7 @@ from pydantic_core import to_json
 from engine.context import Context, Device
 from engine.errors import InputError
 from engine.jobs import find_job
+from oscweb.disk import is_full_disk
 
 PROGRESS_EVERY_S = 0.1
 FULL_DISK = "the disk is full; free some space and run it again"
@@ -36,7 +37,6 @@ class Order:
     checkpoints: Path
     log_file: Path
     curves_file: Path
-    niceness: int
     lease_s: float
 
 
@@ -44,7 +44,8 @@ def work(order: Order, reports: Connection, pulse: Connection) -> None:
     """Carry out the order. The last report is `{"done": true}` or `{"error": ...}`."""
     os.setpgid(0, 0)
     _start_guard(pulse, reports, order.lease_s)
-    os.nice(order.niceness)
+    # A collection would otherwise copy every page that holds one of the server's objects.
+    gc.freeze()
     with contextlib.suppress(OSError):
         # When memory runs out, Linux should end this job and not the server.
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -122,7 +123,7 @@ def _execute(order: Order, reports: Connection) -> None:
 def _explain(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if is_full_disk(error):
         return FULL_DISK
     # Torch reports exhausted memory as a RuntimeError.
     if isinstance(error, MemoryError) or "out of memory" in str(error) or "can't allocate memory" in str(error):

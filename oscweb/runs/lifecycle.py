@@ -1,6 +1,7 @@
 """Every change of a run's state. Each is one conditional UPDATE, so of two that race only one takes effect."""
 
 import math
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
@@ -13,6 +14,8 @@ from oscweb.runs.models.tracking import lower_is_better
 from oscweb.runs.storage import remove_on_commit
 
 MAX_LOST_WORKERS = 5
+# How long a queued run waits for a GPU worker to come back, as after a restart.
+GPU_PATIENCE = timedelta(minutes=2)
 NO_GPU = "no worker with a GPU is running; start one, or choose the device auto or cpu"
 
 
@@ -99,7 +102,10 @@ def recover() -> None:
         retry(run, reason, MAX_LOST_WORKERS, **expired)
     wanting_gpu = Run.objects.filter(state=State.QUEUED, queue="training", device="cuda")
     if wanting_gpu.exists() and not gpu_available():
-        wanting_gpu.update(state=State.FAILED, finished_at=Now(), error=NO_GPU, step="")
+        wanting_gpu.filter(**expired).update(state=State.FAILED, finished_at=Now(), error=NO_GPU, step="")
+        wanting_gpu.filter(lease_ends_at=None).update(
+            lease_ends_at=Now() + GPU_PATIENCE, step="Waiting for a worker with a GPU"
+        )
 
 
 def _store_scores(run: Run) -> None:

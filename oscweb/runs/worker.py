@@ -1,4 +1,4 @@
-"""A Celery worker that takes one queue's runs from the table, one at a time."""
+"""A worker takes one queue's runs from the table, one at a time."""
 
 import contextlib
 import hashlib
@@ -8,28 +8,28 @@ import platform
 import signal
 import socket
 import sys
-import threading
 import time
 import uuid
-import warnings
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 import psutil
-from celery.exceptions import SecurityWarning
-from celery.signals import worker_shutting_down
 from django.db import DatabaseError, connection
 from django.db.models.functions import Now
 
 import engine
 from engine.errors import InputError
-from oscweb.runs import broker, lifecycle
-from oscweb.runs.attempt import attempt, find_gpu
+from oscweb.runs import broker, fork_server, lifecycle
+from oscweb.runs.attempt import attempt
 from oscweb.runs.models import LEASE, Worker
 
 LIBRARIES = ["oscweb", "numpy", "scipy", "torch", "torch-geometric", "scikit-learn", "pywavelets", "tslearn", "andes"]
-POLL_S, POLL_WITH_BROKER_S = 0.25, 1.0
+# How often the table is read, where no broker can wake the worker and where one can.
+POLL_S = {"quick": 0.1, "training": 0.25}
+POLL_WITH_BROKER_S = 1.0
+TRAINING_NICENESS = 10
 logger = logging.getLogger(__name__)
 
 
@@ -41,37 +41,46 @@ def versions() -> dict[str, str]:
 
 
 class Runner:
-    def __init__(self, queue: str, gpu: str = "") -> None:
+    def __init__(self, queue: str) -> None:
         memory_gb = psutil.virtual_memory().total / 2**30
         self.worker = Worker(
             name=f"{socket.gethostname()}-{uuid.uuid4().hex[:6]}",
             queue=queue,
             cpu=f"CPU ({platform.machine()}, {os.cpu_count()} cores, {memory_gb:.0f} GB)",
-            gpu=gpu,
         )
-        self.stopping = threading.Event()
-        self._busy = threading.Lock()
+        self._stopping = False
+        # Unlike an Event, it may be used from a signal handler.
+        self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self._next_check_in = 0.0
+
+    def wake(self) -> None:
+        self._wake_ups.put(None)
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.wake()
 
     def drain(self) -> None:
         """Work until the queue is empty."""
         while self._keep_going() and (run := lifecycle.claim(self.worker, versions())):
             attempt(run, self._keep_going)
 
-    def drain_alone(self) -> None:
-        """As `drain`, for the two threads that call it: Celery's and the poller. Nothing may end either."""
-        with self._busy:
+    def work_until_stopped(self) -> None:
+        while not self._stopping:
+            pause_s = POLL_S[self.worker.queue] if broker.is_embedded() else POLL_WITH_BROKER_S
             try:
                 self.drain()
             except Exception as error:
                 logger.error("The worker will try again: %s", error, exc_info=not isinstance(error, DatabaseError))
                 connection.close()
-                self.stopping.wait(POLL_WITH_BROKER_S)
+                pause_s = POLL_WITH_BROKER_S
+            # Messages can be lost, so the table is read without one as well.
+            with contextlib.suppress(Empty):
+                self._wake_ups.get(timeout=pause_s)
 
-    def poll(self) -> None:
-        while not self.stopping.is_set():
-            self.drain_alone()
-            self.stopping.wait(POLL_S if broker.is_embedded() else POLL_WITH_BROKER_S)
+    def check_in(self) -> None:
+        self.worker.seen_at = Now()
+        self.worker.save()
 
     def sign_off(self) -> None:
         Worker.objects.filter(name=self.worker.name).delete()
@@ -79,15 +88,15 @@ class Runner:
     def _keep_going(self) -> bool:
         if time.monotonic() >= self._next_check_in:
             self._next_check_in = time.monotonic() + LEASE.total_seconds() / 5
-            self.worker.seen_at = Now()
-            self.worker.save()
+            self.check_in()
             Worker.objects.filter(seen_at__lt=Now() - 100 * LEASE).delete()
             lifecycle.recover()
-        return not self.stopping.is_set()
+        return not self._stopping
 
 
 def drain(queue: str) -> None:
     """Run all that waits in a queue, in this thread and with no broker."""
+    fork_server.start("quick")
     runner = Runner(queue)
     runner.drain()
     runner.sign_off()
@@ -101,42 +110,22 @@ def check_health() -> None:
 def serve(queue: str) -> None:
     """Work until SIGTERM or SIGINT. A run that is under way then goes back to its queue."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    if queue == "training":
+        # Its jobs inherit this, so that pages and uploads come first.
+        os.nice(TRAINING_NICENESS)
+    runner = Runner(queue)
     try:
-        _serve(Runner(queue, find_gpu()))
+        # The fork server's imports take seconds, and meanwhile the worker should show as present.
+        with contextlib.suppress(DatabaseError):
+            runner.check_in()
+        fork_server.start(queue)
+        if queue == "training":
+            runner.worker.gpu = fork_server.find_gpu()
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, lambda *_: runner.stop())
+        broker.listen(queue, runner.worker.name, runner.wake)
+        runner.work_until_stopped()
     finally:
-        # The fork server would otherwise outlive this process by a moment.
-        helpers = psutil.Process().children()
-        for helper in helpers:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                helper.kill()
-        psutil.wait_procs(helpers, timeout=1)
-
-
-def _serve(runner: Runner) -> None:
-    app = broker.celery_app()
-    # Its advice names an option that this command lacks, and its concern is pickled messages, which are refused.
-    warnings.simplefilter("ignore", SecurityWarning)
-
-    @app.task(name=broker.DRAIN_TASK)
-    def woken() -> None:
-        runner.drain_alone()
-
-    worker_shutting_down.connect(lambda **_: runner.stopping.set(), weak=False)
-    # Messages can be lost, so the table is read as well.
-    poller = threading.Thread(target=runner.poll, name="poller")
-    poller.start()
-    try:
-        app.Worker(
-            hostname=runner.worker.name,
-            queues=[runner.worker.queue],
-            pool_cls="threads",
-            concurrency=1,
-            quiet=True,
-            without_mingle=True,
-            without_gossip=True,
-            without_heartbeat=True,
-        ).start()
-    finally:
-        runner.stopping.set()
-        poller.join()
-        runner.sign_off()
+        fork_server.stop()
+        with contextlib.suppress(DatabaseError):
+            runner.sign_off()

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.trial.services import wait_until
 from tests.browser.actions import drawn
 from tests.engine.detection_data import labelled
-from tests.server import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def new_run(server):
     packed = io.BytesIO()
     np.savez(packed, **labelled(), rate_hz=15)
     server.api("POST", "uploads/", data={"project": project}, files={"files": ("events.npz", packed.getvalue())})
-    [dataset] = wait_for(lambda: server.api("GET", "datasets/", params={"project": project}).json()["results"])
+    [dataset] = wait_until(lambda: server.api("GET", "datasets/", params={"project": project}).json()["results"])
     return lambda kind, query="": f"/projects/{project}/runs/new/{kind}/?datasets={dataset['id']}&{query}"
 
 

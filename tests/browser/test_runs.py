@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.trial.services import wait_until
 from tests.browser.actions import downloaded, drawn
-from tests.server import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def project(server):
     packed = io.BytesIO()
     np.savez(packed, x=x + chance.normal(0, 0.1, x.shape), y=y, event=np.arange(len(y)) % 24, rate_hz=30)
     server.api("POST", "uploads/", data={"project": project}, files={"files": ("swings.npz", packed.getvalue())})
-    wait_for(lambda: server.api("GET", "datasets/", params={"project": project}).json()["count"])
+    wait_until(lambda: server.api("GET", "datasets/", params={"project": project}).json()["count"])
     return project
 
 

@@ -11,7 +11,8 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import FileSystemStorage
 from django.core.management import call_command
 
-from tests.server import OSCWEB, Server, wait_for
+from benchmarks.trial.services import wait_until
+from tests.server import OSCWEB, Server
 
 PRODUCTION = {"OSCWEB_URL": "https://oscweb.example.org"}
 
@@ -31,10 +32,10 @@ def running(processes):
 def test_stopping_up_leaves_no_process(tmp_path, stop):
     with Server(tmp_path, "--no-demo") as server:
         assert server.url.startswith("http://127.0.0.1:")
-        wait_for(lambda: len(server.api("GET", "status/").json()["workers"]) == 2)
+        wait_until(lambda: len(server.api("GET", "status/").json()["workers"]) == 2)
         family = psutil.Process(server.process.pid).children(recursive=True)
         server.process.send_signal(stop)
-        wait_for(lambda: not running(family), timeout_s=30)
+        wait_until(lambda: not running(family), timeout_s=30)
         assert server.process.wait(30) == (0 if stop == signal.SIGINT else -stop)
 
 

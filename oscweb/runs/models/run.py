@@ -179,9 +179,6 @@ class Run(ProjectOwned):
                 curves.setdefault(name, {})[step] = value
         return {name: dict(sorted(points.items())) for name, points in curves.items()}
 
-    def model_used(self, kind: str) -> "Input | None":
-        return next((used for used in self.inputs.all() if used.kind == kind), None)
-
     def made(self) -> list[Any]:
         """The rows of any app that point at this run under a `related_name` that begins with "made_"."""
         names = [link.related_name for link in self._meta.related_objects if link.related_name]

@@ -4,11 +4,11 @@ import pytest
 
 from benchmarks.trial.job import JOB
 from engine.jobs import all_jobs
-from oscweb.runs import attempt, broker
+from oscweb.runs import broker, fork_server
 from oscweb.runs.submission import submit
 from oscweb.runs.worker import drain
 
-attempt.PRELOADED.append("benchmarks.trial.worker")
+fork_server.ALSO_NEEDED.append("benchmarks.trial.worker")
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,3 @@
-import os
 from datetime import timedelta
 
 import pytest
@@ -25,7 +24,6 @@ def test_a_run_records_its_result_curves_and_surroundings(finished):
     assert {"python", "torch", "engine source"} <= set(run.versions)
     assert "Finished" in run.log_tail()
     assert not run.result["imports_django"]
-    assert run.result["niceness"] > os.nice(0) or os.nice(0) == 19
 
 
 def test_a_score_is_the_best_value_on_a_curve_and_not_the_last(finished):
@@ -117,6 +115,9 @@ def test_a_gpu_run_needs_a_gpu_worker_and_fails_when_the_last_one_goes(project, 
     run = submit(project, owner, "trial", device="cuda")
     assert lifecycle.claim(WORKER, {}) is None
     Worker.objects.update(seen_at=timezone.now() - timedelta(minutes=5))
+    lifecycle.recover()
+    assert Run.objects.get().state == State.QUEUED, "a restart must not cost the run"
+    expire_leases()
     lifecycle.recover()
     run.refresh_from_db()
     assert run.state == State.FAILED

@@ -13,7 +13,7 @@ from benchmarks.trial import chaos
 from benchmarks.trial.chaos import have_ended, processes_of
 from benchmarks.trial.services import free_port, wait_until
 from oscweb.runs.models import Run, State, Worker
-from oscweb.runs.worker import check_health
+from oscweb.runs.worker import TRAINING_NICENESS, check_health
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -52,7 +52,8 @@ def test_a_job_ends_when_it_is_cancelled_and_when_its_worker_is_killed_or_stoppe
         pids = wait_until(lambda: processes_of(run))
         worker.kill_and_restart()
         wait_until(lambda: have_ended(pids))
-        assert reaches(run, state=State.SUCCEEDED).attempt == 2
+        finished = reaches(run, state=State.SUCCEEDED)
+        assert (finished.attempt, finished.result["niceness"]) == (2, min(os.nice(0) + TRAINING_NICENESS, 19))
         assert run.comments.count() == 1
 
         run = queued(step_s=60)

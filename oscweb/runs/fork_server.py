@@ -1,0 +1,56 @@
+"""Jobs are forked from a server that has imported what they need and run nothing.
+
+So each starts at once, and CUDA never meets a fork.
+"""
+
+import ast
+import contextlib
+import inspect
+import multiprocessing
+
+import psutil
+
+from engine.jobs import Job, all_jobs
+from oscweb.runs import child
+
+# Besides what the jobs name: a job's process imports its worker's command, and the readers once it has a file.
+ALSO_NEEDED = [child.__name__, "oscweb.cli", "engine.formats.readers.text"]
+
+processes = multiprocessing.get_context("forkserver")
+
+
+def _imports_of(job: Job) -> list[str]:
+    """Including those that it puts off until it runs."""
+    source = inspect.getsource(inspect.getmodule(job.run) or job.run)
+    return [node.module for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom) and node.module]
+
+
+def start(queue: str) -> None:
+    """Return once the server is ready. What it lacks, a job imports for itself."""
+    jobs = all_jobs().values()
+    needed = [name for job in jobs if job.queue == queue for name in _imports_of(job)]
+    processes.set_forkserver_preload([*(job.run.__module__ for job in jobs), *ALSO_NEEDED, *needed])
+    idle = processes.Process()
+    idle.start()
+    idle.join()
+
+
+def stop() -> None:
+    """The server would otherwise outlive this process by a moment."""
+    helpers = psutil.Process().children()
+    for helper in helpers:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            helper.kill()
+    psutil.wait_procs(helpers, timeout=1)
+
+
+def find_gpu() -> str:
+    """The name of the GPU that jobs would use, or nothing."""
+    reports, sender = processes.Pipe(duplex=False)
+    process = processes.Process(target=child.report_gpu, args=(sender,))
+    with reports:
+        with sender:
+            process.start()
+        name = reports.recv_bytes().decode()
+    process.join()
+    return name
