@@ -58,7 +58,7 @@ class Clock:
 
     def finish(self) -> tuple[np.ndarray, datetime | None]:
         """Each row's time in seconds, and the clock time at zero."""
-        ways = {order: np.concatenate(parts) for order, parts in self._times.items()}
+        ways = {order: np.concatenate(self._times.pop(order)) for order in list(self._times)}
         times = self._settled(ways)
         if not len(times):
             raise InputError("no row has a time that can be read")

@@ -15,11 +15,13 @@ def off_grid(time_s: np.ndarray, rate_hz: float) -> np.ndarray:
     position = (time_s - time_s[0]) * rate_hz
     turns = position[:: len(position) // _CHECKED_TIMES + 1] % 1
     position -= np.angle(np.exp(2j * np.pi * turns).sum()) / (2 * np.pi)
-    return position - np.rint(position)
+    position -= np.rint(position)
+    return position
 
 
 def estimate_rate_hz(time_s: np.ndarray) -> float:
-    time_s = np.sort(time_s, kind="stable")
+    if (time_s[1:] < time_s[:-1]).any():
+        time_s = np.sort(time_s, kind="stable")
     steps_s = np.diff(time_s)
     steps_s = steps_s[steps_s > 0]
     if len(steps_s) < (1 - MOST_REPEATS) * (len(time_s) - 1):
@@ -30,9 +32,8 @@ def estimate_rate_hz(time_s: np.ndarray) -> float:
             preview=[["time (s)"], *time_s[:12, None].tolist()],
         )
     # Rounded times make the median step wrong (0.033 for 1/30) but leave the mean of the ordinary steps right.
-    median_s = np.quantile(steps_s, 0.5, method="lower")
-    ordinary = np.abs(steps_s / median_s - 1) < 0.55
-    measured_hz = float(1 / steps_s[ordinary].mean())
+    median_s = np.quantile(steps_s, 0.5, method="lower", overwrite_input=True)
+    measured_hz = float(1 / steps_s.mean(where=(steps_s > 0.45 * median_s) & (steps_s < 1.55 * median_s)))
     checked_s = time_s[:: len(time_s) // _CHECKED_TIMES + 1]
 
     def misfit(rate_hz: float) -> float:

@@ -89,7 +89,7 @@ class Chained:
 
 
 class ArrayFile:
-    """A new .npy file of zeros, read and written by whole rows from any thread."""
+    """A new .npy file of zeros, written by whole rows and read by stretches of rows, from any thread."""
 
     def __init__(self, path: Path, shape: tuple[int, int], dtype: type) -> None:
         self.shape, self._dtype = shape, dtype
@@ -97,10 +97,11 @@ class ArrayFile:
         self._descriptor = os.open(path, os.O_RDWR)
         weakref.finalize(self, os.close, self._descriptor)
 
-    def __getitem__(self, rows: Sequence[int]) -> np.ndarray:
-        values: np.ndarray = np.empty((len(rows), self.shape[1]), self._dtype)
+    def __getitem__(self, where: tuple[Sequence[int], slice]) -> np.ndarray:
+        rows, (first, end, _) = where[0], where[1].indices(self.shape[1])
+        values: np.ndarray = np.empty((len(rows), end - first), self._dtype)
         for target, row in zip(values, rows, strict=True):
-            os.preadv(self._descriptor, [target.data], self._offset + int(row) * target.nbytes)
+            os.preadv(self._descriptor, [target.data], self._offset + (row * self.shape[1] + first) * target.itemsize)
         return values
 
     def __setitem__(self, rows: Sequence[int], values: np.ndarray) -> None:

@@ -83,7 +83,7 @@ class Table:
             if not timed.all():
                 untimed += _count_written(frame.filter(~timed))
                 frame = frame.filter(timed)
-            frame = frame[:, columns]
+            frame = frame.drop([frame.columns[number] for number in clock.columns])
             for row, parts in keys.items():
                 parts.append(frame.to_series(row).cast(pl.String).str.strip_chars().cast(pl.Categorical))
             block = _numbers(frame)

@@ -1,8 +1,5 @@
 """What a recording's files hold, and what is wrong with the data."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import numpy as np
 
 from engine.context import Context
@@ -18,7 +15,7 @@ class InspectSettings(ReadOptions):
 def run(settings: InspectSettings, context: Context) -> Result:
     from engine.formats.catalog import open_reading
     from engine.formats.options import blaming
-    from engine.signals.preparation import save_recording
+    from engine.signals.pipeline import Pipeline
 
     reading = open_reading(settings.files, settings)
     channels = []
@@ -36,8 +33,9 @@ def run(settings: InspectSettings, context: Context) -> Result:
                 "branch": channel.branch,
             }
         )
-    with blaming(settings.files[0].name), TemporaryDirectory() as scratch:
-        prepared = save_recording(reading, Path(scratch))
+    with blaming(settings.files[0].name):
+        prepared = Pipeline(reading)
+        prepared.fill(None)
     return {
         "samples": len(reading.time_s),
         "rate_hz": reading.rate_hz,

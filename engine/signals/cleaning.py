@@ -5,6 +5,7 @@ signal goes on as before, and after a fault the grid swings. Whatever leaves a w
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -22,6 +23,7 @@ _MOST_SPIKES, _MOST_ZEROS = 0.02, 0.25
 _SHORTEST_FREEZE_S, _SHORTEST_FREEZE = 1.0, 30
 # Historians write the largest single-precision number, or a row of nines, for no reading.
 _LARGEST, _NINES = 1e30, (-999, -9999, -99999, -999999)
+_STRETCH = 2**16
 _NOTHING = np.empty(0, int)
 
 
@@ -128,38 +130,60 @@ def _finding(kind: str, what: str, marked: np.ndarray, time_s: np.ndarray, chann
     where = f"at {start_s:g} s" if start_s == end_s else f"from {start_s:g} s to {end_s:g} s"
     if len(starts) > 1:
         where = f"in {len(starts):,} places, the longest {where}"
-    count = int(marked.sum())
+    count = int((ends - starts).sum())
     return Finding(kind, f"Bridged {count:,} {what} sample{'s' * (count > 1)} {where}.", channel.name, start_s, end_s)
+
+
+def bridge(values: np.ndarray, holes: np.ndarray, time_s: np.ndarray) -> None:
+    """Fills the marked samples in place, with straight lines between their neighbours."""
+    starts, ends = runs(holes)
+    rims = np.unique(np.r_[starts[starts > 0] - 1, ends[ends < len(values)]])
+    values[holes] = np.interp(time_s[holes], time_s[rims], values[rims])
+
+
+def _stretches(values: np.ndarray) -> list[slice]:
+    """A long channel in parts that fit the processor's cache, cut where the signal is alive."""
+    cuts = [0]
+    for place in range(_STRETCH, len(values) - _STRETCH // 2, _STRETCH):
+        near = values[place - _AROUND : place + _AROUND]
+        if (np.abs(near) < _LARGEST).all() and near.all() and len(set(near[_AROUND - 2 : _AROUND + 2])) == 4:
+            cuts.append(place)
+    return [slice(*ends) for ends in pairwise([*cuts, len(values)])]
 
 
 def clean(
     values: np.ndarray, channel: Channel, time_s: np.ndarray, rate_hz: float, silent: np.ndarray = _NOTHING
 ) -> Cleaned:
     """Cleans one channel in place. `silent` lists the samples at which its meter is known to have sent nothing."""
-    missing = ~(np.abs(values) < _LARGEST)
+    missing = ~((values < _LARGEST) & (values > -_LARGEST))
     missing[silent] |= values[silent] == 0
     if missing.all():
         values[:] = 0
         return Cleaned(missing, [Finding("dropout", "The channel holds no values at all.", channel.name)])
-    is_angle = channel.unit == "deg"
-    kept = np.flatnonzero(~missing) if missing.any() else slice(None)
-    marks = {("dropout", "missing"): missing}
-    if channel.quantity != Quantity.STATUS:
-        for key, found in _faults(values[kept], channel.quantity, is_angle, rate_hz).items():
-            marks.setdefault(key, np.zeros_like(missing))[kept] |= found
+    is_angle, is_signal = channel.unit == "deg", channel.quantity != Quantity.STATUS
+    marks, filled, wrapped = {("dropout", "missing"): missing}, missing.copy(), False
+    for part in _stretches(values):
+        own, kept = values[part], _others(missing[part])
+        for key, found in _faults(own[kept], channel.quantity, is_angle, rate_hz).items() if is_signal else ():
+            marks.setdefault(key, np.zeros(len(values), bool))[part][kept] |= found
+            filled[part][kept] |= found
+        if filled[part].all():
+            filled[part] = missing[part]
+        if is_angle:
+            good = own[kept := _others(filled[part])]
+            wrapped |= _unwrap(good, values[part.start - 1] if part.start else good[0])
+            own[kept] = good
+        if filled[part].any():
+            bridge(own, filled[part], time_s[part])
     findings = [_finding(*key, marked, time_s, channel) for key, marked in marks.items() if marked.any()]
-    filled = np.logical_or.reduce(list(marks.values())) if len(marks) > 1 else missing
-    if filled.all():
-        filled = missing
-    kept = np.flatnonzero(~filled) if findings else slice(None)
-    good = values[kept]
-    wrapped = is_angle and _unwrap(good)
-    if findings:
-        values[kept] = good
-        values[filled] = np.interp(time_s[filled], time_s[kept], good)
-    if channel.quantity != Quantity.STATUS and good[0] == good[len(good) // 2] == good[-1] and np.ptp(good) == 0:
-        findings.append(Finding("frozen", f"The channel stays at {good[0]:g} throughout.", channel.name))
+    if is_signal and values[0] == values[len(values) // 2] == values[-1] and np.ptp(values) == 0:
+        findings.append(Finding("frozen", f"The channel stays at {values[0]:g} throughout.", channel.name))
     return Cleaned(filled, findings, wrapped)
+
+
+def _others(marked: np.ndarray) -> np.ndarray | slice:
+    """An index of the samples that are not marked, which copies nothing where that is all of them."""
+    return ~marked if marked.any() else slice(None)
 
 
 def _faults(
@@ -185,13 +209,13 @@ def _faults(
     return marks
 
 
-def _unwrap(degrees: np.ndarray) -> bool:
-    """In place; quicker than numpy's, since wraps are few."""
-    steps = np.diff(degrees)
+def _unwrap(degrees: np.ndarray, before_deg: float) -> bool:
+    """In place, going on from the angle before; quicker than numpy's, since wraps are few."""
+    steps = np.diff(degrees, prepend=before_deg)
     turns = np.flatnonzero(np.abs(steps) > 180)
     # An angle that ranges beyond one turn was not wrapped.
     if not len(turns) or np.ptp(degrees) > 361:
         return False
     offsets = np.cumsum(-360 * np.rint(steps[turns] / 360))
-    degrees[turns[0] + 1 :] += np.repeat(offsets, np.diff(turns, append=len(steps)))
+    degrees[turns[0] :] += np.repeat(offsets, np.diff(turns, append=len(steps)))
     return True

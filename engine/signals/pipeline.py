@@ -1,6 +1,5 @@
 """The steps of preparation, done on a few channels at a time so that a long recording takes little memory."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -18,10 +17,11 @@ from engine.signals.cleaning import clean
 from engine.signals.powers import Terminal, find_terminals, scale_to_mva
 from engine.signals.thinning import build_pyramid
 from engine.signals.timeline import plan_timeline
+from engine.threads import CORES
 
-_BATCH_VALUES = 250_000
-# Threads pay once numpy's calls are long, and each holds a few copies of a channel.
-_THREADED_SAMPLES, _MOST_THREADS, _VALUES_IN_FLIGHT = 20_000, 4, 4_000_000
+_BATCH_VALUES, _CACHED_SAMPLES = 250_000, 2**14
+# Threads pay once numpy's calls are long, and each holds a copy or two of a channel.
+_THREADED_SAMPLES, _MOST_THREADS, _VALUES_IN_FLIGHT = 20_000, 4, 20_000_000
 
 
 @dataclass(frozen=True)
@@ -139,52 +139,62 @@ class Pipeline:
         self.findings += [finding for assumed, finding in assumptions.items() if assumed]
         return terminals
 
-    def fill(self, store: Store, progress: Callable[[float], None]) -> None:
+    def fill(self, store: Store | None, progress: Callable[[float], None] = lambda _: None) -> None:
+        """Without a store, it only makes the findings."""
         count, samples = len(self.source.channels), self.shape[1]
         step = max(_BATCH_VALUES // samples, 1)
         batches = [list(range(first, min(first + step, count))) for first in range(0, count, step)]
         wrapped = 0
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS, _VALUES_IN_FLIGHT // samples or 1)) as pool:
+        with ThreadPoolExecutor(min(CORES, _MOST_THREADS, _VALUES_IN_FLIGHT // samples or 1)) as pool:
             each: Any = pool.map if samples >= _THREADED_SAMPLES else map
-            for batch, (findings, wraps) in zip(
-                batches, each(partial(self._put_measured, store), batches), strict=True
-            ):
+            for batch, (findings, wraps) in zip(batches, each(partial(self._clean, store), batches), strict=True):
                 self.findings += findings
                 wrapped += wraps
                 progress(batch[-1] / self.shape[0])
-            list(each(partial(self._put_powers, store), self.terminals))
+            if store:
+                list(each(partial(self._put_powers, store), self.terminals))
         if wrapped:
             self.findings.append(Finding("unwrapped", f"Unwrapped {wrapped:,} angle{'s' * (wrapped > 1)}."))
+        self.findings = list(dict.fromkeys(self.findings))
 
-    def _put_measured(self, store: Store, rows: list[int]) -> tuple[list[Finding], int]:
+    def _clean(self, store: Store | None, rows: list[int]) -> tuple[list[Finding], int]:
         """Gives what cleaning found, and how many angles it unwrapped."""
-        block, results, rate_hz = self._own(rows), [], self.source.rate_hz
+        block, results = self._own(rows), []
         for row, own in zip(rows, block, strict=True):
             channel = self.channels[row]
             if row in self.in_radians:
                 np.degrees(own, out=own)
             silent = self.silent.get((channel.bus, channel.branch), np.empty(0, int))
-            results.append(clean(own, channel, self.own_time_s, rate_hz, silent))
-        block, filled = self.timeline.regrid(block, np.stack([result.filled for result in results]))
+            results.append(clean(own, channel, self.own_time_s, self.source.rate_hz, silent))
+        if store:
+            self._put_measured(store, rows, *self.timeline.regrid(block, np.stack([each.filled for each in results])))
+        return [finding for result in results for finding in result.findings], sum(each.wrapped for each in results)
+
+    def _put_measured(self, store: Store, rows: list[int], block: np.ndarray, filled: np.ndarray) -> None:
         store.put(rows, block, filled)
         for row, wave, marks in zip(rows, block, filled, strict=True):
             if row in self.waveforms:
                 found_hz, first = self.waveforms[row]
-                parts, resolutions = point_on_wave.demodulate(wave, rate_hz, found_hz)
+                parts, resolutions = point_on_wave.demodulate(wave, self.source.rate_hz, found_hz)
                 derived = list(range(first, first + len(parts)))
                 self.resolutions[derived] = resolutions
-                store.put(derived, parts, point_on_wave.spread(marks, rate_hz, found_hz))
-        return [finding for result in results for finding in result.findings], sum(r.wrapped for r in results)
+                store.put(derived, parts, point_on_wave.spread(marks, self.source.rate_hz, found_hz))
 
     def _put_powers(self, store: Store, plan: tuple[Terminal, float, int]) -> None:
         terminal, to_mva, first = plan
-        phasors, resolutions = store.values[terminal.rows], self.resolutions[terminal.rows]
-        if resolutions.any():
-            self.resolutions[first : first + 2] = terminal.resolution(phasors, resolutions, to_mva)
-        store.put([first, first + 1], terminal.power(phasors, to_mva), store.filled[terminal.rows].max(axis=0))
+        powers, filled = np.empty((2, self.shape[1])), np.empty(self.shape[1], bool)
+        resolutions, own = self.resolutions[terminal.rows], self.resolutions[first : first + 2]
+        for start in range(0, self.shape[1], _CACHED_SAMPLES):
+            span = slice(start, start + _CACHED_SAMPLES)
+            phasors = store.values[terminal.rows, span]
+            powers[0, span], powers[1, span] = terminal.power(phasors, to_mva)
+            filled[span] = store.filled[terminal.rows, span].max(axis=0)
+            if resolutions.any():
+                own[:] = max(own[0], terminal.resolution(phasors, resolutions, to_mva))
+        store.put([first, first + 1], powers, filled)
 
     def recording(self, values: np.ndarray, filled: np.ndarray) -> Recording:
-        findings = tuple(dict.fromkeys(self.findings))
+        findings = tuple(self.findings)
         channels = tuple(
             replace(channel, resolution=float(least)) if least else channel
             for channel, least in zip(self.channels, self.resolutions, strict=True)

@@ -10,7 +10,6 @@ from engine.formats.naming import phase_of
 from engine.recording import Channel, Quantity
 
 _KILOVOLTS, _KILOAMPERES = {"V": 1e-3, "kV": 1.0}, {"A": 1e-3, "kA": 1.0}
-_CACHED_SAMPLES = 2**14
 _NOMINAL_KV = np.array([110, 115, 132, 138, 161, 220, 230, 275, 330, 345, 380, 400, 500, 735, 765])
 
 
@@ -25,16 +24,11 @@ class Terminal:
     def rows(self) -> list[int]:
         return [row for phase in self.phases for row in phase]
 
-    def power(self, values: np.ndarray, to_mva: float) -> np.ndarray:
+    def power(self, values: np.ndarray, to_mva: float) -> tuple[np.ndarray, np.ndarray]:
         """P and Q, from the values of `rows`."""
-        phasors = values.reshape(-1, 4, values.shape[1]).transpose(1, 0, 2)
-        powers = np.empty((2, values.shape[1]))
-        for first in range(0, values.shape[1], _CACHED_SAMPLES):
-            span = slice(first, first + _CACHED_SAMPLES)
-            voltage, voltage_deg, current, current_deg = phasors[..., span]
-            apparent, lag = voltage * current * to_mva, np.radians(voltage_deg - current_deg)
-            powers[0, span], powers[1, span] = (apparent * np.cos(lag)).sum(0), (apparent * np.sin(lag)).sum(0)
-        return powers
+        voltage, voltage_deg, current, current_deg = values.reshape(-1, 4, values.shape[1]).transpose(1, 0, 2)
+        apparent, lag = voltage * current * to_mva, np.radians(voltage_deg - current_deg)
+        return (apparent * np.cos(lag)).sum(axis=0), (apparent * np.sin(lag)).sum(axis=0)
 
     def resolution(self, values: np.ndarray, resolutions: np.ndarray, to_mva: float) -> float:
         """The swing in P or Q that the phasors' own resolutions amount to."""
@@ -48,12 +42,16 @@ def find_terminals(channels: Sequence[Channel]) -> list[Terminal]:
     places: dict[tuple[str | None, str | None], dict[Quantity, list[int]]] = {}
     for row, channel in enumerate(channels):
         places.setdefault((channel.bus, channel.branch), {}).setdefault(channel.quantity, []).append(row)
+    # For each bus, a place that has its voltage phasor: the bus itself, or else the first of its branches.
+    voltages: dict[str | None, dict[Quantity, list[int]]] = {}
+    for (bus, branch), here in places.items():
+        if Quantity.VOLTAGE_ANGLE in here and (branch is None or bus not in voltages):
+            voltages[bus] = here
     terminals = []
     for (bus, branch), here in places.items():
         if Quantity.CURRENT not in here or Quantity.ACTIVE_POWER in here:
             continue
-        at_bus = [here, places.get((bus, None), {}), *(other for (at, _), other in places.items() if at == bus)]
-        metered = next((place for place in at_bus if Quantity.VOLTAGE_ANGLE in place), {})
+        metered = here if Quantity.VOLTAGE_ANGLE in here else voltages.get(bus, {})
         kinds = [metered.get(quantity, []) for quantity in (Quantity.VOLTAGE, Quantity.VOLTAGE_ANGLE)]
         kinds += [here.get(quantity, []) for quantity in (Quantity.CURRENT, Quantity.CURRENT_ANGLE)]
         if phases := _matched(kinds, channels):

@@ -18,7 +18,7 @@ from engine.signals.thinning import build_pyramid, pyramid_length
 def prepare(recording: Reading | Recording) -> Recording:
     work = Pipeline(recording)
     values, filled = np.empty(work.shape), np.zeros(work.shape, bool)
-    work.fill(Store(values, filled), lambda _: None)
+    work.fill(Store(values, filled))
     return work.recording(values, filled)
 
 

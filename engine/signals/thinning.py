@@ -11,6 +11,7 @@ import numpy as np
 from engine.formats import stored
 
 _FINEST, _FACTOR = 16, 4
+_CACHED_SAMPLES = 2**16
 
 
 def _levels(samples: int) -> list[tuple[int, int, int]]:
@@ -37,12 +38,10 @@ def _merged(extreme: np.ufunc, values: np.ndarray, factor: int) -> np.ndarray:
 
 
 def build_pyramid(values: np.ndarray) -> np.ndarray:
-    lows = highs = values
-    parts: list[np.ndarray] = []
-    for _ in _levels(values.shape[1]):
-        factor = _FACTOR if parts else _FINEST
-        lows, highs = _merged(np.minimum, lows, factor), _merged(np.maximum, highs, factor)
-        parts += [lows, highs]
+    stretches = np.split(values, range(_CACHED_SAMPLES, values.shape[1], _CACHED_SAMPLES), axis=1)
+    parts = [np.hstack([_merged(extreme, each, _FINEST) for each in stretches]) for extreme in (np.minimum, np.maximum)]
+    for _ in _levels(values.shape[1])[1:]:
+        parts += [_merged(np.minimum, parts[-2], _FACTOR), _merged(np.maximum, parts[-1], _FACTOR)]
     return np.concatenate(parts, axis=1)
 
 

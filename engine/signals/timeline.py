@@ -8,6 +8,7 @@ from engine.errors import InputError
 from engine.formats import limits
 from engine.formats.rates import off_grid
 from engine.recording import Finding
+from engine.signals.cleaning import bridge
 
 # A time this near its place on the grid, in samples, was only rounded. Interpolating to it would add a false tone.
 _ROUNDING = 0.35
@@ -20,79 +21,90 @@ _LISTED_GAPS = 50
 @dataclass(frozen=True)
 class Timeline:
     time_s: np.ndarray
-    rate_hz: float
+    findings: tuple[Finding, ...]
     # The file's rows that are kept, in order; None for all of them as they stand.
     rows: np.ndarray | None
-    # Where each kept row lies on the axis, in samples: whole numbers, unless the steps are uneven.
-    places: np.ndarray
     in_gap: np.ndarray
-    findings: tuple[Finding, ...]
+    # Where each kept row lies on the axis, in samples, if the steps are uneven. Else they fill all but the gaps.
+    places: np.ndarray | None = None
 
     def regrid(self, values: np.ndarray, filled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Puts finite values of the kept rows on the axis."""
-        samples = np.arange(len(self.time_s)) if self.places.dtype.kind == "f" or self.in_gap.any() else None
-        if samples is None:
+        if self.places is not None:
+            return self._interpolated(values, filled, self.places)
+        if not self.in_gap.any():
             return values, filled
-        straight = np.stack([np.interp(samples, self.places, row) for row in values])
-        marked = np.stack([np.interp(samples, self.places, row) > 0 if row.any() else self.in_gap for row in filled])
-        if self.places.dtype.kind == "f":
-            from scipy.interpolate import Akima1DInterpolator
+        shape, own = (len(values), len(self.time_s)), ~self.in_gap
+        spread, marked = np.empty(shape), np.ones(shape, bool)
+        for row in range(len(values)):
+            spread[row][own], marked[row][own] = values[row], filled[row]
+            bridge(spread[row], self.in_gap, self.time_s)
+        return spread, marked
 
-            # Straight lines flatten a wave's peaks by an amount that beats with the grid.
-            curve = Akima1DInterpolator(self.places, values, axis=1, method="makima", extrapolate=True)
-            straight = np.where(self.in_gap, straight, curve(samples))
-        return straight, marked | self.in_gap
+    def _interpolated(
+        self, values: np.ndarray, filled: np.ndarray, places: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        from scipy.interpolate import Akima1DInterpolator
+
+        samples = np.arange(len(self.time_s))
+        straight = np.stack([np.interp(samples, places, row) for row in values])
+        marked = np.stack([np.interp(samples, places, row) > 0 if row.any() else self.in_gap for row in filled])
+        # Straight lines flatten a wave's peaks by an amount that beats with the grid.
+        curve = Akima1DInterpolator(places, values, axis=1, method="makima", extrapolate=True)
+        return np.where(self.in_gap, straight, curve(samples)), marked | self.in_gap
 
 
 def plan_timeline(time_s: np.ndarray, rate_hz: float, channels: int) -> Timeline:
-    findings = []
-    rows = np.arange(len(time_s))
-    if backward := int(np.count_nonzero(np.diff(time_s) < 0)):
+    findings, rows = [], None
+    if backward := int(np.count_nonzero(time_s[1:] < time_s[:-1])):
         rows = np.argsort(time_s, kind="stable")
+        time_s = time_s[rows]
         findings.append(Finding("unordered", f"Time steps backward {backward:,} times; the rows were sorted."))
-    offsets = off_grid(time_s[rows], rate_hz)
-    places = (time_s[rows] - time_s[rows[0]]) * rate_hz
-    _check_stretch(time_s[rows], places, channels)
-    slots = np.rint(places - offsets + offsets[0]).astype(np.int64)
-    kept = _best_of_each(slots, np.abs(offsets))
-    strays = np.abs(offsets[kept]) > _ROUNDING
-    even = strays.mean() <= _MOST_STRAYS and not (strays[1:] & strays[:-1]).any() and kept.mean() > 0.5
-    if even:
-        places = slots
-    else:
-        kept = np.append(np.diff(places) > 1e-6, True)
+    _check_stretch(time_s, rate_hz, channels)
+    first_s = time_s[0]
+    even, places, kept, worst = _places(time_s, rate_hz)
     if not kept.all():
-        first_s = float(time_s[rows[np.argmin(kept)]])
-        message = f"{np.count_nonzero(~kept):,} rows repeat a time, first at {first_s:g} s; one of each was kept."
-        findings.append(Finding("repeated_time", message, None, first_s, first_s))
-    rows, places = rows[kept], places[kept]
-    if len(rows) < 2:
+        repeat_s = float(time_s[np.argmin(kept)])
+        message = f"{np.count_nonzero(~kept):,} rows repeat a time, first at {repeat_s:g} s; one of each was kept."
+        findings.append(Finding("repeated_time", message, None, repeat_s, repeat_s))
+        rows, time_s, places = np.flatnonzero(kept) if rows is None else rows[kept], time_s[kept], places[kept]
+    if len(time_s) < 2:
         raise InputError("it has fewer than two different times")
-    axis_s = time_s.min() + np.arange(int(places[-1] + 1e-6) + 1) / rate_hz
-    steps = np.diff(places)
-    if even:
-        gaps = np.flatnonzero(steps > 1)
-        if (worst := float(np.abs(offsets[kept]).max())) > 0.005:
-            message = (
-                f"Times stray from an even {rate_hz:g} Hz by up to {worst / rate_hz * 1e3:.2g} ms and were evened."
-            )
-            findings.append(Finding("jitter", message))
-    else:
-        # A solver's long steps come in runs, whereas a gap stands out from the steps on both sides.
-        around = np.pad(steps, 1, constant_values=1)
-        gaps = np.flatnonzero((steps > 2.5) & (steps > 2.5 * np.maximum(around[:-2], around[2:])))
+    gaps = np.flatnonzero(np.diff(places) > 1) if even else _uneven_gaps(np.diff(places))
+    if not even:
         findings.append(Finding("resampled", f"The time step is uneven; values were interpolated to {rate_hz:g} Hz."))
+    elif worst > 0.005:
+        message = f"Times stray from an even {rate_hz:g} Hz by up to {worst / rate_hz * 1e3:.2g} ms and were evened."
+        findings.append(Finding("jitter", message))
+    findings += _gap_findings(time_s[gaps], time_s[gaps + 1])
+    axis_s = first_s + np.arange(int(places[-1] + 1e-6) + 1.0) / rate_hz
     edges = np.zeros(len(axis_s) + 1, np.int8)
     edges[np.floor(places[gaps]).astype(int) + 1] += 1
     edges[np.ceil(places[gaps + 1]).astype(int)] -= 1
-    findings += _gap_findings(time_s[rows[gaps]], time_s[rows[gaps + 1]])
-    unchanged = not backward and kept.all()
-    return Timeline(axis_s, rate_hz, None if unchanged else rows, places, edges.cumsum()[:-1] > 0, tuple(findings))
+    return Timeline(axis_s, tuple(findings), rows, edges.cumsum(dtype=np.int8)[:-1] > 0, None if even else places)
+
+
+def _places(time_s: np.ndarray, rate_hz: float) -> tuple[bool, np.ndarray, np.ndarray, float]:
+    """Whether the times lie on a grid, each one's place in samples, which to keep, and how far the worst strays."""
+    distances = off_grid(time_s, rate_hz)
+    slots = np.rint((time_s - time_s[0]) * rate_hz - distances + distances[0])
+    kept = _best_of_each(slots, np.abs(distances, out=distances))
+    strays = (distances > _ROUNDING)[kept]
+    if strays.mean() <= _MOST_STRAYS and not (strays[1:] & strays[:-1]).any() and kept.mean() > 0.5:
+        return True, slots, kept, float(distances.max(where=kept, initial=0))
+    places = (time_s - time_s[0]) * rate_hz
+    return False, places, np.append(np.diff(places) > 1e-6, True), 0.5
+
+
+def _uneven_gaps(steps: np.ndarray) -> np.ndarray:
+    """A solver's long steps come in runs, whereas a gap stands out from the steps on both sides."""
+    around = np.pad(steps, 1, constant_values=1)
+    return np.flatnonzero((steps > 2.5) & (steps > 2.5 * np.maximum(around[:-2], around[2:])))
 
 
 def _best_of_each(slots: np.ndarray, distances: np.ndarray) -> np.ndarray:
     """Marks the row nearest to each slot, or the last of equals: simulators write both sides of a switching."""
-    ends = np.append(np.diff(slots) > 0, True)
+    ends = np.append(slots[1:] > slots[:-1], True)
     if ends.all():
         return ends
     best = np.zeros_like(ends)
@@ -100,14 +112,15 @@ def _best_of_each(slots: np.ndarray, distances: np.ndarray) -> np.ndarray:
     return best
 
 
-def _check_stretch(time_s: np.ndarray, places: np.ndarray, channels: int) -> None:
-    if places[-1] > max(_MOST_STRETCH * len(places), min(_FREE_SAMPLES, 100 * _FREE_SAMPLES // channels)):
+def _check_stretch(time_s: np.ndarray, rate_hz: float, channels: int) -> None:
+    samples = (time_s[-1] - time_s[0]) * rate_hz
+    if samples > max(_MOST_STRETCH * len(time_s), min(_FREE_SAMPLES, 100 * _FREE_SAMPLES // channels)):
         at = int(np.argmax(np.diff(time_s)))
         raise InputError(
             f"its time jumps from {time_s[at]:g} s to {time_s[at + 1]:g} s, so it would be nearly all gap; "
             "correct that time or split the file there"
         )
-    limits.check_shape(channels, int(places[-1]))
+    limits.check_shape(channels, int(samples))
 
 
 def _gap_findings(starts_s: np.ndarray, ends_s: np.ndarray) -> list[Finding]:

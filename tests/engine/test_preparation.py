@@ -88,6 +88,17 @@ def test_angles_are_unwrapped_across_dropouts_and_zero_is_valid(unit, turn):
     assert (recording.channels[0].unit, recording.filled.sum()) == ("deg", 10)
 
 
+def test_a_long_channel_is_cleaned_alike_wherever_it_is_cut_into_stretches():
+    time_s = np.arange(5 * 2**16) / 30
+    truth_deg = 3 * time_s + np.random.default_rng(0).normal(0, 1e-3, len(time_s))
+    values = (truth_deg + 180) % 360 - 180
+    values[2**16 - 50 : 2**16 + 50], values[2**17 - 200 : 2**17 + 200] = np.nan, values[2**17 - 201]
+    values[3 * 2**16 + 40] += 20
+    recording = prepared(values, Quantity.VOLTAGE_ANGLE, "deg", time_s)
+    np.testing.assert_allclose(recording.values[0], truth_deg, atol=0.01)
+    assert (recording.filled.sum(), kinds(recording)) == (501, {"dropout", "frozen", "spike", "unwrapped"})
+
+
 def test_a_silent_meter_takes_its_zeros_with_it():
     values = np.array([60 + noise(), 200 + noise(1)])
     values[:, :100] = 0
