@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import plotly.graph_objects as go
 from pydantic import NonNegativeInt
 
@@ -44,12 +45,14 @@ def spectrum(outcome: Outcome) -> go.Figure:
 @chart("diagnose")
 def spectrogram(outcome: Outcome) -> go.Figure:
     image = outcome.json(CURVES)["spectrogram"]
+    # As an array it skips Plotly's check of each value, and travels as bytes.
+    power_db = np.array(image["power_db"], np.float32)
     cells = go.Heatmap(
         x=image["time_s"],
         y=image["frequency_hz"],
-        z=image["power_db"],
+        z=power_db,
         zmin=0,
-        zmax=max([20.0, *(level or 0 for row in image["power_db"] for level in row)]),
+        zmax=float(np.nanmax(power_db, initial=20)),
         colorscale=SEQUENTIAL,
         colorbar={"title": {"text": "Above ambient (dB)", "side": "right"}, "thickness": 12},
         name="Above ambient (dB)",

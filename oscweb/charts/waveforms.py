@@ -10,6 +10,7 @@ from engine.recording import Channel, Quantity
 from oscweb.charts.theme import MUTED, SERIES, VERDICT_COLOURS
 
 MAX_SHADES = 60
+STRIP_LANES, STRIP_PX = 4, 3
 FILLED_MARKER = {"symbol": "x-thin", "size": 5, "line": {"color": MUTED, "width": 1}}
 # The overview and the waveforms share their margins, so that their time axes line up.
 MARGINS = {"l": 84, "r": 16}
@@ -34,11 +35,19 @@ def axis_title(channel: Channel) -> str:
 
 
 def _shapes(shades: Sequence[Shade]) -> list[dict[str, Any]]:
-    return [
-        {"type": "rect", "x0": shade.start_s, "x1": shade.end_s, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
-        | {"fillcolor": VERDICT_COLOURS[shade.verdict], "opacity": 0.16, "line": {"width": 0}}
-        for shade in shades[:MAX_SHADES]
-    ]
+    """A shade that would lie over an earlier one becomes a strip along the bottom, since mixed colours mean nothing."""
+    shapes: list[dict[str, Any]] = []
+    full: list[Shade] = []
+    for shade in shades[:MAX_SHADES]:
+        if any(shade.start_s < other.end_s and other.start_s < shade.end_s for other in full):
+            bottom_px = (len(shapes) - len(full)) % STRIP_LANES * (STRIP_PX + 1)
+            extent = {"ysizemode": "pixel", "yanchor": 0, "y0": bottom_px, "y1": bottom_px + STRIP_PX, "opacity": 0.6}
+        else:
+            full.append(shade)
+            extent = {"y0": 0, "y1": 1, "opacity": 0.16}
+        place = {"type": "rect", "x0": shade.start_s, "x1": shade.end_s, "yref": "paper", "layer": "below"}
+        shapes.append(place | extent | {"fillcolor": VERDICT_COLOURS[shade.verdict], "line": {"width": 0}})
+    return shapes
 
 
 def _unchecked(traces: list[dict[str, Any]], layout: dict[str, Any]) -> go.Figure:
@@ -86,6 +95,7 @@ def waveform_figure(
             "zeroline": False,
             "nticks": 5,
             "exponentformat": "e",
+            "minexponent": 7,
         }
         if not overlaid:
             place = {"xref": "paper", "x": 0, "xanchor": "left", "yref": "paper", "y": top, "yanchor": "bottom"}

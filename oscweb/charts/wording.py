@@ -8,3 +8,7 @@ def words(name: object) -> str:
     first, *rest = str(name).split("_")
     opening = SPELLED.get(first, first[:1].upper() + first[1:])
     return " ".join([opening, *(SPELLED.get(word, word) for word in rest)])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 
@@ -11,11 +10,11 @@ from engine.errors import InputError
 from engine.formats import ReadOptions
 from engine.formats.stored import load_recording
 from oscweb.library.deletion import in_use
-from oscweb.library.diagnoses import diagnose, input_id, store_diagnosis
+from oscweb.library.diagnoses import choose_models, diagnose, input_id, store_diagnosis
 from oscweb.library.files import digest_of_texts
 from oscweb.library.grids import fitting_grid
 from oscweb.library.label_files import PortableLabel
-from oscweb.library.labelling import keep_on_samples
+from oscweb.library.labelling import keep_on_samples, save_new
 from oscweb.library.models import Dataset, Recording, SampleSet, Upload
 from oscweb.library.uploads import checked_options
 from oscweb.runs.models import Run
@@ -44,6 +43,7 @@ def _facts(run: Run, found: dict[str, Any]) -> dict[str, Any]:
         "ingest": run,
         "folder": relative(folder),
         "options": checked_options(options | {"member": None}),
+        "fingerprint": signal.fingerprint,
         "samples": found["samples"],
         "channel_count": len(signal.channels),
         "rate_hz": signal.rate_hz,
@@ -54,8 +54,8 @@ def _facts(run: Run, found: dict[str, Any]) -> dict[str, Any]:
 
 
 def _store_upload(run: Run, upload: Upload) -> None:
-    found = run.result["recordings"]
-    alone = len(found) + len(run.result["failed"]) == 1 and not run.settings["member"]
+    found, member = run.result["recordings"], run.settings["member"]
+    alone = len(found) + len(run.result["failed"]) == 1 and not member
     recordings = [_add_recording(run, upload, one, alone) for one in found]
     sample_sets = []
     for one in run.result["sample_sets"]:
@@ -68,32 +68,54 @@ def _store_upload(run: Run, upload: Upload) -> None:
     if upload.dataset:
         upload.dataset.recordings.add(*recordings)
         upload.dataset.sample_sets.add(*sample_sets)
-    upload.settled = not run.result["failed"]
-    upload.save(update_fields=["dataset", "settled"])
+    failed = upload.unread if member else {failure["name"]: failure["message"] for failure in run.result["failed"]}
+    read = {*upload.recordings.values_list("member", flat=True), *(one["name"] for one in found)}
+    read |= {sample_set.name for sample_set in sample_sets}
+    upload.unread = {name: message for name, message in failed.items() if name not in read}
+    upload.settled = not upload.unread
+    upload.save(update_fields=["dataset", "unread", "settled"])
 
 
 def _add_recording(run: Run, upload: Upload, found: dict[str, Any], alone: bool) -> Recording:
+    """Or the recording that the project has of it already."""
     digest = (found["sha256"] or (upload.digest if alone else digest_of_texts(upload.digest, found["name"])))[:64]
     own = {
         "upload": upload,
         "member": found["name"],
         "name": (upload.name if alone and not found["sha256"] else found["name"])[-255:],
-    }
-    defaults = own | _facts(run, found) | {"created_by": upload.created_by, "localizer": upload.localizer}
-    recording, is_new = Recording.objects.get_or_create(project=run.project, digest=digest, defaults=defaults)
+        "created_by": upload.created_by,
+        "localizer": upload.localizer,
+    } | _facts(run, found)
+    # The same files may have come before, loose or in another archive.
+    alike = Recording.objects.filter(project=run.project, fingerprint=own["fingerprint"])
+    copy = next((one for one in alike if _identical(one.path, run.folder / found["folder"])), None)
+    recording, is_new = Recording.objects.get_or_create(
+        project=run.project, digest=copy.digest if copy else digest, defaults=own
+    )
     if is_new:
         recording.grid = upload.grid or fitting_grid(recording)
         recording.save(update_fields=["grid"])
         diagnose(recording, run.created_by)
     else:
         remove_on_commit(run.folder / found["folder"])
-    batch = uuid4()
-    for label in found["labels"]:
-        given = {
-            name: value for name, value in label.items() if name in PortableLabel.model_fields and value is not None
-        }
-        PortableLabel.parse(given).store(recording, run.created_by, batch=batch)
+    if recording.upload_id != upload.pk:
+        upload.earlier_recordings.add(recording)
+        choose_models(recording, run.created_by, **upload.chosen_models)
+    given = [
+        {name: value for name, value in label.items() if name in PortableLabel.model_fields and value is not None}
+        for label in found["labels"]
+    ]
+    save_new([PortableLabel.parse(label).on(recording, run.created_by) for label in given], run.created_by)
     return recording
+
+
+def _identical(*folders: Path) -> bool:
+    one, other = map(load_recording, folders)
+    return (
+        (one.channels, one.start_time) == (other.channels, other.start_time)
+        and np.array_equal(one.time_s, other.time_s)
+        and all(map(np.array_equal, one.values, other.values))
+    )
 
 
 def _replace_recording(run: Run, recording: Recording) -> None:

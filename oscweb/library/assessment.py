@@ -87,8 +87,12 @@ def clock_time(recording: Recording, time_s: float) -> str | None:
     return f"{moment:%Y-%m-%d %H:%M:%S.%f}"[:-3] + f" {moment:%Z}".rstrip()
 
 
-def assessed(recording: Recording, event: Mapping[str, Any], rank: int) -> dict[str, Any]:
-    """The event as the job gave it, with what pages and reports add."""
+def assessed_events(recording: Recording) -> list[dict[str, Any]]:
+    """The events as the job gave them, with what pages and reports add."""
+    return [_assessed(recording, event, rank) for rank, event in enumerate(recording.found_events)]
+
+
+def _assessed(recording: Recording, event: Mapping[str, Any], rank: int) -> dict[str, Any]:
     methods = [method["name"] for method in event["localization"]["methods"]]
     return {
         **event,

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import multiprocessing
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from django.conf import settings
@@ -15,7 +16,7 @@ from django.http import FileResponse
 from engine import datasets as engine
 from engine.errors import InputError
 from engine.samples import ARRAYS, HEADER
-from oscweb.library.files import digest_of_texts
+from oscweb.library.files import digest_of_texts, download_name
 from oscweb.library.label_files import PortableLabel
 from oscweb.library.labelling import disputed
 from oscweb.library.models import Dataset, Label, Recording, SampleSet
@@ -27,17 +28,19 @@ def with_labels(recordings: QuerySet[Recording]) -> QuerySet[Recording]:
     return recordings.prefetch_related(Prefetch("labels", Label.objects.filter(deleted=False)))
 
 
-def _by_event(recording: Recording, keep_disputed: bool = False) -> Iterator[tuple[str, Label]]:
-    """Labels that overlap are one event, so that no split can put the same samples on both of its sides."""
-    labels = list(recording.labels.all())
+def by_event(labels: Sequence[Label], keep_disputed: bool = False) -> Iterator[tuple[float, Label]]:
+    """One recording's labels, in order, each with the start of its event.
+
+    Labels that overlap are one event, so that no split can put the same samples on both of its sides.
+    """
     left_out = set() if keep_disputed else disputed(labels)
-    event, reach_s = "", float("-inf")
+    event_start_s = reach_s = float("-inf")
     for label in labels:
         if label.start_s >= reach_s:
-            event = f"{recording.digest[:16]}@{label.start_s:.6f}"
+            event_start_s = label.start_s
         reach_s = max(reach_s, label.end_s)
         if label.pk not in left_out:
-            yield event, label
+            yield event_start_s, label
 
 
 def recording_digest(recording: Recording) -> str:
@@ -74,8 +77,9 @@ def manifest_of(
 
     def labels(recording: Recording) -> list[dict[str, object]]:
         return [
-            PortableLabel.of(label) | {"event": event, "source_bus": label.source_bus or None}
-            for event, label in _by_event(recording, keep_disputed)
+            PortableLabel.of(label)
+            | {"event": f"{recording.digest[:16]}@{event_start_s:.6f}", "source_bus": label.source_bus or None}
+            for event_start_s, label in by_event(list(recording.labels.all()), keep_disputed)
         ]
 
     return engine.Manifest.model_validate(
@@ -91,43 +95,9 @@ def export_response(dataset: Dataset, file_format: str) -> FileResponse:
         raise InputError(f"format: choose {' or '.join(EXPORT_FORMATS)}")
     with tempfile.TemporaryDirectory(dir=settings.FILE_UPLOAD_TEMP_DIR) as folder:
         path = Path(folder) / f"dataset.{file_format}"
-        engine.export_dataset(manifest_of(*members([dataset]), keep_disputed=True), path)
+        manifest = manifest_of(*members([dataset]), keep_disputed=True)
+        # In a process of its own, so that a large one costs the pages neither memory nor time.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as exporter:
+            exporter.submit(engine.export_dataset, manifest, path).result()
         # The open file outlives its folder, and goes when the response is closed.
         return FileResponse(path.open("rb"), as_attachment=True, filename=download_name(dataset.name, file_format))
-
-
-def download_name(name: str, suffix: str) -> str:
-    return "".join(letter if letter.isalnum() or letter in " ._-" else "_" for letter in name[:100]) + f".{suffix}"
-
-
-@dataclass(frozen=True)
-class Balance:
-    """Labels on recordings, and samples in sample sets, by class."""
-
-    labels: dict[str, int]
-    samples: dict[str, int]
-    origins: list[str]
-    events: int
-    unlabelled_recordings: int
-    disputed_labels: int
-
-    @property
-    def label_count(self) -> int:
-        return sum(self.labels.values())
-
-    @property
-    def sample_count(self) -> int:
-        return sum(self.samples.values())
-
-
-def balance_of(recordings: list[Recording], sample_sets: list[SampleSet]) -> Balance:
-    usable = [pair for recording in recordings for pair in _by_event(recording)]
-    counts = [len(recording.labels.all()) for recording in recordings]
-    return Balance(
-        labels={name: sum(label.verdict == name for _, label in usable) for name in Label.Verdict.values},
-        samples={name: sum(getattr(row, name) for row in sample_sets) for name in ("forced", "natural", "unlabelled")},
-        origins=sorted({row.origin for row in sample_sets}),
-        events=len({event for event, _ in usable}) + sum(row.events for row in sample_sets),
-        unlabelled_recordings=counts.count(0),
-        disputed_labels=sum(counts) - len(usable),
-    )

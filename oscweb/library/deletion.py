@@ -1,12 +1,13 @@
 """Deleting rows and their files, but never files that something kept, or a run under way, still reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
 
 from engine.errors import InputError
+from oscweb.charts.wording import counted
 from oscweb.library.models import Dataset, Grid, Label, Recording, SampleSet, Upload
 from oscweb.runs.models import ACTIVE, Input, Run, TrainedModel
 from oscweb.runs.storage import absolute, remove_on_commit
@@ -44,14 +45,16 @@ def consequences(rows: Sequence[Any]) -> dict[str, Any]:
     effects = []
     if isinstance(rows[0], Recording):
         labels = Label.objects.filter(recording__in=rows, deleted=False).count()
-        effects.append(f"The uploaded files, the diagnoses and the labels ({labels}) go too.")
+        effects.append("The uploaded files and the diagnoses go too.")
+        if labels:
+            effects.append(f"{counted(labels, 'label')} will be lost.")
     elif isinstance(rows[0], Dataset):
         effects.append("Its recordings and their labels are kept.")
         if sample_sets := _only_in(rows):
             effects.append(f"Sample sets that are in no other dataset go too: {', '.join(map(str, sample_sets))}.")
     elif isinstance(rows[0], Grid):
         users = Recording.objects.filter(grid__in=rows).count()
-        effects.append(f"Recordings that use it ({users}) keep their diagnoses, but lose the heatmap.")
+        effects.append(f"It is used by {counted(users, 'recording')}. Diagnoses are kept, but lose their heatmap.")
     return {"effects": effects, "models": models_from(rows)}
 
 
@@ -66,16 +69,21 @@ def delete(rows: Sequence[Any]) -> None:
     own_runs = list(reading.filter(kind__in=own_kinds).values_list("pk", flat=True))
     if busy := reading.filter(state__in=ACTIVE).exclude(pk__in=own_runs).first():
         raise InputError(f"Run {busy.pk} ({busy}) is reading this. Wait for it to end, or cancel it.")
-    if isinstance(first, Upload) and (first.recordings.exists() or first.sample_sets.exists()):
+    if isinstance(first, Upload) and _spent(row.pk for row in rows).count() < len(rows):
         raise InputError("An upload is kept as long as what it made is: delete its recordings and sample sets.")
     if isinstance(first, Dataset):
         delete(_only_in(rows))
-    uploads = list(Upload.objects.filter(pk__in=[row.upload_id for row in rows if getattr(row, "upload_id", None)]))
+    uploads = {row.upload_id for row in rows if isinstance(row, Recording | SampleSet) and row.upload_id}
+    if isinstance(first, Recording):
+        uploads.update(Upload.objects.filter(earlier_recordings__in=rows).values_list("pk", flat=True))
     type(first).objects.filter(pk__in=[row.pk for row in rows]).delete()
     Run.objects.filter(pk__in=own_runs).delete()
-    for upload in uploads:
-        if not upload.recordings.exists() and not upload.sample_sets.exists():
-            delete([upload])
+    delete(list(_spent(uploads).filter(earlier_recordings=None)))
+
+
+def _spent(upload_ids: Iterable[int]) -> QuerySet[Upload]:
+    """Those of the uploads that nothing stored was read from."""
+    return Upload.objects.filter(pk__in=list(upload_ids), recordings=None, sample_sets=None)
 
 
 def remove_files(instance: Upload | Recording | SampleSet | Grid, **_: Any) -> None:

@@ -19,6 +19,10 @@ def name_of(file: File) -> str:
     return Path(file.name or "").name
 
 
+def download_name(name: str, suffix: str) -> str:
+    return "".join(letter if letter.isalnum() or letter in " ._-" else "_" for letter in name[:100]) + f".{suffix}"
+
+
 def digest_of_texts(*texts: str) -> str:
     return hashlib.sha256("\n".join(texts).encode()).hexdigest()
 

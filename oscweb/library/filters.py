@@ -1,10 +1,10 @@
 """How lists are narrowed, on pages and over REST."""
 
 import django_filters
-from django.db.models import QuerySet
 
 from oscweb.api import IdFilter, ProjectFilter
 from oscweb.library.models import Label
+from oscweb.library.models.recordings import RecordingQuerySet
 
 
 def _choice(*names: str) -> django_filters.ChoiceFilter:
@@ -22,9 +22,8 @@ class RecordingFilter(NamedFilter):
     verdict = _choice("forced", "natural", "inconclusive", "none")
     labelled = django_filters.BooleanFilter(method="by_labels")
 
-    def by_labels(self, rows: QuerySet, name: str, labelled: bool) -> QuerySet:
-        narrow = rows.filter if labelled else rows.exclude
-        return narrow(pk__in=Label.objects.filter(deleted=False).values("recording"))
+    def by_labels(self, rows: RecordingQuerySet, name: str, labelled: bool) -> RecordingQuerySet:
+        return rows.labelled() if labelled else rows.unlabelled()
 
 
 class OrderedRecordingFilter(RecordingFilter):

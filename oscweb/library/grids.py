@@ -12,20 +12,16 @@ from engine.grids import BUILT_IN
 from engine.grids.case import MAX_FILE_MB
 from engine.grids.matching import match_table
 from oscweb.accounts.models import Project, User
+from oscweb.library.drops import MAX_GRID_BYTES, packed_grid
 from oscweb.library.files import check_names, digest_of_files, name_of, storing
+from oscweb.library.ids import picked
 from oscweb.library.models import Grid, Recording
 from oscweb.runs.models import State
 from oscweb.runs.submission import submit
 
-GRID_SUFFIXES = (".raw", ".dyr", ".m")
-MAX_GRID_BYTES = 2 * MAX_FILE_MB * 10**6
 # A grid is used unasked only when it is plainly the one that was metered.
 FITTING_SHARE, FITTING_BUSES = 0.9, 3
 ENDED_BADLY = (State.FAILED, State.CANCELLED)
-
-
-def is_grid_file(file: File) -> bool:
-    return Path(name_of(file)).suffix.lower() in GRID_SUFFIXES
 
 
 def _inspect(grid: Grid, user: User | None) -> Grid:
@@ -37,6 +33,7 @@ def _inspect(grid: Grid, user: User | None) -> Grid:
 
 def add_grid(project: Project, user: User | None, files: Sequence[File], name: str = "") -> Grid:
     """The same files a second time give the grid that they made before."""
+    files = [member for file in files for member in packed_grid(file)[0] or [file]]
     check_names(files)
     if sum(file.size for file in files) > MAX_GRID_BYTES:
         raise InputError(f"A grid's files may be at most {MAX_FILE_MB} MB each.")
@@ -63,15 +60,13 @@ def grid_choices(project: Project) -> list[tuple[int | str, str]]:
 def stored_grid(project_id: int, key: str) -> Grid | None:
     """`key` is a grid's id, or a built-in grid's name."""
     grids = Grid.objects.filter(project_id=project_id)
-    if key in BUILT_IN:
-        return grids.filter(built_in=key).first()
-    return grids.filter(pk=key).first() if key.isdecimal() else None
+    return grids.filter(built_in=key).first() if key in BUILT_IN else picked(grids, key)
 
 
 def choose_grid(project: Project, user: User | None, key: str) -> Grid:
     grid = built_in_grid(project, user, key) if key in BUILT_IN else stored_grid(project.pk, key)
     if grid is None:
-        raise InputError(f"this project has no grid with the id {key}")
+        raise InputError(f"this project has no grid with the id {key[:20]}")
     return grid
 
 

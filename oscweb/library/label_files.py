@@ -3,21 +3,20 @@
 import csv
 import io
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
-from uuid import UUID, uuid4
 
 import pydantic
 from charset_normalizer import from_bytes
 from django.core.files.uploadedfile import UploadedFile
-from django.db import transaction
 from django.http import HttpResponse, JsonResponse
 from django.utils.http import content_disposition_header
 
 from engine.errors import InputError
 from engine.settings import Settings
 from oscweb.accounts.models import Project, User
-from oscweb.library.labelling import add_label
+from oscweb.library.labelling import new_label, save_new
 from oscweb.library.models import Label, Recording
 from oscweb.spreadsheets import csv_response, from_cell
 
@@ -46,9 +45,9 @@ class PortableLabel(Settings):
     def of(cls, label: Label) -> dict[str, Any]:
         return {name: getattr(label, name) for name in PortableLabel.model_fields}
 
-    def store(self, recording: Recording, user: User | None, batch: UUID) -> Label:
+    def on(self, recording: Recording, user: User | None) -> Label:
         fields = self.model_dump(include=set(PortableLabel.model_fields), exclude=set() if self.author else {"author"})
-        return add_label(recording, user, batch=batch, imported=True, **fields)
+        return new_label(recording, user, imported=True, **fields)
 
 
 class LabelRow(PortableLabel):
@@ -102,23 +101,21 @@ def _rows(file: UploadedFile) -> list[dict[str, Any]]:
     return rows
 
 
-def _find_recording(project: Project, row: LabelRow) -> Recording:
-    recordings = Recording.objects.filter(project=project)
-    found = list(recordings.filter(digest=row.recording_digest)[:1] or recordings.filter(name=row.recording)[:2])
-    if len(found) != 1:
-        raise InputError(f"{'several recordings are' if found else 'no recording is'} called {row.recording!r}")
-    return found[0]
-
-
-@transaction.atomic
 def import_labels(project: Project, user: User, file: UploadedFile) -> list[Label]:
     """All of the file's labels or, if one is wrong, none."""
-    batch, labels, place = uuid4(), [], ""
+    by_digest, by_name = defaultdict(list), defaultdict(list)
+    for recording in project.recording_set.all():
+        by_digest[recording.digest].append(recording)
+        by_name[recording.name].append(recording)
+    labels, place = [], ""
     try:
         for number, values in enumerate(_rows(file), 1):
             place = f", label {number}"
             row = LabelRow.parse(values)
-            labels.append(row.store(_find_recording(project, row), user, batch=batch))
+            found = by_digest[row.recording_digest] or by_name[row.recording]
+            if len(found) != 1:
+                raise InputError(f"{'several recordings are' if found else 'no recording is'} called {row.recording!r}")
+            labels.append(row.on(found[0], user))
     except InputError as error:
         raise InputError(f"{file.name}{place}: {error}") from None
-    return labels
+    return save_new(labels, user)

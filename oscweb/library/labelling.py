@@ -1,17 +1,18 @@
 """Every change to a label goes through here, so that each has a history, can be undone and overwrites nobody."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from uuid import UUID, uuid4
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Prefetch, QuerySet
 
 from engine.errors import InputError
 from oscweb.accounts.models import User
 from oscweb.library.models import Event, Label, LabelChange, Recording
+from oscweb.library.models.recordings import RecordingQuerySet
 
 SIMULATOR = "simulator"
 
@@ -42,115 +43,136 @@ def _clean(label: Label) -> None:
         recording.channel_numbers(label.channels)
 
 
-@transaction.atomic
-def add_label(recording: Recording, user: User | None, *, batch: UUID | None = None, **fields: Any) -> Label:
-    """With no user the label is the simulator's. One that is there already is returned and not repeated."""
+def new_label(recording: Recording, user: User | None, **fields: Any) -> Label:
+    """Checked, but not yet saved. With no user the label is the simulator's."""
     credit = {"author": user.username} if user else {"author": SIMULATOR, "origin": Label.Origin.SIMULATOR}
     label = Label(recording=recording, **(credit | fields))
     _clean(label)
-    for other in recording.labels.filter(deleted=False, start_s=label.start_s, author=label.author):
-        if other.content == label.content:
-            return other
-    label.save()
-    label.history.create(version=1, user=user, before={"deleted": True}, after=label.content, batch=batch or uuid4())
     return label
 
 
-def label_event(event: Event, user: User, verdict: str | None = None, batch: UUID | None = None) -> Label:
-    """Accept the model's suggestion or, given another verdict, correct it."""
-    if verdict is None and event.verdict not in Label.Verdict:
-        raise InputError("The model could not decide on this event: choose forced, natural or no oscillation.")
-    return add_label(
-        event.recording,
-        user,
-        batch=batch,
-        origin=Label.Origin.PERSON if verdict else Label.Origin.SUGGESTION,
-        start_s=event.start_s,
-        end_s=event.end_s,
-        verdict=verdict or event.verdict,
-        frequency_hz=event.frequency_hz,
-    )
+def _identity(label: Label) -> tuple[object, ...]:
+    return label.recording_id, label.author, *(label.content | {"channels": tuple(label.channels)}).values()
 
 
 @transaction.atomic
+def save_new(labels: Sequence[Label], user: User | None) -> list[Label]:
+    """As one action to undo. A label that is there already is returned and not repeated."""
+    present = Label.objects.filter(recording__in={label.recording_id for label in labels}, deleted=False)
+    known = {_identity(label): label for label in present}
+    kept = [known.setdefault(_identity(label), label) for label in labels]
+    batch = uuid4()
+    LabelChange.objects.bulk_create(
+        LabelChange(label=label, version=1, user=user, before={"deleted": True}, after=label.content, batch=batch)
+        for label in Label.objects.bulk_create(label for label in known.values() if label.pk is None)
+    )
+    return kept
+
+
+def add_label(recording: Recording, user: User | None, **fields: Any) -> Label:
+    return save_new([new_label(recording, user, **fields)], user)[0]
+
+
+def _label_on(event: Event, user: User, verdict: str | None) -> Label:
+    origin = Label.Origin.PERSON if verdict else Label.Origin.SUGGESTION
+    return new_label(event.recording, user, origin=origin, verdict=verdict or event.verdict, **event.as_label())
+
+
+def label_event(event: Event, user: User, verdict: str | None = None) -> Label:
+    """Accept the model's suggestion or, given another verdict, correct it."""
+    if verdict is None and event.verdict not in Label.Verdict:
+        raise InputError("The model could not decide on this event: choose forced, natural or no oscillation.")
+    return save_new([_label_on(event, user, verdict)], user)[0]
+
+
 def label_recordings(recordings: Iterable[Recording], user: User, verdict: str | None) -> list[Label]:
     """Label each one's strongest event, or all of it where it has none; with no verdict, accept the suggestion.
 
     Recordings that have a label already are left alone, as are suggestions that are inconclusive.
     """
-    batch, labels = uuid4(), []
-    for recording in recordings:
-        if recording.labels.filter(deleted=False).exists():
-            continue
-        event = recording.events.first()
+    waiting = Recording.objects.filter(pk__in=[recording.pk for recording in recordings]).unlabelled().order_by("pk")
+    strongest = Prefetch("events", Event.objects.filter(rank=0).defer("sources"), to_attr="strongest")
+    labels = []
+    for recording in waiting.prefetch_related(strongest):
+        event = next(iter(recording.strongest), None)
         if event and verdict != Label.Verdict.NONE:
             if verdict or event.verdict in Label.Verdict:
-                labels.append(label_event(event, user, verdict, batch))
+                labels.append(_label_on(event, user, verdict))
         elif verdict:
-            span: dict[str, Any] = {"start_s": recording.start_s, "end_s": recording.end_s}
-            labels.append(add_label(recording, user, batch=batch, verdict=verdict, **span))
-    return labels
+            labels.append(new_label(recording, user, verdict=verdict, start_s=recording.start_s, end_s=recording.end_s))
+    return save_new(labels, user)
 
 
-def _locked(label: Label) -> Label:
-    return Label.objects.select_for_update().get(pk=label.pk)
+def _locked() -> QuerySet[Label]:
+    return Label.objects.select_for_update(of=["self"]).select_related("recording")
 
 
 def _state(label: Label) -> dict[str, Any]:
     return label.content | {"deleted": label.deleted}
 
 
-def _apply(label: Label, user: User | None, values: dict[str, Any], batch: UUID | None) -> Label:
-    before = _state(label)
-    for name, value in values.items():
-        setattr(label, name, value)
-    if not label.deleted:
-        _clean(label)
-    after = {name: value for name, value in _state(label).items() if value != before[name]}
-    if after:
-        label.version += 1
-        label.save()
-        changed_from = {name: before[name] for name in after}
-        label.history.create(version=label.version, user=user, before=changed_from, after=after, batch=batch)
-    return label
+def _apply(edits: Mapping[Label, dict[str, Any]], user: User | None, batch: UUID | None) -> None:
+    """Give each of the locked labels its new values, and note what changed."""
+    changes = []
+    for label, values in edits.items():
+        was = _state(label)
+        for name, value in values.items():
+            setattr(label, name, value)
+        if not label.deleted:
+            _clean(label)
+        if after := {name: value for name, value in _state(label).items() if value != was[name]}:
+            label.version += 1
+            before = {name: was[name] for name in after}
+            changes.append(
+                LabelChange(label=label, version=label.version, user=user, before=before, after=after, batch=batch)
+            )
+    # An upsert, since `bulk_update` takes ten times as long.
+    Label.objects.bulk_create(
+        [change.label for change in changes],
+        update_conflicts=True,
+        unique_fields=["id"],
+        update_fields=[*Label.CONTENT, "deleted", "version"],
+    )
+    LabelChange.objects.bulk_create(changes)
 
 
 @transaction.atomic
 def change_label(label: Label, user: User, version: int, **values: Any) -> Label:
     """Merge an edit made from `version`: what others have changed since is kept, unless both changed one field."""
-    label = _locked(label)
+    label = _locked().get(pk=label.pk)
     now = _state(label)
     base = dict(now)
     for change in label.history.filter(version__gt=max(version, 1)):
         base |= change.before
     mine = {name: value for name, value in values.items() if value != base[name]}
     theirs = {name for name in now if now[name] != base[name]}
-    clash = any(name in theirs and value != now[name] for name, value in mine.items())
-    if (
-        clash
-        or (theirs and mine.get("deleted") and not label.deleted)
-        or ("deleted" in theirs and "deleted" not in mine)
-    ):
+    both_changed = any(name in theirs and value != now[name] for name, value in mine.items())
+    deletes_their_edit = theirs and mine.get("deleted") and not label.deleted
+    edits_their_deletion = "deleted" in theirs and "deleted" not in mine
+    if both_changed or deletes_their_edit or edits_their_deletion:
         raise EditConflict(label, now | mine)
-    return _apply(label, user, mine, uuid4())
+    _apply({label: mine}, user, uuid4())
+    return label
 
 
 def undo(user: User, recordings: QuerySet[Recording]) -> list[Label]:
     """Take back the user's latest action on these recordings' labels, except where others have built on it."""
-    own = LabelChange.objects.filter(user=user, batch__isnull=False, label__recording__in=recordings)
-    labels = []
+    undoable = LabelChange.objects.filter(batch__isnull=False, label__recording__in=recordings)
     with transaction.atomic():
-        if (latest := own.first()) is None:
+        if (latest := undoable.filter(user=user).first()) is None:
             raise InputError("There is nothing of yours to undo.")
-        for change in own.filter(batch=latest.batch).select_related("label"):
-            label = _locked(change.label)
-            if not label.history.filter(version__gt=change.version, batch__isnull=False).exclude(user=user).exists():
-                labels.append(_apply(label, user, change.before, None))
+        action = undoable.filter(batch=latest.batch)
+        labels = list(_locked().filter(pk__in=action.values("label")))
+        changes = {change.label_id: change for change in action}
+        for later in undoable.filter(label__in=action.values("label"), pk__gt=latest.pk).exclude(user=user):
+            changes.pop(later.label_id, None)
+        edits = {label: changes[label.pk].before for label in labels if label.pk in changes}
+        _apply(edits, user, None)
         # Also when nothing could be undone, so that the next undo reaches the action before it.
-        own.filter(batch=latest.batch).update(batch=None)
-    if not labels:
+        action.update(batch=None)
+    if not edits:
         raise EditConflict(latest.label, {})
-    return labels
+    return list(edits)
 
 
 def keep_on_samples(before: Recording, after: Recording, user: User | None) -> None:
@@ -158,25 +180,31 @@ def keep_on_samples(before: Recording, after: Recording, user: User | None) -> N
     if before.samples != after.samples or (before.start_s, before.end_s) == (after.start_s, after.end_s):
         return
     stretch = after.duration_s / before.duration_s
-    for label in after.labels.select_for_update():
-        moved = {end: after.start_s + stretch * (getattr(label, end) - before.start_s) for end in ("start_s", "end_s")}
-        _apply(label, user, moved | {"frequency_hz": label.frequency_hz and label.frequency_hz / stretch}, None)
+
+    def moved(label: Label) -> dict[str, Any]:
+        span = {end: after.start_s + stretch * (getattr(label, end) - before.start_s) for end in ("start_s", "end_s")}
+        return span | {"frequency_hz": label.frequency_hz and label.frequency_hz / stretch}
+
+    _apply({label: moved(label) for label in _locked().filter(recording=after)}, user, None)
     # Undoing an earlier change would bring back times on the old axis.
     LabelChange.objects.filter(label__recording=after).update(batch=None)
 
 
-def disputed(labels: Sequence[Label]) -> set[int]:
+def disputed(labels: Iterable[Label]) -> set[int]:
     """The ids of those labels of one recording that another contradicts."""
-    return {label.pk for label in labels if any(map(label.contradicts, labels))}
+    found: set[int] = set()
+    still_open: list[Label] = []
+    for label in sorted(labels, key=lambda label: label.start_s):
+        still_open = [other for other in still_open if other.end_s > label.start_s]
+        for other in filter(label.contradicts, still_open):
+            found |= {label.pk, other.pk}
+        still_open.append(label)
+    return found
 
 
-def unlabelled(recordings: QuerySet[Recording]) -> QuerySet[Recording]:
-    return recordings.exclude(pk__in=Label.objects.filter(deleted=False).values("recording"))
-
-
-def next_unlabelled(recordings: QuerySet[Recording], after: Recording | None) -> int | None:
+def next_unlabelled(recordings: RecordingQuerySet, after: Recording | None) -> int | None:
     """The id of the least certain one that follows `after`, so that those which were skipped come round last."""
     order = list(recordings.order_by(F("certainty").asc(nulls_last=True), "pk").values_list("pk", flat=True))
-    waiting = set(unlabelled(recordings).values_list("pk", flat=True))
+    waiting = set(recordings.unlabelled().values_list("pk", flat=True))
     start = order.index(after.pk) + 1 if after and after.pk in order else 0
     return next((pk for pk in order[start:] + order[:start] if pk in waiting), None)

@@ -18,12 +18,9 @@ LOSSES = ("truncated", "skipped", "unreadable")
 
 
 def _caveats(recording: Recording) -> list[str]:
-    """The diagnosis's own warnings, without those that only repeat this panel."""
-    findings = recording.signal.findings
-    repeated = tuple(finding.message for finding in findings)
     warnings = recording.diagnosis.result["warnings"] if recording.diagnosis else []
-    own = [text for text in warnings if not text.endswith(repeated) and not text.startswith("Cleaning made")]
-    return [*own, *(finding.message for finding in findings if finding.kind in LOSSES)]
+    losses = [finding.message for finding in recording.signal.findings if finding.kind in LOSSES]
+    return list(dict.fromkeys([*warnings, *losses]))
 
 
 def quality_of(recording: Recording) -> dict[str, Any]:

@@ -16,12 +16,12 @@ from oscweb.accounts.models import User
 from oscweb.charts import Outcome
 from oscweb.charts import recording as charts
 from oscweb.charts.topology import topology_figure
-from oscweb.library.assessment import assessed, clock_time
-from oscweb.library.datasets import download_name
+from oscweb.library.assessment import assessed_events, clock_time
 from oscweb.library.diagnoses import grid_used, is_narrowed
+from oscweb.library.files import download_name
 from oscweb.library.models import Recording
 from oscweb.library.quality import quality_of
-from oscweb.library.viewer import View, figure_of, telling_channels
+from oscweb.library.viewer import View, figure_of, span_around, telling_channels
 from oscweb.runs.models import Run
 
 # The rest are listed in the table of events.
@@ -45,12 +45,8 @@ def _inlined(names: list[str]) -> list[str]:
 
 def _section(recording: Recording, run: Run, event: dict[str, Any]) -> dict[str, Any]:
     outcome, rank = Outcome(run.folder), event["rank"]
-    margin_s = (event["end_s"] - event["start_s"]) / 2
-    view = View(
-        channels=telling_channels(recording, event),
-        start_s=max(event["start_s"] - margin_s, recording.start_s),
-        end_s=min(event["end_s"] + margin_s, recording.end_s),
-    )
+    start_s, end_s = span_around(recording, event, 0.5)
+    view = View(channels=telling_channels(recording, event), start_s=start_s, end_s=end_s, event=rank)
     return {
         "event": event,
         "waveforms": figure_of(recording, view),
@@ -66,7 +62,7 @@ def _section(recording: Recording, run: Run, event: dict[str, Any]) -> dict[str,
 def report_response(recording: Recording, user: User) -> HttpResponse:
     if (run := recording.diagnosis) is None:
         raise InputError(f"{recording.name} has no diagnosis to report on yet.")
-    events = [assessed(recording, event, rank) for rank, event in enumerate(run.result["events"])]
+    events = assessed_events(recording)
     quality = quality_of(recording)
     context = {
         "recording": recording,
@@ -79,7 +75,7 @@ def report_response(recording: Recording, user: User) -> HttpResponse:
         "waveforms": None if events else figure_of(recording, View(channels=telling_channels(recording, None))),
         "spectrum": charts.spectrum(Outcome(run.folder)),
         "starts": clock_time(recording, recording.start_s),
-        "labels": recording.labels.filter(deleted=False),
+        "labels": recording.present_labels,
         "quality": quality | {"rows": quality["rows"][:LISTED_FAULTS]},
         "author": user,
         "now": timezone.now(),

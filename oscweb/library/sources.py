@@ -12,6 +12,7 @@ from oscweb.accounts.models import Project
 from oscweb.library.datasets import manifest_of, members, recording_digest
 from oscweb.library.files import digest_of_texts
 from oscweb.library.grids import choose_grid, grid_choices
+from oscweb.library.ids import picked
 from oscweb.library.models import Dataset, Recording
 from oscweb.runs.extensions import Reference, Resolved, Source
 from oscweb.runs.models import Run
@@ -20,7 +21,7 @@ MANIFEST = "manifest.json"
 
 
 def _find(model: Any, project: Project, key: str) -> Any:
-    row = model.objects.filter(project=project, pk=key).first() if key.isdecimal() else None
+    row = picked(model.objects.filter(project=project), key)
     if row is None:
         raise InputError(f"this project has no {model._meta.verbose_name} with the id {key}")
     return row

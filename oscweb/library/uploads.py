@@ -6,14 +6,15 @@ from typing import Any
 from django.conf import settings
 from django.core.files import File
 from django.db import transaction
+from django.db.models import QuerySet
 from django.http import FileResponse, Http404
 
-from engine.errors import InputError
-from engine.formats import ReadOptions, group_files
+from engine.formats import ReadOptions
 from oscweb.accounts.models import Project, User
 from oscweb.library.diagnoses import choose_models
-from oscweb.library.files import check_names, digest_of_files, name_of, storing
-from oscweb.library.grids import add_grid, is_grid_file
+from oscweb.library.drops import Group, sort_drop
+from oscweb.library.files import digest_of_files, name_of, storing
+from oscweb.library.grids import ENDED_BADLY, add_grid
 from oscweb.library.models import Dataset, Grid, Recording, Upload
 from oscweb.runs.extensions import Reference, Resolved
 from oscweb.runs.models import Run, TrainedModel
@@ -34,30 +35,28 @@ def add_uploads(
     user: User | None,
     files: Sequence[File],
     *,
+    folders: Sequence[str] = (),
     options: Mapping[str, Any] | None = None,
     dataset: Dataset | None = None,
     grid: Grid | None = None,
     localizer: TrainedModel | None = None,
 ) -> tuple[list[Upload], Grid | None]:
     """One upload for each group of files that belong together. A grid's files among them become the others' grid."""
-    check_names(files)
     options = checked_options(options or {})
-    by_name = {name_of(file): file for file in files if not is_grid_file(file)}
-    if grid_files := list(filter(is_grid_file, files)):
+    groups, grid_files = sort_drop(files, folders)
+    if grid_files:
         grid = add_grid(project, user, grid_files)
-    if len(by_name) + len(grid_files) < len(files):
-        names = [name_of(file) for file in files]
-        raise InputError(f"Two files are called {max(names, key=names.count)}: upload them apart, or in one zip.")
-    choices = {"dataset": dataset, "grid": grid, "localizer": localizer}
-    groups = group_files(by_name).items()
-    return [
-        _add(project, user, key, [by_name[name] for name in names], options, choices) for key, names in groups
-    ], grid
+    uploads = []
+    for group in groups:
+        own_grid = add_grid(project, user, group.grid_files) if group.grid_files and not grid else grid
+        uploads.append(
+            _add(project, user, group, options, {"dataset": dataset, "grid": own_grid, "localizer": localizer})
+        )
+    return uploads, grid
 
 
-def _add(
-    project: Project, user: User | None, name: str, files: list[File], options: dict[str, Any], choices: dict[str, Any]
-) -> Upload:
+def _add(project: Project, user: User | None, group: Group, options: dict[str, Any], choices: dict[str, Any]) -> Upload:
+    files, name = group.files, group.name
     digest, names = digest_of_files(files), [name_of(file) for file in files]
     for earlier in Upload.objects.filter(project=project, digest=digest):
         # A file that could not be read may be readable under another extension.
@@ -75,7 +74,7 @@ def _repeat(upload: Upload, user: User | None, options: dict[str, Any], choices:
     Upload.objects.filter(pk=upload.pk).update(**choices)
     upload.refresh_from_db()
     upload.repeated = True
-    recordings = list(upload.recordings.all())
+    recordings = upload.all_recordings
     if dataset := choices.pop("dataset", None):
         dataset.recordings.add(*recordings)
         dataset.sample_sets.add(*upload.sample_sets.all())
@@ -112,6 +111,11 @@ def read_again(recording: Recording, user: User | None, options: Mapping[str, An
     recording.latest_run = _ingest(recording.upload, user, options, itself)
     recording.save(update_fields=["latest_run"])
     return recording.latest_run
+
+
+def unreadable(project: Project) -> QuerySet[Upload]:
+    """The uploads of which nothing could be read."""
+    return project.upload_set.filter(run__state__in=ENDED_BADLY, recordings=None, sample_sets=None)
 
 
 def dismiss(upload: Upload) -> None:

@@ -6,6 +6,7 @@ urlpatterns = [
     path("projects/<int:project_id>/recordings/", recordings.recordings, name="recordings"),
     path("projects/<int:project_id>/recordings/act/", recordings.act_on_recordings, name="recordings-act"),
     path("projects/<int:project_id>/recordings/upload/", uploads.receive, name="upload-files"),
+    path("projects/<int:project_id>/recordings/unreadable/", uploads.delete_unreadable, name="uploads-clear"),
     path("projects/<int:project_id>/recordings/next/", labels.next_unlabelled, name="next-unlabelled"),
     path("projects/<int:project_id>/labels/export/", labels.download_labels, name="labels-export"),
     path("projects/<int:project_id>/labels/import/", labels.upload_labels, name="labels-import"),

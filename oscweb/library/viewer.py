@@ -17,6 +17,8 @@ from oscweb.library.grids import match_rows
 from oscweb.library.models import Recording
 
 MAX_CHANNELS, FIRST_CHANNELS, CHANNELS_OF_A_BUS = 16, 3, 6
+# An event shorter than this share of its recording would be lost in a view of all of it.
+BRIEF_SHARE = 0.05
 # The order in which an operator looks at quantities.
 TELLING = [Quantity.ACTIVE_POWER, Quantity.FREQUENCY, Quantity.VOLTAGE, Quantity.REACTIVE_POWER, Quantity.CURRENT]
 
@@ -26,6 +28,14 @@ class View(Settings):
     start_s: float | None = None
     end_s: float | None = None
     mode: Literal["stacked", "overlaid", "overview"] = "stacked"
+    # The rank of the event whose shade no other may hide.
+    event: NonNegativeInt = 0
+
+
+def span_around(recording: Recording, event: Mapping[str, Any], margin: float) -> tuple[float, float]:
+    """`margin` is a multiple of the event's length."""
+    margin_s = margin * (event["end_s"] - event["start_s"])
+    return max(event["start_s"] - margin_s, recording.start_s), min(event["end_s"] + margin_s, recording.end_s)
 
 
 def thinned(recording: Recording, view: View) -> tuple[Any, Any]:
@@ -43,7 +53,8 @@ def figure_of(recording: Recording, view: View) -> go.Figure:
     channels = [recording.signal.channels[number] for number in view.channels]
     start_s = recording.start_s if view.start_s is None else view.start_s
     end_s = recording.end_s if view.end_s is None else view.end_s
-    events = recording.events.filter(start_s__lt=end_s, end_s__gt=start_s)
+    in_view = recording.events.filter(start_s__lt=end_s, end_s__gt=start_s).defer("sources")
+    events = sorted(in_view, key=lambda event: event.rank != view.event)
     shades = [Shade(event.start_s, event.end_s, event.verdict) for event in events]
     if view.mode == "overview":
         return overview_figure(time_s, values[0], channels[0], shades)
@@ -93,7 +104,11 @@ def viewer_context(recording: Recording, event: Mapping[str, Any] | None, bus: s
     shown, caption = _channels_at(recording, bus) if bus else ([], "Waveforms")
     shown = shown or telling_channels(recording, event)
     order = dict.fromkeys([*shown, *range(recording.channel_count)])
+    is_brief = event and event["end_s"] - event["start_s"] < BRIEF_SHARE * recording.duration_s
     return {
+        "first_span_s": span_around(recording, event, 2)
+        if event and is_brief
+        else (recording.start_s, recording.end_s),
         "channels": [(number, recording.signal.channels[number], number in shown) for number in order],
         "waveforms_caption": caption,
         "max_channels": MAX_CHANNELS,

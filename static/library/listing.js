@@ -1,5 +1,5 @@
 // The list of recordings: ticking rows reveals what can be done with them, and work under way shows as it ends.
-const REFRESH_MS = 1500;
+const REFRESH_MS = 1000;
 const listing = () => document.getElementById("listing");
 const inUse = () => listing().querySelector("[name=chosen]:checked, :focus");
 
@@ -10,7 +10,7 @@ document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-select-all]")) for (const box of boxes) box.checked = target.checked;
   const count = boxes.filter((box) => box.checked).length;
   form.querySelector("fieldset").hidden = !count;
-  form.querySelector("[data-count]").textContent = `${count} selected`;
+  form.querySelector("[data-count]").textContent = form.elements.all?.checked ? "All selected" : `${count} selected`;
 });
 
 while ("refresh" in listing().dataset) {

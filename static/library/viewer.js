@@ -7,7 +7,7 @@ const whole = [Number(root.dataset.start), Number(root.dataset.end)];
 const shortest = Math.min(4 / root.dataset.rate, whole[1] - whole[0]);
 const drawn = new Map();
 const pending = new Map();
-let view = whole;
+let view = root.dataset.firstSpan.split(",").map(Number);
 let marks = [];
 
 const plotOf = (figure) => figure.querySelector(".chart-plot");
@@ -42,7 +42,8 @@ async function fetchAndDraw(figure) {
   try {
     const spec = await (await fetch(`${root.dataset.url}?${query}`, pending.get(figure))).json();
     problem.textContent = spec.message ?? "";
-    if (spec.data) await drawn.set(figure, spec), await draw(figure);
+    if (spec.data) drawn.set(figure, spec);
+    await draw(figure);
     if (figure === main) root.dataset.view = `${span.start_s},${span.end_s}`;
   } catch (error) {
     if (error.name !== "AbortError") problem.textContent = "The waveforms could not be loaded. Reload the page.";
@@ -53,7 +54,6 @@ export function show(from, to) {
   const length = Math.min(Math.max(to - from, shortest), whole[1] - whole[0]);
   const start = Math.min(Math.max((from + to - length) / 2, whole[0]), whole[1] - length);
   view = [start, start + length];
-  root.dispatchEvent(new CustomEvent("viewchange", { detail: view }));
   draw(overview);
   return fetchAndDraw(main);
 }

@@ -12,8 +12,8 @@ from oscweb.library.labelling import add_label
 from oscweb.library.uploads import add_uploads
 from oscweb.runs.models import Comment, Run, State, TrainedModel
 from oscweb.runs.submission import submit_sweep
-from oscweb.runs.worker import drain
 from tests.pmu import BRANCH_LIST, pmu_csv
+from tests.web.working import work
 
 SECRET = "zq7confidential"
 
@@ -34,12 +34,12 @@ def populate(project, owner):
     grid = add_grid(project, owner, [ContentFile(BRANCH_LIST + f"105,{SECRET}\n".encode(), f"{SECRET}.csv")])
     files = [ContentFile(pmu_csv(), f"{SECRET}.csv"), ContentFile(windows_npz(), f"{SECRET}.npz")]
     uploads = {upload.file_names[0][-3:]: upload for upload in add_uploads(project, owner, files, grid=grid)[0]}
-    drain("quick")
+    work()
     recording, sample_set = uploads["csv"].recordings.get(), uploads["npz"].sample_sets.get()
     label = add_label(recording, owner, start_s=15, end_s=55, verdict="forced", note=SECRET)
     dataset = sample_set.datasets.get()
     sweep = submit_sweep(project, owner, "train-detector", {"datasets": [dataset.pk]}, {"epochs": [1]}, name=SECRET)
-    drain("training")
+    work("training")
     assert list(Run.objects.exclude(state=State.SUCCEEDED).values_list("kind", "error")) == []
     run = sweep.runs.get()
     return {

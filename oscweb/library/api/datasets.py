@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Prefetch
 from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
@@ -10,9 +11,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from oscweb.accounts.access import default_project, get_allowed
-from oscweb.api import AllowedField, ProjectField, StrictSerializer, author
+from oscweb.api import ProjectField, StrictSerializer, author
 from oscweb.library.api import shared
-from oscweb.library.datasets import EXPORT_FORMATS, balance_of, export_response, members
+from oscweb.library.balance import balances
+from oscweb.library.datasets import EXPORT_FORMATS, export_response
 from oscweb.library.deletion import models_from
 from oscweb.library.filters import NamedFilter, SampleSetFilter
 from oscweb.library.models import Dataset, Recording, SampleSet
@@ -29,8 +31,8 @@ class BalanceSerializer(serializers.Serializer):
 
 
 class MembersSerializer(StrictSerializer):
-    recordings = AllowedField(queryset=Recording.objects.all(), many=True, required=False)
-    sample_sets = AllowedField(queryset=SampleSet.objects.all(), many=True, required=False)
+    recordings = shared.RowsField(Recording, required=False)
+    sample_sets = shared.RowsField(SampleSet, required=False)
 
 
 class DatasetSerializer(MembersSerializer, serializers.ModelSerializer):
@@ -61,14 +63,16 @@ class DatasetDetailSerializer(DatasetSerializer):
 
     @extend_schema_field(BalanceSerializer)
     def get_balance(self, dataset: Dataset) -> object:
-        return BalanceSerializer(balance_of(*members([dataset]))).data
+        return BalanceSerializer(balances([dataset])[0]).data
 
     def get_models(self, dataset: Dataset) -> list[int]:
         return [model.pk for model in models_from([dataset])]
 
 
 class Datasets(mixins.CreateModelMixin, mixins.UpdateModelMixin, shared.StoredViewSet):
-    queryset = Dataset.objects.select_related("created_by").prefetch_related("recordings", "sample_sets")
+    queryset = Dataset.objects.select_related("created_by").prefetch_related(
+        Prefetch("recordings", Recording.objects.only("pk")), "sample_sets"
+    )
     filterset_class = NamedFilter
 
     def get_serializer_class(self) -> Any:

@@ -61,7 +61,7 @@ class LabelChangeSerializer(serializers.ModelSerializer):
 
 
 class BulkSerializer(StrictSerializer):
-    recordings = serializers.ListField(child=AllowedField(queryset=Recording.objects.all()), max_length=MAX_AT_ONCE)
+    recordings = shared.RowsField(Recording, max_length=MAX_AT_ONCE)
     verdict = serializers.ChoiceField(Label.Verdict.values, default=None, help_text="The model's unless given.")
 
 

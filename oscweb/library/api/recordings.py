@@ -54,18 +54,9 @@ class RecordingSerializer(StrictSerializer, serializers.ModelSerializer):
         model = Recording
         read_only_fields = [
             *["id", "project", "upload", "digest", "samples", "channel_count", "rate_hz", "start_s", "end_s"],
-            *[
-                "start_time",
-                "latest_run",
-                "diagnosis",
-                "verdict",
-                "frequency_hz",
-                "certainty",
-                "datasets",
-                "created_at",
-            ],
+            *["start_time", "latest_run", "diagnosis", "verdict", "frequency_hz", "certainty", "datasets"],
         ]
-        fields = [*read_only_fields, "name", "state", "grid", "localizer", "created_by"]
+        fields = [*read_only_fields, "name", "state", "grid", "localizer", "created_by", "created_at"]
         validators: list[Any] = []
 
 

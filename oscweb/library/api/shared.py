@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from engine.formats import ReadOptions
 from engine.grids import BUILT_IN
-from oscweb.accounts.models import Project
+from oscweb.accounts.models import Project, Role
 from oscweb.api import AllowedField, Conflict, ProjectViewSet, StrictSerializer
 from oscweb.library import deletion
 from oscweb.library.models import Grid
@@ -25,6 +25,24 @@ def texts(**options: Any) -> serializers.ListField:
 def files(**options: Any) -> serializers.ListField:
     # An empty file is kept, and answered, like any other that cannot be read.
     return serializers.ListField(child=serializers.FileField(allow_empty_file=True), **options)
+
+
+class RowsField(serializers.ListField):
+    """The ids of rows that the caller may change, looked up in one query."""
+
+    def __init__(self, model: Any, **options: Any) -> None:
+        self.model = model
+        super().__init__(child=serializers.IntegerField(min_value=1, max_value=2**63 - 1), **options)
+
+    def to_internal_value(self, data: Any) -> list[Any]:
+        ids = super().to_internal_value(data)
+        rows = self.model.objects.allowed(self.context["request"].user, Role.EDITOR).in_bulk(ids)
+        if missing := [pk for pk in ids if pk not in rows]:
+            raise serializers.ValidationError(f"{missing[0]} does not exist, or you may not use it here.")
+        return list(rows.values())
+
+    def to_representation(self, rows: Any) -> list[int]:
+        return [row.pk for row in rows.all()]
 
 
 def localizer() -> AllowedField:

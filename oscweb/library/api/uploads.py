@@ -33,6 +33,7 @@ class UploadSerializer(serializers.ModelSerializer):
     finished = serializers.SerializerMethodField(help_text="Nothing is being read or diagnosed any more.")
     question = serializers.SerializerMethodField()
     problems = shared.texts()
+    recordings = serializers.PrimaryKeyRelatedField(source="all_recordings", many=True, read_only=True)
     repeated = serializers.BooleanField(help_text="In the answer to a POST: these files had been uploaded before.")
 
     class Meta:
@@ -44,7 +45,7 @@ class UploadSerializer(serializers.ModelSerializer):
         ]
 
     def get_finished(self, upload: Upload) -> bool:
-        runs = [upload.run, *(recording.latest_run for recording in upload.recordings.all())]
+        runs = [upload.run, *(recording.latest_run for recording in upload.all_recordings)]
         return not any(run and run.is_active for run in runs)
 
     @extend_schema_field(QuestionSerializer(allow_null=True))
@@ -71,7 +72,7 @@ class ReceiptSerializer(serializers.Serializer):
 
 class Uploads(shared.StoredViewSet):
     queryset = Upload.objects.select_related("run", "created_by").prefetch_related(
-        "recordings__latest_run", "sample_sets"
+        "recordings__latest_run", "earlier_recordings__latest_run", "sample_sets"
     )
     serializer_class = UploadSerializer
     filterset_class = NamedFilter

@@ -12,6 +12,8 @@ from oscweb.runs.storage import absolute
 class SampleSet(ProjectOwned):
     """Many samples in one immutable folder, which lies in that of the run that made or read them."""
 
+    CLASSES = ("forced", "natural", "unlabelled")
+
     name = models.CharField(max_length=255)
     run = models.ForeignKey(Run, models.RESTRICT, editable=False, related_name="made_sample_sets")
     upload = models.ForeignKey(Upload, models.RESTRICT, null=True, editable=False, related_name="sample_sets")
@@ -43,6 +45,10 @@ class SampleSet(ProjectOwned):
     @property
     def unlabelled(self) -> int:
         return self.samples - self.forced - self.natural
+
+    @property
+    def by_class(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in self.CLASSES}
 
 
 class Dataset(ProjectOwned):

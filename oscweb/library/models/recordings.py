@@ -1,7 +1,8 @@
+import math
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from django.db import models
 from django.urls import reverse
@@ -36,6 +37,10 @@ class Upload(ProjectOwned):
     grid = models.ForeignKey(Grid, models.SET_NULL, null=True, related_name="+")
     localizer = models.ForeignKey(TrainedModel, models.SET_NULL, null=True, related_name="+")
     run = models.ForeignKey(Run, models.RESTRICT, null=True, related_name="+")
+    # Recordings in it that the project had already, from other files.
+    earlier_recordings = models.ManyToManyField("Recording", related_name="later_uploads")
+    # Of an archive's members that could not be read, the message for each.
+    unread = models.JSONField(default=dict)
     # Nothing about it needs anyone's attention.
     settled = models.BooleanField(default=False)
     # Known only to the request that brought the same files again.
@@ -70,7 +75,29 @@ class Upload(ProjectOwned):
     def problems(self) -> list[str]:
         if self.run and self.status == self.Status.FAILED:
             return [self.run.error or "Reading was cancelled."]
-        return [failure["message"] for failure in self.result.get("failed", [])]
+        return list(self.unread.values())
+
+    @property
+    def trouble(self) -> str:
+        """Its question or its first problem, without its own name."""
+        question = self.result.get("question")
+        return (question["message"] if question else next(iter(self.problems), "")).removeprefix(f"{self.name}: ")
+
+    @property
+    def chosen_models(self) -> dict[str, Any]:
+        return {name: chosen for name in ("grid", "localizer") if (chosen := getattr(self, name))}
+
+    @property
+    def all_recordings(self) -> list["Recording"]:
+        return [*self.recordings.all(), *self.earlier_recordings.all()]
+
+
+class RecordingQuerySet(ProjectQuerySet):
+    def labelled(self) -> Self:
+        return self.filter(pk__in=self.model.objects.filter(labels__deleted=False))
+
+    def unlabelled(self) -> Self:
+        return self.exclude(pk__in=self.model.objects.filter(labels__deleted=False))
 
 
 class Recording(ProjectOwned):
@@ -78,7 +105,9 @@ class Recording(ProjectOwned):
     upload = models.ForeignKey(Upload, models.RESTRICT, editable=False, related_name="recordings")
     # Its name among the upload's recordings.
     member = models.TextField(editable=False)
+    # Of its files' bytes, and of the measurements that were read from them.
     digest = models.CharField(max_length=64, editable=False)
+    fingerprint = models.CharField(max_length=64, default="", editable=False, db_index=True)
     options = models.JSONField(default=dict, editable=False)
     ingest = models.ForeignKey(Run, models.RESTRICT, editable=False, related_name="made_recordings")
     folder = models.CharField(max_length=300, editable=False)
@@ -105,6 +134,8 @@ class Recording(ProjectOwned):
     # From 0 to 1, for the event that the model is least sure of.
     certainty = models.FloatField(null=True, editable=False)
 
+    objects = RecordingQuerySet.as_manager()  # type: ignore[misc]
+
     class Meta:
         ordering = ["-pk"]
         constraints = [models.UniqueConstraint(fields=["project", "digest"], name="recording_stored_once")]
@@ -126,6 +157,19 @@ class Recording(ProjectOwned):
     @property
     def duration_s(self) -> float:
         return self.end_s - self.start_s
+
+    @property
+    def present_labels(self) -> models.QuerySet:
+        return self.labels.filter(deleted=False)
+
+    @property
+    def found_events(self) -> list[dict[str, Any]]:
+        """In full, as its diagnosis gave them."""
+        return self.diagnosis.result["events"] if self.diagnosis else []
+
+    def rounded_s(self, time_s: float) -> float:
+        """To as many decimals as tell one sample from the next."""
+        return round(time_s, max(2, math.ceil(math.log10(self.rate_hz))))
 
     def channel_numbers(self, names: Iterable[str]) -> list[int]:
         numbers = {channel.name: number for number, channel in enumerate(self.signal.channels)}
@@ -158,3 +202,8 @@ class Event(models.Model):
 
     class Meta:
         ordering = ["recording_id", "rank"]
+
+    def as_label(self) -> dict[str, Any]:
+        """What a label takes from it, in numbers short enough to edit."""
+        span = {name: self.recording.rounded_s(getattr(self, name)) for name in ("start_s", "end_s")}
+        return span | {"frequency_hz": float(f"{self.frequency_hz:.4g}")}

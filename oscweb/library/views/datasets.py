@@ -16,16 +16,23 @@ from oscweb.accounts.models import Project, Role
 from oscweb.charts.samples import samples_figure
 from oscweb.charts.theme import figure_response
 from oscweb.library import uploads
-from oscweb.library.datasets import balance_of, export_response, members
+from oscweb.library.balance import balances
+from oscweb.library.datasets import export_response, with_labels
 from oscweb.library.deletion import models_from, runs_reading
 from oscweb.library.forms import DatasetForm
+from oscweb.library.ids import picked, ticked
 from oscweb.library.models import Dataset, SampleSet
 from oscweb.library.sources import snapshot_response
-from oscweb.library.views.shared import confirm_deletion, picked, reporting_errors, ticked
+from oscweb.library.views.shared import confirm_deletion, reporting_errors
 from oscweb.runs.kinds import offered_jobs
 from oscweb.runs.models import Run
 
 PAGE_SIZE, LISTED_RUNS = 50, 10
+FEATURED_JOBS = ("synthesize", "train-detector")
+
+
+def _add_labelled(dataset: Dataset) -> None:
+    dataset.recordings.add(*dataset.project.recording_set.labelled().values_list("pk", flat=True))
 
 
 def datasets(request: Any, project_id: int) -> HttpResponse:
@@ -34,14 +41,14 @@ def datasets(request: Any, project_id: int) -> HttpResponse:
     if form.is_valid():
         dataset = form.save()
         if "labelled" in request.POST:
-            dataset.recordings.set(project.recording_set.filter(labels__deleted=False))
+            _add_labelled(dataset)
         return redirect(dataset)
     page = Paginator(project.dataset_set.all(), PAGE_SIZE // 2).get_page(request.GET.get("page"))
     context = {
         "page": page,
-        "rows": [(dataset, *(held := members([dataset])), balance_of(*held)) for dataset in page],
+        "rows": list(zip(page, balances(list(page)), strict=True)),
         "loose": project.sampleset_set.filter(datasets=None),
-        "labelled": project.recording_set.filter(labels__deleted=False).distinct().count(),
+        "labelled": project.recording_set.labelled().count(),
         "form": form,
         "limits": uploads.limits(),
         "simulators": [job for job in offered_jobs().values() if job.name.startswith("simulate")],
@@ -49,13 +56,15 @@ def datasets(request: Any, project_id: int) -> HttpResponse:
     return render(request, "library/datasets.html", context)
 
 
-def _jobs_taking_datasets() -> list[tuple[Any, str]]:
-    """Each with the name of its first such setting."""
-    jobs = []
-    for job in offered_jobs().values():
+def _run_links(dataset: Dataset) -> dict[str, dict[str, str]]:
+    """By kind, the title and the form of each job that takes a dataset, with this one chosen."""
+    links = {}
+    for job in sorted(offered_jobs().values(), key=lambda job: job.title):
         inputs = {name: stored_input(field) for name, field in job.settings.model_fields.items()}
-        jobs += [(job, name) for name, stored in inputs.items() if stored and stored.kind == "dataset"][:1]
-    return sorted(jobs, key=lambda pair: pair[0].title)
+        if fields := [name for name, stored in inputs.items() if stored and stored.kind == "dataset"]:
+            url = reverse("run-new", args=[dataset.project_id, job.name], query={fields[0]: dataset.pk})
+            links[job.name] = {"title": job.title, "url": url}
+    return links
 
 
 def dataset(request: Any, pk: int) -> HttpResponse:
@@ -63,15 +72,15 @@ def dataset(request: Any, pk: int) -> HttpResponse:
     form = DatasetForm(request.POST or None, instance=Dataset.objects.get(pk=pk))
     if form.is_valid():
         return redirect(form.save())
-    recordings, sample_sets = members([dataset])
     context = {
         "dataset": dataset,
         "form": form,
-        "balance": balance_of(recordings, sample_sets),
-        "page": Paginator(recordings, PAGE_SIZE).get_page(request.GET.get("page")),
-        "sample_sets": sample_sets,
+        "balance": balances([dataset])[0],
+        "page": Paginator(with_labels(dataset.recordings.order_by("pk")), PAGE_SIZE).get_page(request.GET.get("page")),
+        "sample_sets": dataset.sample_sets.all(),
         "other_sample_sets": dataset.project.sampleset_set.exclude(datasets=dataset),
-        "jobs": _jobs_taking_datasets(),
+        "run_links": _run_links(dataset),
+        "featured": FEATURED_JOBS,
         "runs": runs_reading([dataset])[:LISTED_RUNS],
         "models": models_from([dataset]),
         "limits": uploads.limits(),
@@ -87,7 +96,7 @@ def change_members(request: Any, pk: int) -> HttpResponse:
     if sample_set := picked(dataset.project.sampleset_set, request.POST.get("add_sample_set")):
         dataset.sample_sets.add(sample_set)
     if "add_labelled" in request.POST:
-        dataset.recordings.add(*dataset.project.recording_set.filter(labels__deleted=False))
+        _add_labelled(dataset)
     return redirect(dataset)
 
 
@@ -113,9 +122,7 @@ def snapshot(request: Any, pk: int) -> HttpResponse:
 
 @require_safe
 def sample_set(request: Any, pk: int) -> HttpResponse:
-    sample_set = get_allowed(request, SampleSet, pk)
-    context = {"sample_set": sample_set, "balance": balance_of([], [sample_set])}
-    return render(request, "library/sample_set.html", context)
+    return render(request, "library/sample_set.html", {"sample_set": get_allowed(request, SampleSet, pk)})
 
 
 @require_safe

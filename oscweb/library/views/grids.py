@@ -13,7 +13,8 @@ from oscweb.accounts.models import Project, Role
 from oscweb.charts.theme import figure_response
 from oscweb.charts.topology import topology_figure
 from oscweb.library import uploads
-from oscweb.library.grids import MAX_GRID_BYTES, add_grid, choose_grid, fits
+from oscweb.library.drops import MAX_GRID_BYTES
+from oscweb.library.grids import add_grid, choose_grid, fits
 from oscweb.library.models import Grid
 from oscweb.library.views.shared import after_upload, confirm_deletion, reporting_errors
 
@@ -38,7 +39,7 @@ def add(request: Any, project_id: int) -> HttpResponse:
     project = get_allowed(request, Project, project_id)
     with reporting_errors(request):
         if name := request.POST.get("built_in"):
-            return redirect(choose_grid(project, request.user, name[:18]))
+            return redirect(choose_grid(project, request.user, name))
         return after_upload(request, add_grid(project, request.user, request.FILES.getlist("files")).get_absolute_url())
     return after_upload(request, reverse("grids", args=[project.pk]))
 

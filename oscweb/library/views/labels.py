@@ -10,12 +10,14 @@ from django.views.decorators.http import require_POST, require_safe
 from engine.errors import InputError
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project
+from oscweb.charts.wording import counted
 from oscweb.library import labelling
 from oscweb.library.forms import LabelForm
+from oscweb.library.ids import picked
 from oscweb.library.label_files import export_labels, import_labels
 from oscweb.library.models import Event, Label, LabelChange, Recording
 from oscweb.library.viewer import viewer_context
-from oscweb.library.views.shared import counted, picked, reporting_errors
+from oscweb.library.views.shared import reporting_errors
 
 SHOWN_CHANGES = 200
 
@@ -24,13 +26,12 @@ def _form_for(recording: Recording, chosen: Label | Event | None) -> LabelForm:
     if isinstance(chosen, Label):
         return LabelForm.holding(chosen, chosen.content)
     if chosen:
-        span = {"start_s": chosen.start_s, "end_s": chosen.end_s, "frequency_hz": float(f"{chosen.frequency_hz:.4g}")}
-        return LabelForm(initial=span | {"event": chosen.pk})
+        return LabelForm(initial=chosen.as_label() | {"event": chosen.pk})
     return LabelForm(initial={"start_s": recording.start_s, "end_s": recording.end_s})
 
 
 def _open_suggestion(recording: Recording) -> Event | None:
-    labels = list(recording.labels.filter(deleted=False))
+    labels = list(recording.present_labels)
     return next((event for event in recording.events.all() if not any(label.overlaps(event) for label in labels)), None)
 
 
@@ -76,25 +77,22 @@ def labels(request: Any, pk: int) -> HttpResponse:
             chosen, context["problem"] = picked(recording.labels, request.POST.get("label")), str(error)
             form = LabelForm(initial=request.POST.dict())
     if form is None:
-        chosen = chosen or _open_suggestion(recording) or recording.labels.filter(deleted=False).first()
+        chosen = chosen or _open_suggestion(recording) or recording.present_labels.first()
         form = _form_for(recording, chosen)
-    present = list(recording.labels.filter(deleted=False))
-    waiting = labelling.unlabelled(Recording.objects.filter(project=recording.project))
+    present = list(recording.present_labels)
+    history = LabelChange.objects.filter(label__recording=recording).select_related("label", "user")
     context |= {
         "form": form,
         "chosen_label": chosen if isinstance(chosen, Label) else None,
         "chosen_event": chosen if isinstance(chosen, Event) else None,
         "labels": present,
         "disputed": labelling.disputed(present),
-        "history": LabelChange.objects.filter(label__recording=recording).select_related("label", "user")[
-            :SHOWN_CHANGES
-        ],
-        "waiting": waiting.exclude(pk=pk).count(),
+        "history": history[:SHOWN_CHANGES],
+        "waiting": recording.project.recording_set.unlabelled().exclude(pk=pk).count(),
     }
     if request.htmx:
         return render(request, "library/label_panel.html", context)
-    events = recording.diagnosis.result["events"] if recording.diagnosis else []
-    context |= viewer_context(recording, events[0] if events else None)
+    context |= viewer_context(recording, next(iter(recording.found_events), None))
     return render(request, "library/labelling.html", context)
 
 
@@ -104,8 +102,10 @@ def next_unlabelled(request: Any, project_id: int) -> HttpResponse:
     recordings = project.recording_set.all()
     if pk := labelling.next_unlabelled(recordings, picked(recordings, request.GET.get("after"))):
         return redirect("labels", pk)
-    messages.success(request, "Every recording has a label.")
-    return redirect(project)
+    if not recordings.exists():
+        return redirect(project)
+    messages.success(request, "Every recording has a label. Next, put them in a dataset and train on it.")
+    return redirect("datasets", project.pk)
 
 
 @require_safe
@@ -121,9 +121,8 @@ def upload_labels(request: Any, project_id: int) -> HttpResponse:
     with reporting_errors(request):
         if "file" not in request.FILES:
             raise InputError("Choose a CSV or JSON file of labels.")
-        messages.success(
-            request, f"Imported {counted(import_labels(project, request.user, request.FILES['file']), 'label')}."
-        )
+        imported = import_labels(project, request.user, request.FILES["file"])
+        messages.success(request, f"Imported {counted(len(imported), 'label')}.")
     return redirect(project)
 
 
@@ -132,5 +131,5 @@ def undo_labels(request: Any, project_id: int) -> HttpResponse:
     project = get_allowed(request, Project, project_id)
     with reporting_errors(request):
         undone = labelling.undo(request.user, project.recording_set.all())
-        messages.success(request, f"Your last change to {counted(undone, 'label')} is undone.")
+        messages.success(request, f"Your last change to {counted(len(undone), 'label')} is undone.")
     return redirect(project)

@@ -14,26 +14,25 @@ from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Role
 from oscweb.charts.theme import figure_response
 from oscweb.library import labelling, uploads
-from oscweb.library.assessment import assessed, clock_time
+from oscweb.library.assessment import assessed_events, clock_time
 from oscweb.library.diagnoses import SCOPE, choose_models, grid_used, is_narrowed
 from oscweb.library.forms import ConclusionsForm, ModelsForm
 from oscweb.library.grids import add_grid, fitting_grid
+from oscweb.library.ids import is_id
 from oscweb.library.models import Recording
 from oscweb.library.quality import quality_of
 from oscweb.library.report import heatmap_of, report_response
 from oscweb.library.viewer import View, figure_of, viewer_context
-from oscweb.library.views.shared import after_upload, confirm_deletion, is_id, reporting_errors
+from oscweb.library.views.shared import after_upload, confirm_deletion, reporting_errors
 from oscweb.runs.forms import SettingsForm
 from oscweb.runs.models import Run
 
 LISTED_DIAGNOSES = 10
 
 
-def _chosen_event(request: Any, recording: Recording) -> dict[str, Any] | None:
-    events = recording.diagnosis.result["events"] if recording.diagnosis else []
+def _chosen_event(request: Any, events: list[dict[str, Any]]) -> dict[str, Any] | None:
     given = request.GET.get("event")
-    rank = int(given) if is_id(given) and int(given) < len(events) else 0
-    return assessed(recording, events[rank], rank) if events else None
+    return events[int(given) if is_id(given) and int(given) < len(events) else 0] if events else None
 
 
 def _scope_form(recording: Recording, data: Any = None) -> SettingsForm:
@@ -43,12 +42,14 @@ def _scope_form(recording: Recording, data: Any = None) -> SettingsForm:
 
 
 def _page(request: Any, recording: Recording, **forms: Any) -> HttpResponse:
-    run, event = recording.diagnosis, _chosen_event(request, recording)
-    labels = list(recording.labels.filter(deleted=False))
+    run, events = recording.diagnosis, assessed_events(recording)
+    event = _chosen_event(request, events)
+    labels = list(recording.present_labels)
     context = {
         "recording": recording,
         "run": run,
         "result": run.result if run else {},
+        "events": events,
         "event": event,
         "grid": run and grid_used(run),
         "fitting_grid": fitting_grid(recording) if event and not recording.grid else None,
@@ -86,7 +87,7 @@ def waveforms(request: Any, pk: int) -> HttpResponse:
 @require_safe
 def heatmap(request: Any, pk: int) -> HttpResponse:
     recording = get_allowed(request, Recording, pk)
-    event = _chosen_event(request, recording)
+    event = _chosen_event(request, recording.found_events)
     if not (recording.diagnosis and event and (figure := heatmap_of(recording.diagnosis, event))):
         raise Http404
     return figure_response(figure)

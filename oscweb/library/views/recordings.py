@@ -4,27 +4,30 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db import transaction
 from django.db.models import F, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.html import format_html
 from django.views.decorators.http import require_POST, require_safe
 
 from engine.errors import InputError
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project
+from oscweb.charts.wording import counted
 from oscweb.library import labelling, uploads
 from oscweb.library.datasets import with_labels
 from oscweb.library.diagnoses import choose_models
 from oscweb.library.filters import RecordingFilter
 from oscweb.library.forms import NameForm, UploadForm
 from oscweb.library.grids import choose_grid, grid_choices
+from oscweb.library.ids import picked, ticked
 from oscweb.library.models import Dataset, Label, Recording
-from oscweb.library.views.shared import confirm_deletion, counted, picked, reporting_errors, ticked
+from oscweb.library.views.shared import confirm_deletion, reporting_errors
 from oscweb.runs.models import ACTIVE
 
 PAGE_SIZE, LISTED_UPLOADS = 50, 20
 ORDERS = {"": "Newest first", "name": "By name", "certainty": "Least certain first", "frequency_hz": "By frequency"}
+VERDICTS = {"forced": "Forced", "natural": "Natural", "inconclusive": "Inconclusive", "none": "No events"}
 
 
 def _matching(request: Any, project: Project) -> QuerySet[Recording]:
@@ -37,21 +40,23 @@ def _matching(request: Any, project: Project) -> QuerySet[Recording]:
 def recordings(request: Any, project_id: int) -> HttpResponse:
     project = get_allowed(request, Project, project_id)
     everything, unsettled = project.recording_set.all(), project.upload_set.filter(settled=False)
-    working = everything.filter(latest_run__state__in=ACTIVE).count() + unsettled.filter(run__state__in=ACTIVE).count()
+    troubled = unsettled.exclude(run__state__in=ACTIVE)
     rows = with_labels(_matching(request, project)).select_related("latest_run").prefetch_related("events")
     context = {
         "page": Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page")),
         "total": everything.count(),
-        "unlabelled": labelling.unlabelled(everything).count(),
-        "uploads": unsettled.select_related("run")[:LISTED_UPLOADS],
-        "more_uploads": max(unsettled.count() - LISTED_UPLOADS, 0),
-        "working": working,
+        "unlabelled": everything.unlabelled().count(),
+        "uploads": troubled.select_related("run")[:LISTED_UPLOADS],
+        "more_uploads": max(troubled.count() - LISTED_UPLOADS, 0),
+        "unreadable": uploads.unreadable(project).count(),
+        "reading": unsettled.filter(run__state__in=ACTIVE).count(),
+        "diagnosing": everything.filter(latest_run__state__in=ACTIVE).count(),
         "form": UploadForm(project),
         "limits": uploads.limits(),
         "datasets": project.dataset_set.all(),
         "grids": grid_choices(project),
         "orders": ORDERS,
-        "verdicts": ["forced", "natural", "inconclusive", "none"],
+        "verdicts": VERDICTS,
     }
     return render(request, "library/recordings.html", context)
 
@@ -62,9 +67,8 @@ def _label(request: Any, chosen: list[Recording]) -> str:
         raise InputError("Choose a label.")
     made = labelling.label_recordings(chosen, request.user, None if verdict == "accept" else verdict)
     reason = "had a label already or no clear suggestion" if verdict == "accept" else "had a label already"
-    return f"Labelled {counted(made, 'recording')}." + f" {len(chosen) - len(made)} {reason}." * (
-        len(made) < len(chosen)
-    )
+    done, skipped = f"Labelled {counted(len(made), 'recording')}.", len(chosen) - len(made)
+    return f"{done} {skipped:,} {reason}." if skipped else done
 
 
 def _add_to_dataset(request: Any, chosen: list[Recording]) -> str:
@@ -75,15 +79,16 @@ def _add_to_dataset(request: Any, chosen: list[Recording]) -> str:
             raise InputError("Choose a dataset, or name a new one.")
         dataset = Dataset.objects.create(project=request.project, created_by=request.user, **form.cleaned_data)
     dataset.recordings.add(*chosen)
-    return f"“{dataset}” now holds {counted(dataset.recordings.all(), 'recording')}."
+    held = counted(dataset.recordings.count(), "recording")
+    return format_html('<a href="{}">{}</a> now holds {}.', dataset.get_absolute_url(), dataset, held)
 
 
 def _diagnose(request: Any, chosen: list[Recording]) -> str:
-    key = request.POST.get("grid", "")[:18]
+    key = request.POST.get("grid", "")
     models = {"grid": choose_grid(request.project, request.user, key)} if key else {}
     for recording in chosen:
         choose_models(recording, request.user, {}, **models)
-    return f"Diagnosing {counted(chosen, 'recording')} again."
+    return f"Diagnosing {counted(len(chosen), 'recording')} again."
 
 
 ACTIONS = {"label": _label, "dataset": _add_to_dataset, "diagnose": _diagnose}
@@ -98,7 +103,7 @@ def act_on_recordings(request: Any, project_id: int) -> HttpResponse:
     action = request.POST.get("action", "")
     if chosen and action == "delete":
         return confirm_deletion(request, chosen, back, back)
-    with reporting_errors(request), transaction.atomic():
+    with reporting_errors(request):
         if not chosen or action not in ACTIONS:
             raise InputError("Tick some recordings, and choose what to do with them.")
         messages.success(request, ACTIONS[action](request, chosen))

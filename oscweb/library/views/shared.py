@@ -1,33 +1,16 @@
 """What the library's pages have in common."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from django.contrib import messages
 from django.http import HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
-from django.template.defaultfilters import pluralize
 
 from engine.errors import InputError
+from oscweb.charts.wording import counted
 from oscweb.library import deletion
-
-
-def is_id(text: str | None) -> bool:
-    return bool(text and text.isascii() and text.isdecimal() and len(text) < 19)
-
-
-def picked(rows: Any, text: str | None) -> Any:
-    """The row whose id a form gave, or None."""
-    return rows.filter(pk=text).first() if is_id(text) else None
-
-
-def ticked(rows: Any, texts: list[str]) -> Any:
-    return rows.filter(pk__in=list(filter(is_id, texts)))
-
-
-def counted(things: Sized, noun: str) -> str:
-    return f"{len(things)} {noun}{pluralize(len(things))}"
 
 
 @contextmanager
@@ -50,6 +33,6 @@ def confirm_deletion(request: Any, rows: list[Any], back: str, then: str) -> Htt
         return render(request, "library/confirm_deletion.html", context)
     with reporting_errors(request):
         deletion.delete(rows)
-        messages.success(request, f"Deleted {counted(rows, rows[0]._meta.verbose_name)}.")
+        messages.success(request, f"Deleted {counted(len(rows), rows[0]._meta.verbose_name)}.")
         return redirect(then)
     return redirect(back)

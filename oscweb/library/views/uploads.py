@@ -12,10 +12,12 @@ from engine.formats import ReadOptions
 from engine.jobs import find_job
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
+from oscweb.charts.wording import counted
 from oscweb.library.forms import UploadForm
+from oscweb.library.ids import ticked
 from oscweb.library.models import Upload
-from oscweb.library.uploads import add_uploads, dismiss, file_response, read_upload
-from oscweb.library.views.shared import after_upload, confirm_deletion, counted, reporting_errors
+from oscweb.library.uploads import add_uploads, dismiss, file_response, read_upload, unreadable
+from oscweb.library.views.shared import after_upload, confirm_deletion, reporting_errors
 from oscweb.runs.forms import SettingsForm
 
 CHANNEL_OPTIONS = ("quantities", "units", "buses", "branches")
@@ -29,7 +31,10 @@ def receive(request: Any, project_id: int) -> HttpResponse:
     with reporting_errors(request):
         if not form.is_valid():
             raise InputError("The grid, localizer or dataset that you chose is no longer there.")
-        made, grid = add_uploads(project, request.user, request.FILES.getlist("files"), **form.chosen(request.user))
+        files, folders = request.FILES.getlist("files"), request.POST.getlist("folders")
+        if "\0" in "".join(folders):
+            raise InputError("A folder's name cannot hold a NUL character.")
+        made, grid = add_uploads(project, request.user, files, folders=folders, **form.chosen(request.user))
         if repeated := [upload.name for upload in made if upload.repeated]:
             names = ", ".join(repeated[:5]) + ", and more" * (len(repeated) > 5)
             messages.info(request, f"Uploaded before, and not stored twice: {names}.")
@@ -49,8 +54,12 @@ def _asking_the_same(upload: Upload) -> list[Upload]:
 
 def upload(request: Any, pk: int) -> HttpResponse:
     upload = get_allowed(request, Upload, pk)
-    made: list[Any] = [*upload.recordings.all(), *upload.sample_sets.all()]
+    made: list[Any] = [*upload.all_recordings, *upload.sample_sets.all()]
     if request.method != "POST" and upload.settled and len(made) == 1:
+        if upload.earlier_recordings.exists():
+            messages.info(
+                request, f"{upload} holds the same measurements as this recording, so no second one was made."
+            )
         return redirect(made[0])
     question, alike = upload.result.get("question"), _asking_the_same(upload)
     data = request.POST if request.method == "POST" and not upload.settled else None
@@ -58,11 +67,10 @@ def upload(request: Any, pk: int) -> HttpResponse:
     if form.is_valid():
         read_upload(upload, request.user, upload.options | form.given)
         if question and alike and "alike" in request.POST:
+            answer = {question["option"]: form.given.get(question["option"])}
             for other in alike:
-                read_upload(
-                    other, request.user, other.options | {question["option"]: form.given.get(question["option"])}
-                )
-            messages.success(request, f"The answer also went to {counted(alike, 'other upload')}.")
+                read_upload(other, request.user, other.options | answer)
+            messages.success(request, f"The answer also went to {counted(len(alike), 'other upload')}.")
         return redirect(upload)
     context = {"upload": upload, "made": made, "form": form, "question": question, "alike": alike}
     return render(request, "library/upload.html", context | {"asked": question and form[question["option"]]})
@@ -83,3 +91,11 @@ def download(request: Any, pk: int, number: int) -> FileResponse:
 def delete(request: Any, pk: int) -> HttpResponse:
     upload = get_allowed(request, Upload, pk, Role.EDITOR)
     return confirm_deletion(request, [upload], upload.get_absolute_url(), upload.project.get_absolute_url())
+
+
+@require_POST
+def delete_unreadable(request: Any, project_id: int) -> HttpResponse:
+    project = get_allowed(request, Project, project_id)
+    rows, back = unreadable(project), project.get_absolute_url()
+    chosen = list(ticked(rows, request.POST.getlist("chosen")) if "confirmed" in request.POST else rows)
+    return confirm_deletion(request, chosen, back, back) if chosen else redirect(back)

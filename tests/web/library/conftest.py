@@ -2,15 +2,10 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import transaction
 
-from engine.context import Context
-from engine.errors import InputError
-from engine.jobs import find_job
 from oscweb.library.models import Upload
 from oscweb.library.uploads import add_uploads
-from oscweb.runs import lifecycle
-from oscweb.runs.models import Worker
-from oscweb.runs.submission import job_values
 from tests.pmu import pmu_csv
+from tests.web.working import work
 
 
 def file(name, content):
@@ -24,23 +19,7 @@ def commit_hooks_run_at_once(monkeypatch):
 
 
 @pytest.fixture
-def work(db):
-    """Does what a worker does, without a process for each job."""
-
-    def until_done(queue="quick"):
-        while run := lifecycle.claim(Worker(name="tests", queue=queue), {"oscweb": "0.test"}):
-            job = find_job(run.kind)
-            try:
-                job.execute(job.settings.parse(job_values(run)), Context(run.folder))
-                lifecycle.succeed(run)
-            except InputError as error:
-                lifecycle.fail(run, str(error))
-
-    return until_done
-
-
-@pytest.fixture
-def uploaded(project, owner, work):
+def uploaded(project, owner):
     def upload(name, content, **choices):
         (made,), _ = add_uploads(project, owner, [file(name, content)], **choices)
         work()

@@ -12,6 +12,7 @@ from oscweb.library.labelling import add_label
 from oscweb.library.models import Dataset
 from tests.pmu import BRANCH_LIST
 from tests.web.library.conftest import file
+from tests.web.working import work
 
 JUNK = ["", "-1", "9" * 30, "nan", "1e999", "²", "a\0b", "%s{0}'\"<", "x" * 300]
 JSON_JUNK = [*JUNK[1:-2], "\ud800", None, True, 1e308, 10**400, [None], {"\0": "\0"}, {"units": ["a=\0"]}]
@@ -21,14 +22,14 @@ FIELDS = re.findall(
     r"\w+",
     """
     action add_sample_set after base_mva branch built_in bus channel channel_lines channels conclusions dataset
-    detector end_s event format frequency_hz grid label labelled localizer match meter mode name note order page
+    detector end_s event folders format frequency_hz grid label labelled localizer match meter mode name note order page
     quantity rate_hz remove_recording source_bus start_s start_time time_zone unit verdict version
 """,
 )
 
 
 @pytest.fixture
-def ids(project, owner, recording, work):
+def ids(project, owner, recording):
     recording.grid = add_grid(project, owner, [file("chain.csv", BRANCH_LIST)])
     recording.save()
     work()

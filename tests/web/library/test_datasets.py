@@ -1,4 +1,6 @@
+import copy
 import io
+import itertools
 import shutil
 
 import numpy as np
@@ -11,11 +13,12 @@ from engine.datasets import load_datasets
 from oscweb.accounts.models import Project
 from oscweb.library.label_files import PortableLabel
 from oscweb.library.labelling import add_label, change_label
-from oscweb.library.models import Dataset, Recording, SampleSet, Upload
+from oscweb.library.models import Dataset, Label, Recording, SampleSet, Upload
 from oscweb.runs.models import Run, TrainedModel
 from oscweb.runs.submission import submit
 from tests.pmu import pmu_csv, zipped
 from tests.web.library.conftest import file
+from tests.web.working import work
 
 
 @pytest.fixture
@@ -72,14 +75,14 @@ def test_a_run_keeps_its_snapshot_wherever_the_files_move(dataset, recording, ow
 
 
 @pytest.mark.parametrize("file_format", ["parquet", "npz"])
-def test_an_export_imports_unchanged(dataset, recording, viewer, outsider, api, work, file_format):
+def test_an_export_imports_unchanged(dataset, recording, viewer, outsider, api, file_format):
     response = api(viewer).get(f"/api/v1/datasets/{dataset.pk}/export/", {"format": file_format})
     exported = file(response.filename, b"".join(response.streaming_content))
     api(outsider).post("/api/v1/uploads/", {"files": [exported]}, format="multipart")
     work()
-    copy = Dataset.objects.exclude(pk=dataset.pk).get()
-    again = copy.recordings.get()
-    assert (copy.name, copy.project.name, again.name, again.digest) == (
+    imported = Dataset.objects.exclude(pk=dataset.pk).get()
+    again = imported.recordings.get()
+    assert (imported.name, imported.project.name, again.name, again.digest) == (
         "Spring",
         "East",
         recording.name,
@@ -88,7 +91,7 @@ def test_an_export_imports_unchanged(dataset, recording, viewer, outsider, api, 
     assert np.array_equal(again.signal.values, recording.signal.values)
     assert (again.signal.channels, again.start_time) == (recording.signal.channels, recording.start_time)
     assert PortableLabel.of(again.labels.get()) == PortableLabel.of(recording.labels.get())
-    digests = [training_on(one).inputs.get(kind="dataset").digest for one in (dataset, copy)]
+    digests = [training_on(one).inputs.get(kind="dataset").digest for one in (dataset, imported)]
     assert digests[0] == digests[1]
 
 
@@ -105,7 +108,7 @@ def test_deleting_asks_first_and_names_the_models(dataset, recording, browser, a
     assert recording.path.exists() and TrainedModel.objects.filter(pk=model.pk).exists()
 
 
-def test_what_a_waiting_run_or_another_dataset_needs_is_not_deleted(dataset, recording, api, owner, work):
+def test_what_a_waiting_run_or_another_dataset_needs_is_not_deleted(dataset, recording, api, owner):
     client, samples, run = api(owner), dataset.sample_sets.get(), training_on(dataset)
     for route in (
         f"recordings/{recording.pk}",
@@ -156,21 +159,35 @@ def test_nothing_crosses_between_a_users_own_projects(dataset, recording, owner,
     assert [response.status_code for response in refusals] == [400] * 4
 
 
-def test_lists_filter_and_cost_the_same_queries_however_long(
-    dataset, project, uploaded, browser, api, owner, django_assert_num_queries
-):
-    client = api(owner)
-    calls = [lambda: browser.get(project.get_absolute_url()), lambda: client.get("/api/v1/recordings/")]
-    counts = []
-    for call in calls:
-        call()
+def test_work_on_many_recordings_takes_no_more_queries_than_on_a_few(dataset, recording, project, browser, api, owner):
+    client, act, made = api(owner), reverse("recordings-act", args=[project.pk]), itertools.count()
+
+    def queries_for(count):
+        Label.objects.all().delete()
+        rows = [copy.copy(recording) for _ in range(count)]
+        for row in rows:
+            row.pk, row.digest, row.folder = None, str(next(made)), ""
+        ids = [row.pk for row in Recording.objects.bulk_create(rows)]
         with CaptureQueriesContext(connection) as queries:
-            call()
-        counts.append(len(queries))
+            client.post(f"/api/v1/datasets/{dataset.pk}/add/", {"recordings": ids})
+            assert len(client.post("/api/v1/labels/bulk/", {"recordings": ids, "verdict": "none"}).json()) == count
+            exported = file("labels.csv", client.get("/api/v1/labels/export/").content)
+            assert len(client.post("/api/v1/labels/undo/", {"project": project.pk}).json()) == count
+            assert client.post("/api/v1/labels/import/", {"project": project.pk, "file": exported}, "multipart").json()
+            for url in (project.get_absolute_url(), dataset.get_absolute_url(), reverse("datasets", args=[project.pk])):
+                browser.get(url)
+            for collection in ("recordings", "datasets", "uploads", "labels"):
+                client.get(f"/api/v1/{collection}/")
+            browser.post(act, {"action": "delete", "chosen": ids, "confirmed": ""})
+        assert Recording.objects.get() == recording
+        return len(queries)
+
+    assert queries_for(2) >= queries_for(20)
+
+
+def test_lists_are_filtered_and_ordered(dataset, uploaded, api, owner):
+    client = api(owner)
     uploaded("quiet.csv", pmu_csv("none"))
-    for call, count in zip(calls, counts, strict=True):
-        with django_assert_num_queries(count):
-            call()
 
     def names(**query):
         return [row["name"] for row in client.get("/api/v1/recordings/", query).json()["results"]]

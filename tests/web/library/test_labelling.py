@@ -1,3 +1,4 @@
+import itertools
 import threading
 
 import pytest
@@ -12,6 +13,7 @@ from oscweb.library.label_files import PortableLabel
 from oscweb.library.models import Label, Recording
 from tests.pmu import pmu_csv
 from tests.web.library.conftest import file
+from tests.web.working import work
 
 SPAN = {"start_s": 20.0, "end_s": 60.0}
 
@@ -79,6 +81,16 @@ def test_an_accepted_suggestion_is_told_apart_from_a_persons_own_label(browser, 
     assert ">disputed<" not in browser.get(recording.get_absolute_url()).text
 
 
+@given(st.lists(st.tuples(st.integers(0, 20), st.integers(1, 8), st.sampled_from(Label.Verdict.values)), max_size=12))
+def test_disputes_are_those_that_a_comparison_of_every_pair_finds(spans):
+    labels = [
+        Label(pk=pk, start_s=start_s, end_s=start_s + length_s, verdict=verdict)
+        for pk, (start_s, length_s, verdict) in enumerate(spans)
+    ]
+    pairs = itertools.permutations(labels, 2)
+    assert labelling.disputed(labels) == {one.pk for one, other in pairs if one.contradicts(other)}
+
+
 def test_edits_to_different_fields_merge_and_to_one_field_are_put_to_the_user(browser, label, api, editor):
     assert api(editor).patch(f"/api/v1/labels/{label.pk}/", {"version": 1, "note": "Theirs"}).status_code == 200
     stale = {"label": label.pk, "version": 1, **SPAN}
@@ -102,7 +114,7 @@ def test_undo_spares_a_colleagues_work_and_goes_on_to_earlier_actions(label, own
     assert [label["note"] for label in present()] == ["Checked"]
 
 
-def test_a_label_stays_on_its_samples_when_the_rate_is_corrected(label, api, owner, work):
+def test_a_label_stays_on_its_samples_when_the_rate_is_corrected(label, api, owner):
     labelling.change_label(label, owner, 1, frequency_hz=0.8)
     api(owner).patch(f"/api/v1/recordings/{label.recording_id}/", {"options": {"rate_hz": 60}})
     work()
@@ -136,8 +148,9 @@ def test_many_are_labelled_and_undone_at_once_and_the_least_certain_comes_first(
     everything = {"chosen": [label.recording_id, ringing.pk, quiet.pk], "action": "label", "verdict": "natural"}
     page = browser.post(reverse("recordings-act", args=[project.pk]), everything, follow=True).text
     assert "Labelled 2 recordings. 1 had a label already." in page
-    assert ringing.labels.get().start_s == ringing.events.first().start_s and quiet.labels.get().end_s == quiet.end_s
-    assert browser.get(following).url == project.get_absolute_url()
+    assert ringing.labels.get().start_s == round(ringing.events.first().start_s, 2)
+    assert quiet.labels.get().end_s == quiet.end_s
+    assert browser.get(following).url == reverse("datasets", args=[project.pk])
     browser.post(reverse("labels-undo", args=[project.pk]))
     assert present() == [PortableLabel.of(label)]
 

@@ -10,8 +10,10 @@ from oscweb.library.assessment import severity_of
 from oscweb.library.labelling import add_label
 from oscweb.library.models import Recording
 from oscweb.library.quality import quality_of
+from oscweb.library.viewer import viewer_context
 from tests.pmu import BRANCH_LIST, pmu_csv, table_csv
 from tests.web.library.conftest import file
+from tests.web.working import work
 
 HOSTILE = "=1+1<img src=x onerror=alert(1)></script>"
 
@@ -67,6 +69,16 @@ def test_caveats_are_the_diagnosis_own_and_do_not_repeat_the_quality_panel(uploa
     assert "verdict" in caveat and ("Dropouts", len(columns)) in quality["counts"]
 
 
+def test_a_brief_event_is_zoomed_to_and_no_longer_one_hides_it(browser, recording):
+    event = recording.events.get()
+    event.pk, event.rank, event.start_s, event.end_s, event.verdict = None, 1, 30, 32, "natural"
+    event.save()
+    shown, strip = waveforms(browser, recording, channels=0, event=1)["layout"]["shapes"]
+    assert (shown["x0"], shown["y1"], strip["ysizemode"]) == (30, 1, "pixel")
+    brief = recording.found_events[0] | {"start_s": 30, "end_s": 32}
+    assert viewer_context(recording, brief)["first_span_s"] == (26, 36)
+
+
 def test_the_viewer_overlays_by_unit_and_explains_a_bad_view(browser, recording, api, owner):
     figure = waveforms(browser, recording, channels=[0, 4, 1], mode="overlaid")
     assert [trace["yaxis"] for trace in figure["data"]] == ["y", "y", "y2"]
@@ -77,7 +89,7 @@ def test_the_viewer_overlays_by_unit_and_explains_a_bad_view(browser, recording,
     assert len(waveforms(browser, recording, channels=0, start_s=1e9, mode="overlaid")["data"]) == 1
 
 
-def test_diagnosing_a_span_replaces_the_events_and_keeps_the_labels(browser, recording, owner, work):
+def test_diagnosing_a_span_replaces_the_events_and_keeps_the_labels(browser, recording, owner):
     add_label(recording, owner, start_s=20, end_s=60, verdict="forced")
     url = reverse("recording-diagnose", args=[recording.pk])
     assert "no channel called" in browser.post(url, {"channels": "nonesuch"}).text
@@ -92,7 +104,7 @@ def test_diagnosing_a_span_replaces_the_events_and_keeps_the_labels(browser, rec
     assert recording.events.exists() and "covers only" not in browser.get(recording.get_absolute_url()).text
 
 
-def test_settings_reread_the_upload_and_a_wrong_one_changes_nothing(browser, recording, work):
+def test_settings_reread_the_upload_and_a_wrong_one_changes_nothing(browser, recording):
     url, amplitude, old_folder = (
         reverse("recording-settings", args=[recording.pk]),
         recording.events.first().amplitude,
@@ -127,7 +139,7 @@ def test_settings_reread_the_upload_and_a_wrong_one_changes_nothing(browser, rec
     ]
 
 
-def test_a_grid_gives_a_heatmap_whose_buses_open_their_waveforms(browser, recording, work):
+def test_a_grid_gives_a_heatmap_whose_buses_open_their_waveforms(browser, recording):
     browser.post(reverse("recording-grid", args=[recording.pk]), {"files": file("chain.csv", BRANCH_LIST)})
     work()
     assert recording.events.first().sources[0]["bus"] == "101"
@@ -144,7 +156,7 @@ def test_a_grid_gives_a_heatmap_whose_buses_open_their_waveforms(browser, record
     assert "Source probability" in report and "Likely sources" in report
 
 
-def test_only_a_grid_that_fits_is_used_unasked_and_its_match_can_be_corrected(browser, project, uploaded, work):
+def test_only_a_grid_that_fits_is_used_unasked_and_its_match_can_be_corrected(browser, project, uploaded):
     add = reverse("grid-add", args=[project.pk])
     browser.post(add, {"files": file("other.csv", b"from,to\n101,7\n7,8\n8,9\n")})
     work()
