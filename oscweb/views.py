@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from http import HTTPStatus
 
+from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import DisallowedHost, PermissionDenied, TooManyFilesSent
 from django.db import DatabaseError, connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
@@ -12,7 +14,7 @@ from oscweb.api_errors import error_body
 
 EXPLANATIONS = {
     HTTPStatus.BAD_REQUEST: "The request could not be understood.",
-    HTTPStatus.FORBIDDEN: "Your role in this project does not allow that. Ask one of its owners.",
+    HTTPStatus.FORBIDDEN: "You are not allowed to do that.",
     HTTPStatus.NOT_FOUND: "There is nothing here, or it belongs to a project that you are not in.",
     HTTPStatus.INSUFFICIENT_STORAGE: "The server's disk is full, so nothing was stored. Tell its administrator.",
     HTTPStatus.INTERNAL_SERVER_ERROR: "Something went wrong on the server. Its log has the details.",
@@ -29,10 +31,21 @@ def healthz(request: HttpRequest) -> HttpResponse:
     return JsonResponse({"status": "ok"})
 
 
+def _explanation(status: HTTPStatus, exception: Exception | None) -> str:
+    if isinstance(exception, PermissionDenied) and exception.args:
+        return str(exception)
+    if isinstance(exception, DisallowedHost):
+        return "OscWeb was not told that it has this address. Its administrator must set OSCWEB_URL to it."
+    if isinstance(exception, TooManyFilesSent):
+        return f"At most {settings.DATA_UPLOAD_MAX_NUMBER_FILES:,} files can be sent at a time. A zip counts as one."
+    return EXPLANATIONS[status]
+
+
 def error_view(status: HTTPStatus) -> Callable[..., HttpResponse]:
     def view(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
-        if request.path.startswith("/api/"):
-            return JsonResponse(error_body(status.name.lower(), EXPLANATIONS[status]), status=status)
-        return render(request, "error.html", {"title": status.phrase, "message": EXPLANATIONS[status]}, status=status)
+        message = _explanation(status, exception)
+        if request.path.startswith("/api/") or not request.accepts("text/html"):
+            return JsonResponse(error_body(status.name.lower(), message), status=status)
+        return render(request, "error.html", {"title": status.phrase.capitalize(), "message": message}, status=status)
 
     return view

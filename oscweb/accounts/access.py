@@ -26,7 +26,7 @@ def require_role(request: Any, row: Model, role: Role) -> None:
         raise Http404
     request.project, request.role = project, membership.role
     if membership.role < role:
-        raise PermissionDenied(f"This needs the {role.label.lower()} role in the project.")
+        raise PermissionDenied(f"This needs the {role.label.lower()} role in the project. Ask one of its owners.")
 
 
 def get_allowed(request: Any, source: type[Row] | QuerySet[Row], pk: int, role: Role | None = None) -> Row:

@@ -9,11 +9,6 @@ set_password = auth.PasswordResetConfirmView.as_view(
     post_reset_login_backend="django.contrib.auth.backends.ModelBackend",
     success_url=reverse_lazy("projects"),
 )
-change_password = auth.PasswordChangeView.as_view(
-    template_name="accounts/form.html",
-    extra_context={"title": "Change your password", "action": "Change password"},
-    success_url=reverse_lazy("projects"),
-)
 
 urlpatterns = [
     path("", projects.projects, name="projects"),
@@ -26,7 +21,7 @@ urlpatterns = [
     path("join/<slug:secret>/", members.join, name="join"),
     path("login/", auth.LoginView.as_view(template_name="accounts/login.html"), name="login"),
     path("logout/", auth.LogoutView.as_view(), name="logout"),
-    path("password/", change_password, name="change-password"),
+    path("password/", account.ChangePassword.as_view(), name="change-password"),
     path("password/<uidb64>/<token>/", set_password, name="set-password"),
     path("tokens/", account.tokens, name="tokens"),
     path("tokens/<int:pk>/revoke/", account.revoke_token, name="revoke-token"),

@@ -146,3 +146,10 @@ def test_deleting_a_project_needs_its_name(owner, project):
 def test_pages_carry_a_policy_that_allows_no_other_host(db, client):
     assert client.get(reverse("login"))["Content-Security-Policy"].startswith("default-src 'self';")
     assert client.get("/healthz").json() == {"status": "ok"}
+
+
+def test_refusals_say_why_on_a_page_of_the_product(owner, viewer, project):
+    assert "needs the owner role" in signed_in(viewer).get(reverse("project-settings", args=[project.pk])).text
+    assert "Only an administrator" in signed_in(owner).get(reverse("people")).text
+    assert "OSCWEB_URL" in Client().get("/", headers={"Host": "unannounced.invalid"}).text
+    assert "out of date" in Client(enforce_csrf_checks=True).post(reverse("login")).text

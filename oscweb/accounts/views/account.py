@@ -2,14 +2,24 @@ from typing import Any
 
 from axes.utils import reset as reset_lockout
 from django.contrib import messages
+from django.contrib.auth.views import PasswordChangeView
+from django.contrib.messages.views import SuccessMessageMixin
 from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse_lazy
 from django.views.decorators.http import require_POST
 
 from oscweb.accounts.administration import password_link
 from oscweb.accounts.forms import TokenForm
 from oscweb.accounts.models import Token, User
+
+
+class ChangePassword(SuccessMessageMixin, PasswordChangeView):
+    template_name = "accounts/form.html"
+    extra_context = {"title": "Change your password", "action": "Change password"}
+    success_url = reverse_lazy("projects")
+    success_message = "Your password is changed."
 
 
 def tokens(request: Any) -> HttpResponse:
@@ -29,7 +39,7 @@ def revoke_token(request: Any, pk: int) -> HttpResponse:
 
 def _require_administrator(request: Any) -> None:
     if not request.user.is_superuser:
-        raise PermissionDenied
+        raise PermissionDenied("Only an administrator can do that.")
 
 
 def _people_page(request: Any, **context: Any) -> HttpResponse:
