@@ -1,18 +1,19 @@
-"""Builds the demo project from ordinary runs: each one that finishes starts the next."""
+"""Builds the demo project from ordinary runs, a step at a time, so that finished results appear early."""
 
 import csv
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.core.files.base import ContentFile
 from django.db import transaction
+from django.db.models import QuerySet
 
 from oscweb.accounts.models import Project, User
 from oscweb.library.grids import built_in_grid
 from oscweb.library.labelling import add_label
 from oscweb.library.models import Dataset
 from oscweb.library.uploads import add_uploads
-from oscweb.runs.models import Run, State, TrainedModel
+from oscweb.runs.models import ACTIVE, Run, State
 from oscweb.runs.submission import submit
 
 GRID = "wecc179"
@@ -23,23 +24,33 @@ PRACTICE = "Simulated events to label"
 TRAINING_EVENTS = "Simulated training events"
 WIND_FARM = "Simulated wind-farm oscillations"
 
-# The runs that start it, by name: kind and settings.
-FIRST_RUNS: dict[str, tuple[str, dict[str, Any]]] = {
-    EXAMPLES: ("simulate", {"events": 4, "recordings": 4, "terminals": 60, "kinds": ["governor", "ringdown"]}),
-    TRAINING_EVENTS: ("simulate", {"events": 120, "terminals": 8}),
-    WIND_FARM: ("simulate-wind", {"preset": "undamped", "count": 120}),
-    "LCGS-Net, a short training on IEEE 14": ("train-localizer", {"preset": "wideband-quick", "samples": 700}),
-    PRACTICE: ("simulate", {"events": 24, "recordings": 24, "terminals": 4}),
-}
+
+class Step(NamedTuple):
+    name: str
+    kind: str
+    settings: dict[str, Any]
+    seed: int = 0
+    # The name of the step whose samples it reads.
+    data: str = ""
+
+
+STEPS = [
+    # This seed draws examples that lie within the bundled localizer's band.
+    Step(EXAMPLES, "simulate", {"events": 4, "recordings": 4, "terminals": 60, "kinds": ["governor", "ringdown"]}, 4),
+    Step(PRACTICE, "simulate", {"events": 24, "recordings": 24, "terminals": 4}, 8),
+    Step(WIND_FARM, "simulate-wind", {"preset": "undamped", "count": 120}, 6),
+    Step("BiLSTM-WGAN, adapted to the wind farm", "synthesize", {"count": 200}, data=WIND_FARM),
+    Step("LCGS-Net, a short training on IEEE 14", "train-localizer", {"preset": "wideband-quick", "samples": 700}, 7),
+    Step(TRAINING_EVENTS, "simulate", {"events": 120, "terminals": 8}, 5),
+    Step("HKD-SVM, fine-tuned from the starter", "train-detector", {"fine_tune": True}, data=TRAINING_EVENTS),
+]
 
 
 @transaction.atomic
 def start_demo(owner: User) -> Project:
     description = "Simulated recordings, with finished examples of detection, synthesis and localization."
     project = Project(name="Demo", description=description, is_demo=True).save_with_owner(owner)
-    for seed, (name, (kind, settings)) in enumerate(FIRST_RUNS.items(), FIRST_SEED):
-        submit(project, None, kind, settings, name=name, seed=seed)
-    _leave_quick_queue(project)
+    _advance(project)
     return project
 
 
@@ -50,22 +61,24 @@ def continue_demo(run: Run) -> None:
         _label_examples(run)
     elif run.name in (EXAMPLES, PRACTICE):
         _upload_recordings(run)
-    elif run.name == TRAINING_EVENTS:
-        settings = {"datasets": [_dataset_of(run)], "fine_tune": True}
-        submit(run.project, None, "train-detector", settings, name="HKD-SVM, fine-tuned from the starter")
-    elif run.name == WIND_FARM:
-        settings = {"datasets": [_dataset_of(run)], "count": 200}
-        submit(run.project, None, "synthesize", settings, name="BiLSTM-WGAN, adapted to the wind farm")
-    _leave_quick_queue(run.project)
+    _advance(run.project)
 
 
-def _leave_quick_queue(project: Project) -> None:
-    """A first upload must not wait behind the demo."""
-    Run.objects.filter(project=project, created_by=None, state=State.QUEUED).update(queue="training")
+def demo_runs(project: Project) -> QuerySet[Run]:
+    return Run.objects.filter(project=project, created_by=None)
 
 
-def _dataset_of(run: Run) -> int:
-    return Dataset.objects.get(sample_sets__run=run).pk
+def _advance(project: Project) -> None:
+    """Start the next step once all that followed from the last is done."""
+    runs = demo_runs(project)
+    started = set(runs.values_list("name", flat=True))
+    step = next((step for step in STEPS if step.name not in started), None)
+    if step and not runs.filter(state__in=ACTIVE).exists():
+        datasets = project.dataset_set.filter(sample_sets__run__in=runs.filter(name=step.data))
+        data = {"datasets": [dataset.pk for dataset in datasets]} if step.data else {}
+        submit(project, None, step.kind, step.settings | data, name=step.name, seed=step.seed)
+    # A first upload must not wait behind the demo.
+    runs.filter(state=State.QUEUED).update(queue="training")
 
 
 def _truths(run: Run) -> dict[str, dict[str, str]]:
@@ -78,18 +91,19 @@ def _upload_recordings(run: Run) -> None:
     choices: dict[str, Any] = {}
     if run.name == EXAMPLES:
         names = [f"example-{path.name}" for path in paths]
-        localizer = TrainedModel.objects.filter(project=run.project, kind="localizer", run=None).first()
-        choices = {"grid": built_in_grid(run.project, None, GRID), "localizer": localizer}
+        choices = {"grid": built_in_grid(run.project, None, GRID)}
     else:
         # The simulator's file names give the answer away.
         names = [f"practice-{number:02}.csv" for number in range(1, len(paths) + 1)]
     files = [ContentFile(path.read_bytes(), name) for path, name in zip(paths, names, strict=True)]
-    dataset = Dataset.objects.create(project=run.project, name=f"{run.name}, as recordings")
+    # The run's own samples are these events again, and would put them on both sides of a split.
+    dataset = Dataset.objects.get(sample_sets__run=run)
+    dataset.sample_sets.all().delete()
     add_uploads(run.project, None, files, dataset=dataset, **choices)
 
 
 def _label_examples(ingest: Run) -> None:
-    examples = Run.objects.filter(project=ingest.project, name=EXAMPLES, state=State.SUCCEEDED).last()
+    examples = demo_runs(ingest.project).filter(name=EXAMPLES, state=State.SUCCEEDED).last()
     truths = _truths(examples) if examples else {}
     for recording in ingest.made_recordings.all():
         if truth := truths.get(recording.name.removeprefix("example-")):

@@ -1,15 +1,18 @@
-from django.urls import reverse
-
 from oscweb.accounts.models import User
 from oscweb.demo.project import start_demo
 from oscweb.library.models import Label, Recording
 from oscweb.runs.models import Run, State
-from oscweb.runs.worker import drain
+from tests.web.working import work
 
 
-def test_the_demo_finishes_all_three_methods_without_the_quick_queue(owner, client):
+def test_the_demo_shows_a_source_first_and_finishes_all_three_methods_without_the_quick_queue(owner, client):
     project = start_demo(owner)
-    drain("training")
+    client.force_login(owner)
+    work("training", until=lambda: Recording.objects.exclude(verdict="").count() == 4)
+    early = client.get(project.get_absolute_url()).text
+    assert "a source found" in early and "step 2 of" in early
+
+    work("training")
     assert list(Run.objects.exclude(state=State.SUCCEEDED).values_list("name", "state", "error")) == []
     assert set(Label.objects.values_list("origin", flat=True)) == {Label.Origin.SIMULATOR}
     assert list(User.objects.all()) == [owner]
@@ -20,8 +23,7 @@ def test_the_demo_finishes_all_three_methods_without_the_quick_queue(owner, clie
             assert event.sources[0]["bus"] == label.source_bus
             assert "lcgs_net" in event.sources[0]["methods"]
     assert Recording.objects.filter(labels=None).count() == 24
-
-    client.force_login(owner)
-    page = client.get(reverse("recordings", args=[project.pk])).text
+    assert not project.dataset_set.filter(recordings__isnull=False, sample_sets__isnull=False).exists()
+    page = client.get(project.get_absolute_url()).text
     for shown in ("a source found", "an LCGS-Net training", "an HKD-SVM training", "synthetic windows"):
         assert shown in page

@@ -3,8 +3,9 @@ from typing import Any
 from django import template
 
 from oscweb.accounts.models import Project
-from oscweb.library.models import Recording
-from oscweb.runs.models import ACTIVE, Run, State
+from oscweb.demo.project import PRACTICE, STEPS, demo_runs
+from oscweb.library.models import Label
+from oscweb.runs.models import ACTIVE, State
 
 register = template.Library()
 
@@ -12,12 +13,15 @@ register = template.Library()
 @register.simple_tag
 def demo_results(project: Project) -> dict[str, Any]:
     """The finished examples that the guide links to."""
-    runs = Run.objects.filter(project=project, created_by=None)
+    runs = demo_runs(project)
     finished = runs.filter(state=State.SUCCEEDED)
-    examples = Recording.objects.filter(project=project, created_by=None, localizer__isnull=False)
+    examples = project.recording_set.filter(labels__origin=Label.Origin.SIMULATOR, labels__verdict="forced")
     return {
         "preparing": runs.filter(state__in=ACTIVE).exists(),
-        "source": examples.filter(labels__verdict="forced").order_by("certainty").last(),
+        "steps": len(STEPS),
+        "step": runs.filter(name__in=[step.name for step in STEPS]).count(),
+        "source": examples.filter(verdict="forced").order_by("-certainty", "pk").first(),
+        "practice": project.dataset_set.filter(name=PRACTICE).first(),
         "detector": finished.filter(kind="train-detector").last(),
         "localizer": finished.filter(kind="train-localizer").last(),
         "synthesis": finished.filter(kind="synthesize").last(),
