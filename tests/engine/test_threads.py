@@ -1,0 +1,42 @@
+import threading
+
+import pytest
+import scipy.linalg  # noqa: F401 (its BLAS is a second one)
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from engine import threads
+from engine.threads import map_on_threads, one_blas_thread
+
+
+def blas_threads():
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+@pytest.fixture(autouse=True)
+def two_cores(monkeypatch):
+    monkeypatch.setattr(threads, "CORES", 2)
+    with threadpool_limits(2, "blas"):
+        yield
+
+
+def test_every_blas_has_one_thread_until_the_last_user_leaves():
+    with one_blas_thread():
+        assert map_on_threads(lambda _: blas_threads(), range(3)) == 3 * [{1}]
+        assert blas_threads() == {1}
+    assert blas_threads() == {2}
+
+
+def test_a_failure_reaches_the_caller_and_restores_blas():
+    with pytest.raises(ZeroDivisionError):
+        map_on_threads(lambda number: 1 / number, [1, 0, 2])
+    assert blas_threads() == {2}
+
+
+def test_items_run_side_by_side_and_inner_maps_start_no_threads():
+    both = threading.Barrier(2, timeout=30)
+
+    def work(item):
+        both.wait()
+        return item, set(map_on_threads(lambda _: threading.get_ident(), range(4))) == {threading.get_ident()}
+
+    assert map_on_threads(work, "ab") == [("a", True), ("b", True)]
