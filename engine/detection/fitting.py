@@ -22,6 +22,7 @@ from engine.detection.svm_training import (
     fit_svm,
     search_svm,
 )
+from engine.detection.tracks import STEPS
 from engine.learning.device import choose_device, one_thread
 from engine.learning.state import module_arrays
 from engine.learning.training import History, Schedule, fit, in_batches, seed_torch
@@ -135,5 +136,7 @@ def _train(
     # A fixed softmax layer keeps the tuned features where the old support vectors expect them.
     network.softmax.requires_grad_(not tuning)
     batch_size = min(pipeline.batch_size, max(8, len(y) // MIN_STEPS_PER_EPOCH))
-    schedule = Schedule(pipeline.epochs, batch_size, pipeline.learning_rate * (FINE_TUNING_RATE if tuning else 1))
+    learning_rate = pipeline.learning_rate * (FINE_TUNING_RATE if tuning else 1)
+    # Tracks are too small to gain from half precision.
+    schedule = Schedule(pipeline.epochs, batch_size, learning_rate, mixed_precision=x.shape[2] > STEPS)
     return fit(network, batch_loss, len(y), schedule, context, validate)

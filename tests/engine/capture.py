@@ -35,6 +35,8 @@ class Recorder(TorchDispatchMode):
             return operation(*args, **kwargs or {})
         self.operations.append((operation, [self._describe(item) for item in given]))
         result = operation(*args, **kwargs or {})
+        from_nothing = not any(isinstance(item, torch.Tensor) for item in given)
+        assert not (from_nothing and result.is_meta), f"{operation} makes a tensor without naming its device"
         self._alive += [given, result]
         self._made |= {_address(item) for item in tree_leaves(result)} - {_address(item) for item in given}
         return result
@@ -59,7 +61,8 @@ def checked_for_capture():
         if len(calls) < device.CALLS_BEFORE_CAPTURE:
             calls.append(None)
             return self._step()
-        with Recorder() as recorder:
+        # A tensor that is made without naming a device would be on the CPU; here it lands on "meta".
+        with torch.device("meta"), Recorder() as recorder:
             result = self._step()
         calls.append(recorder.operations)
         assert recorder.operations == calls[device.CALLS_BEFORE_CAPTURE], "the step differs from the captured one"

@@ -13,8 +13,10 @@ from engine.context import Context
 from engine.detection.array_encoder import ArrayEncoder
 from engine.detection.conditioning import without_glitches
 from engine.detection.encoders import DEEP_FEATURES, ENCODERS
+from engine.detection.examples import Examples
 from engine.detection.extraction import Extractor
 from engine.detection.features import FEATURES, knowledge_features
+from engine.detection.fitting import learn_features
 from engine.detection.layers import Dropout, Dwt
 from engine.detection.network import Network
 from engine.detection.noise import with_noise
@@ -23,6 +25,7 @@ from engine.detection.spectra import Windows
 from engine.detection.svm_training import calibrate, fit_projection, fit_svm, search_svm
 from engine.learning.splits import folds_by_event
 from engine.learning.state import module_arrays
+from tests.engine.capture import checked_for_capture
 from tests.engine.detection_data import oscillation
 
 
@@ -101,6 +104,15 @@ def test_the_array_encoder_gives_what_torch_does(wavelet, widths):
     expected = network.eval().encoder(views).detach()
     found = ArrayEncoder(pipeline, module_arrays(network))(views.numpy())
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("view", ["tracks", "waveform"])
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_every_encoders_training_can_be_replayed_as_a_graph(encoder, view):
+    pipeline = Pipeline(encoder=encoder, view=view, widths=(4, 4), epochs=1, altered_copies=0)
+    windows = Examples(oscillation(True, 1, channels=48), np.arange(48) % 2, np.arange(48).astype(str))
+    with checked_for_capture():
+        learn_features(windows, windows, 15, pipeline.model_copy(update={"calibration_share": 0}), Context())
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():

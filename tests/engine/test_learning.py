@@ -83,7 +83,8 @@ def test_the_loops_step_can_be_replayed_as_a_graph():
     [
         (lambda x, calls: x.sum().item(), "waits"),
         (lambda x, calls: x[x > 0], "waits"),
-        (lambda x, calls: x + torch.tensor([1.0]), "Python data"),
+        (lambda x, calls: x + torch.tensor([1.0], device=x.device), "Python data"),
+        (lambda x, calls: x + torch.ones(3), "naming its device"),
         (lambda x, calls: x * len(calls), "differs"),
         (lambda x, calls: calls[-1] + 1, "differs"),
     ],

@@ -13,7 +13,8 @@ class States(nn.Module):
         self.lstm = nn.LSTM(width, width, batch_first=True)
 
     def forward(self, steps: torch.Tensor) -> torch.Tensor:
-        return self.lstm(steps)[0]
+        # cuDNN keeps what a backward pass needs only in training mode, and fine-tuning runs in the other.
+        return self.lstm.train(torch.is_grad_enabled())(steps)[0]
 
 
 def build(inputs: int, architecture: Architecture) -> nn.Module:
