@@ -108,7 +108,7 @@ def _progress_bar() -> Iterator[Callable[[float, str], None]]:
     layout = "{percentage:3.0f}% |{bar:24}| {desc}"
     # A log keeps every redraw, so it gets few.
     every_s = 0.5 if sys.stderr.isatty() else 5
-    with tqdm(total=1.0, bar_format=layout, leave=False, delay=2, mininterval=every_s, miniters=0, smoothing=0) as bar:
+    with tqdm(total=1.0, bar_format=layout, leave=False, delay=2, mininterval=every_s, miniters=0) as bar:
 
         def show(done: float, words: str) -> None:
             bar.bar_format = layout + (", {remaining} left" if done > ENOUGH_TO_ESTIMATE else "")

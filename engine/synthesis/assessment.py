@@ -10,7 +10,7 @@ from engine.errors import InputError
 from engine.learning.splits import TEST_SHARE, split_by_event
 from engine.samples import SampleSet
 from engine.synthesis.cleaning import remove_spikes
-from engine.synthesis.generator import EmitsNoise, Generator, fit_generator
+from engine.synthesis.generator import FITTING_ROUNDS, EmitsNoise, Generator, fit_generator
 from engine.synthesis.quality import MOST_WINDOWS, Judge
 from engine.synthesis.real_windows import check_learnable, load_windows, one_class, take
 from engine.synthesis.settings import Architecture, Label, SynthesizeSettings, TrainGeneratorSettings
@@ -52,17 +52,20 @@ def train_and_assess(
     check_learnable(real.x)
     training, held_out = _split(real, reserved, settings, context.seed)
     refit = len(training) < len(real) < _PLENTY
-    judged_at = 0.5 if refit else 0.8
+    training_rounds = FITTING_ROUNDS + settings.rounds
+    all_rounds = (1 + refit) * training_rounds + FITTING_ROUNDS
+    trained_at, judged_at = training_rounds / all_rounds, (training_rounds + FITTING_ROUNDS) / all_rounds
+    judging = context.stage(trained_at, judged_at)
     # Of two trainings, the live curve shows the one that is kept.
     first = replace(context, metrics=Context().metrics) if refit else context
-    generator = fit_generator(training, start, settings, first.stage(0, judged_at - 0.15), "judged")
+    generator = fit_generator(training, start, settings, first.stage(0, trained_at), "judged")
 
     design, refusal = generator.design, None
     try:
-        synthetic = generator.sample(MOST_WINDOWS, context.stage(judged_at - 0.15, judged_at - 0.1)).x
+        synthetic = generator.sample(MOST_WINDOWS, judging.stage(0, 0.3)).x
     except EmitsNoise as error:
         synthetic, refusal = generator.draw(MOST_WINDOWS, context.seed), error
-    context.progress(judged_at - 0.1, "Comparing with held-out windows")
+    judging.progress(0.3, "Comparing with held-out windows")
     learned, unseen = (remove_spikes(part.x) if settings.clean else part.x for part in (training, held_out))
     judge = Judge(learned, unseen, design.rate_hz, design.modes, context.seed)
     measured = judge.measure(synthetic)

@@ -31,6 +31,8 @@ BUNDLED_GENERATOR = BUNDLED / "generator"
 TRACK_COLUMNS = 32
 _MOST_LSTM_OUTPUTS = 40_000
 _BATCH = 500
+# For the progress bar: fitting the tracks takes about as long as this many rounds, and so does judging.
+FITTING_ROUNDS = 150
 
 
 class EmitsNoise(InputError):
@@ -144,14 +146,16 @@ def fit_generator(
 
     windows = remove_spikes(real.x) if settings.clean else real.x
     random = np.random.default_rng(context.seed)
-    representation, rows = REPRESENTATIONS[architecture.representation].of(windows, random, context.stage(0, 0.3))
+    fitted_at = FITTING_ROUNDS / (FITTING_ROUNDS + settings.rounds)
+    stage = context.stage(0, fitted_at)
+    representation, rows = REPRESENTATIONS[architecture.representation].of(windows, random, stage)
     modes = representation.waveform.modes if isinstance(representation, Tracks) else 1
     measured = measure(windows, real.rate_hz, modes)
 
     device = choose_device(context.device)
     trainer = Trainer(network.to(device), critic.to(device), rows, settings.blur if tracks else 0.0, settings)
     with one_thread(tracks):
-        history = trainer.train(context.stage(0.3, 1), name)
+        history = trainer.train(context.stage(fitted_at, 1), name)
     design = Design(
         architecture=architecture,
         columns=columns,
