@@ -1,5 +1,6 @@
 """Datasets: the labelled recordings and sample sets that a run learns from."""
 
+import resource
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from engine.signals.resampling import resample
 CHANNELS_PER_LABEL = 16
 _WINDOWS_PER_CHANNEL = 32
 _MOST_FILLED = 0.1
+_OTHER_OPEN_FILES = 500
 _RECORDING_ARRAYS = ("time_s", "values", "filled")
 
 
@@ -159,6 +161,11 @@ def _line_share(values: np.ndarray, rate_hz: float, frequency_hz: float | None) 
 
 
 def load_manifest(manifest: Manifest, beside: Path = Path()) -> Dataset:
+    # Each mapped array keeps a file open, and the usual allowance is a thousand.
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = _OTHER_OPEN_FILES + len(_RECORDING_ARRAYS) * len(manifest.recordings) + 20 * len(manifest.sample_sets)
+    if allowed < needed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(needed, most), most))
     return Dataset(
         [SampleSet.load(beside / entry.folder) for entry in manifest.sample_sets],
         [

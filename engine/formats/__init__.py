@@ -1,6 +1,6 @@
 """From a user's files to a `Recording`. Importing this package loads no reader."""
 
-from engine.formats.catalog import group_files, read_recording
+from engine.formats.catalog import group_files, is_paperwork, read_recording
 from engine.formats.options import Ambiguous, ReadOptions
 
-__all__ = ["Ambiguous", "ReadOptions", "group_files", "read_recording"]
+__all__ = ["Ambiguous", "ReadOptions", "group_files", "is_paperwork", "read_recording"]

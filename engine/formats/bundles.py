@@ -17,6 +17,7 @@ from engine.formats.sources import Source
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _KEY = "oscweb"
+_VALUES_AT_ONCE = 1_000_000
 
 
 @contextmanager
@@ -40,17 +41,23 @@ def write_bundle(header: dict[str, Any], arrays: Mapping[str, np.ndarray], path:
     if path.suffix not in PARQUET_SUFFIXES:
         raise InputError(f"{path.name}: a dataset is exported as .npz or .parquet")
     import polars as pl
+    from polars.io.plugins import register_io_source
 
     schema = pl.Schema({"array": pl.String(), "values": pl.List(pl.Float64), "text": pl.List(pl.String)})
-    frames = [pl.DataFrame(schema=schema)]
-    for name, array in arrays.items():
-        # One row for each channel or sample. Whole numbers go as text, since a float cannot hold them all.
-        column = "values" if array.dtype.kind in "fb" else "text"
-        flat = pl.Series(column, array.ravel().astype(float if column == "values" else str, copy=False))
-        rows = flat.reshape((len(array) if array.ndim > 1 else 1, -1)).cast(schema[column])
-        frames.append(rows.to_frame().with_columns(array=pl.lit(name)))
+
+    def frames(*_: object) -> Iterator[pl.DataFrame]:
+        """One row for each channel or sample. Whole numbers go as text, since a float cannot hold them all."""
+        for name, array in arrays.items():
+            column = "values" if array.dtype.kind in "fb" else "text"
+            rows = array.reshape(len(array) if array.ndim > 1 else 1, -1)
+            for part in np.array_split(rows, min(len(rows), 1 + rows.size // _VALUES_AT_ONCE)):
+                flat = pl.Series(column, part.ravel().astype(float if column == "values" else str, copy=False))
+                frame = flat.reshape(part.shape).cast(schema[column]).to_frame().with_columns(array=pl.lit(name))
+                yield frame.match_to_schema(schema, missing_columns="insert")
+
     metadata = {_KEY: json.dumps({"header": header, "shapes": _shapes(arrays)})}
-    pl.concat(frames, how="diagonal").write_parquet(path, metadata=metadata)
+    rows_in_group = max(_VALUES_AT_ONCE // max((array.shape[-1] for array in arrays.values()), default=1), 1)
+    register_io_source(frames, schema=schema).sink_parquet(path, metadata=metadata, row_group_size=rows_in_group)
 
 
 def _shapes(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:

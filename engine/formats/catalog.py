@@ -22,6 +22,10 @@ _PAPERWORK = re.compile(
 )
 
 
+def is_paperwork(name: str) -> bool:
+    return bool(_PAPERWORK.search(name))
+
+
 @cache
 def all_readers() -> list[Reader]:
     """The highest bidder first."""
@@ -61,7 +65,7 @@ class FileSet:
 
 
 def find_file_sets(paths: Sequence[Path]) -> list[FileSet]:
-    sources = [source for source in open_sources(paths) if not (source.packed and _PAPERWORK.search(source.name))]
+    sources = [source for source in open_sources(paths) if not (source.packed and is_paperwork(source.name))]
     if not sources:
         raise InputError(f"{Path(paths[0]).name}: it holds no recording" if paths else "no file was given")
     sets: dict[object, FileSet] = {}

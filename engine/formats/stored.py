@@ -13,6 +13,7 @@ from engine.recording import Channel, Finding, Quantity, Recording
 FORMAT_VERSION = 1
 HEADER = "recording.json"
 TIME, VALUES, FILLED, PYRAMID = "time_s.npy", "values.npy", "filled.npy", "pyramid.npy"
+_LARGEST_READ_BYTES = 2**21
 
 
 def header_of(recording: Recording) -> dict[str, Any]:
@@ -54,7 +55,11 @@ def is_stored(path: Path) -> bool:
 
 
 def mapped(folder: Path, name: str) -> np.ndarray:
-    return np.asarray(np.load(folder / name, mmap_mode="r"))
+    """Read-only. A map keeps its file open, and a dataset may have thousands, so a small array is read instead."""
+    path = folder / name
+    array = np.asarray(np.load(path, mmap_mode="r" if path.stat().st_size > _LARGEST_READ_BYTES else None))
+    array.flags.writeable = False
+    return array
 
 
 def load_recording(folder: Path) -> Recording:

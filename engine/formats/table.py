@@ -72,10 +72,9 @@ class Table:
             raise InputError("it has times but no measurements")
         headings = [self.headings[number] for number in columns]
         # Text columns, and numbered ones with a telling name, may say which terminal a row is from.
+        is_text = [dtype in (pl.String, pl.Categorical) for dtype in first.dtypes]
         keys: dict[int, list[pl.Series]] = {
-            row: []
-            for row, number in enumerate(columns)
-            if _TERMINAL.fullmatch(headings[row].name) or first.dtypes[number] in (pl.String, pl.Categorical)
+            row: [] for row, number in enumerate(columns) if is_text[number] or _TERMINAL.fullmatch(headings[row].name)
         }
         spool, has_numbers, untimed = Spool(len(columns)), np.zeros(len(columns), bool), 0
         for frame in chain([first], _one_ahead(self.frames)):

@@ -1,10 +1,20 @@
+import resource
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from engine.context import Context
-from engine.datasets import Dataset, Label, Manifest, RecordingEntry, SampleSetEntry, export_dataset, load_datasets
+from engine.datasets import (
+    Dataset,
+    Label,
+    Manifest,
+    RecordingEntry,
+    SampleSetEntry,
+    export_dataset,
+    load_datasets,
+    load_manifest,
+)
 from engine.errors import InputError
 from engine.formats.stored import header_of, load_recording
 from engine.jobs import ingest
@@ -65,6 +75,16 @@ def test_copies_of_a_recording_share_their_events(manifest, tmp_path):
     (tmp_path / "manifest.json").write_text(Manifest(recordings=entries).model_dump_json())
     events = [[label.event for label in one.labels] for one in load_datasets([tmp_path / "manifest.json"]).recordings]
     assert events == [["copy", "copy", "e3"], ["copy"], ["other"]]
+
+
+def test_a_dataset_may_have_more_recordings_than_a_process_may_open_files(manifest):
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (200, before[1]))
+    try:
+        dataset = load_manifest(Manifest(recordings=manifest.recordings * 100, sample_sets=manifest.sample_sets * 50))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+    assert (len(dataset.recordings), len(dataset.sample_sets)) == (100, 50)
 
 
 def test_windows_outside_a_simulated_event_are_dropped():
