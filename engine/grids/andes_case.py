@@ -16,7 +16,8 @@ from andes.io import matpower, psse, xlsx
 from engine.errors import InputError
 from engine.grids.case import Case, cache_folder
 from engine.grids.grid import check_size
-from engine.grids.psse import circuit_identifiers, tidy_raw, unread_equipment, usable_dyr
+from engine.grids.psse_dyr import usable_dyr
+from engine.grids.psse_raw import restate_raw
 
 logging.getLogger("andes").addHandler(logging.NullHandler())
 logging.getLogger("andes").propagate = False
@@ -48,15 +49,20 @@ def open_case(case: Case) -> OpenCase:
             return opened
         case = Case(case.name, "psse", *(path.read_text(encoding="utf-8") for path in paths))
 
-    text, reader = (tidy_raw(case.name, case.network), psse) if case.format == "psse" else (case.network, matpower)
     try:
-        reader.read(opened.system, io.StringIO(text))
+        if case.format == "psse":
+            raw = restate_raw(case.name, case.network)
+            opened.circuits, opened.warnings = raw.circuits, raw.warnings
+            psse.read(opened.system, io.StringIO(raw.text))
+        else:
+            matpower.read(opened.system, io.StringIO(case.network))
+    except InputError:
+        raise
     except Exception as error:  # ANDES's readers fail with whatever a malformed line happens to raise.
         kind = "PSS/E RAW" if case.format == "psse" else "MATPOWER"
         raise InputError(f"{case.name}: not a readable {kind} case ({explain(error)})") from error
     check_size(case.name, opened.system.Bus.n, int(sum(opened.system.Line.u.v)))
-    if case.format == "psse":
-        opened.circuits, opened.warnings = circuit_identifiers(text), unread_equipment(text)
+    _put_on_system_base(opened.system, case)
     if case.machines:
         _add_machines(opened, case)
     return opened
@@ -72,6 +78,11 @@ def set_up(system: Any) -> bool:
     ready = system.setup()
     # Setting up adds the measuring devices that stabilizers and plant controls need.
     _load_equations(system)
+    # ANDES leaves every device at 60 Hz, whatever the case's frequency. In a RAW file, zero stands for the usual one.
+    system.config.freq = system.config.freq or 60.0
+    for model in system.models.values():
+        if model.n and "fn" in model.params:
+            model.fn.v[:] = system.config.freq
     return ready
 
 
@@ -97,6 +108,14 @@ def _empty_system() -> Any:
     system.PQ.config.update(pq2z=0, p2p=1.0, q2q=1.0, p2z=0.0, q2z=0.0)
     system.TDS.config.no_tqdm = 1
     return system
+
+
+def _put_on_system_base(system: Any, case: Case) -> None:
+    """Whatever the case's base, ANDES's readers put every branch and shunt on 100 MVA, bar PSS/E's transformers."""
+    base_mva, line = system.config.mva, system.Line
+    has_own_base = [case.format == "psse" and is_transformer for is_transformer in line.trans.v]
+    line.Sn.v = [own if kept else base_mva for own, kept in zip(line.Sn.v, has_own_base, strict=True)]
+    system.Shunt.Sn.v = [base_mva] * system.Shunt.n
 
 
 def _add_machines(opened: OpenCase, case: Case) -> None:

@@ -22,7 +22,7 @@ from engine.grids.grid import Dynamics, Grid
 __all__ = ["BUILT_IN", "load_grid"]
 
 # Raise it whenever a case would be read differently.
-CACHE_VERSION = 5
+CACHE_VERSION = 8
 
 
 def load_grid(source: str | Path | Sequence[str | Path]) -> Grid:

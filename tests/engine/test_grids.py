@@ -106,6 +106,47 @@ def test_an_isolated_bus_changes_nothing_and_a_dc_line_is_reported(saved):
     np.testing.assert_allclose(candidate_responses(grid, 0.6)[:10], candidate_responses(load_grid("kundur"), 0.6)[:10])
 
 
+def test_a_case_on_1000_mva_with_line_reactors_balances_at_the_voltages_that_psse_saved_in_it():
+    path = CASES / "nordic44/N44_BC.raw"
+    magnitude, degrees = np.loadtxt(path, delimiter=",", skiprows=3, max_rows=44, usecols=(7, 8)).T
+    grid = replace(load_grid(path), voltage=magnitude * np.exp(1j * np.radians(degrees)))
+    assert grid.solved and abs(np.delete(bus_power(grid) + grid.load, grid.generator_buses)).max() < 5e-3
+
+
+def test_a_matpower_case_keeps_its_per_unit_values_on_any_base(saved):
+    text = (CASES / "matpower/case14.m").read_text().replace("baseMVA = 100", "baseMVA = 250")
+    grid, usual = saved(m=text), load_grid(CASES / "matpower/case14.m")
+    np.testing.assert_allclose(grid.impedance, usual.impedance)
+    np.testing.assert_allclose(grid.shunt * 250, usual.shunt * 100)
+
+
+def test_classical_machines_swing_with_the_root_of_the_grids_frequency(saved):
+    def fastest_mode_hz(raw):
+        grid = saved(raw=raw, dyr="\n".join(f"{bus} 'GENCLS' 1 6.5 0 /" for bus in range(1, 5)))
+        return modal_model(grid, Tuning(np.ones(4), np.zeros(4))).frequency_hz.max()
+
+    assert fastest_mode_hz(RAW.replace("60.00", "50.00", 1)) / fastest_mode_hz(RAW) == pytest.approx((50 / 60) ** 0.5)
+
+
+def test_other_ways_to_write_a_branch_or_a_transformer_give_the_same_grid(saved):
+    lines = RAW.replace("5,      6,'1 '", "5,     -6,'1 '").splitlines()
+    # The first transformer has both of its ratios raised alike, and its impedance lowered to match.
+    lines[36] = f"{1e-3 / 1.21}, {1.2e-2 / 1.21}, 100.0"
+    lines[37], lines[38] = (line.replace("1.00000", "1.10000", 1) for line in lines[37:39])
+    # One with three windings is out of service.
+    lines[35:35] = ["5,7,9,'1 ',2,1,1,0,0,2,'SPARE',0", "0,0.1,100,0,0.1,100,0,0.1,100,1,0", *["230,0,0"] * 3]
+    grid, plain = saved(raw="\n".join(lines)), load_grid("kundur")
+    assert grid.branches == plain.branches
+    np.testing.assert_allclose(grid.voltage, plain.voltage, atol=1e-6)
+
+
+def test_three_windings_may_give_their_ratios_in_kv(saved):
+    lines = RAW.splitlines()
+    lines[35:35] = ["5,6,7,'1 ',2,1,1,0,0,2,'TIE',1", "0,0.5,100,0,0.5,100,0,0.5,100,1,0", *["234.6,0,0"] * 3]
+    grid = saved(raw="\n".join(lines))
+    assert grid.solved and grid.tap[grid.branch_ends[:, 1] == 10] == pytest.approx([1.02] * 3)
+
+
 def test_a_stabilizers_numerator_counts_whichever_denominator_is_given(saved):
     def response(denominators):
         stabilizer = f"\n1 'IEEEST' 1 1 0 {denominators} 1.0 0.1 0.5 0.05 0 0 2 2 10 0.1 -0.1 0 0 /"

@@ -1,13 +1,9 @@
-"""What ANDES's PSS/E readers need done for them: tidy text, circuit identifiers, and only models that they know."""
+"""The records of a PSS/E DYR file that ANDES can model."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 
-from engine.errors import InputError
-
-RAW_VERSIONS = ("32", "33", "34")
-BRANCH_RECORD = re.compile(r"^ *(\d+) *, *-?(\d+) *,(?: *0 *,)? *'([^']{1,2})'", re.MULTILINE)
 DYR_RECORD = re.compile(r"""\s*(\d+)[\s,]*['"]\s*(\w+)\s*['"][\s,]*['"]?\s*(\w+)\s*['"]?(.*)""")
 
 # ANDES's groups of models, each with the group that must be present on the same unit. Needs come before their users.
@@ -27,40 +23,6 @@ NEEDS = {
 }
 
 Unit = tuple[str, str]
-
-
-def tidy_raw(name: str, text: str) -> str:
-    lines = [line for line in text.splitlines() if not line.startswith("@!")]
-    header = [cell.strip() for cell in lines[0].split("/")[0].split(",")] if lines else []
-    if len(header) < 3 or header[2] not in RAW_VERSIONS:
-        found = f"version {header[2]}" if len(header) > 2 and header[2].isdigit() else "no version"
-        raise InputError(f"{name}: its first line gives {found}; save the case as PSS/E RAW version 32, 33 or 34")
-    body = ["0 /" if line.split("/")[0].strip() == "0" else line for line in lines[3:] if line.strip()]
-    if header[2] == "34" and "0 /" in body:
-        # ANDES takes the solver's settings, which stand before the buses, for substation records.
-        body = body[body.index("0 /") :]
-    if body.count("0 /") < 6 + 2 * (header[2] == "34"):
-        raise InputError(f"{name}: the file ends before its branch and transformer data does")
-    return "\n".join(lines[:3] + body)
-
-
-def unread_equipment(raw: str) -> list[str]:
-    """Warnings for the sections of a tidied RAW file that ANDES passes over."""
-    header, _, _, body = raw.split("\n", 3)
-    sections = re.split(r"^0 /$", body, flags=re.MULTILINE)
-    places = {7: "DC lines", 8: "VSC DC lines", 10: "multi-terminal DC lines", 15: "FACTS devices"}
-    if header.split(",")[2].split("/")[0].strip() == "34":
-        places = {6: "switching devices"} | {place + 2: name for place, name in places.items()}
-    found = [name for place, name in places.items() if place < len(sections) - 1 and sections[place].strip()]
-    return [f"its {' and '.join(found)} are left out; give what they carry as loads"] if found else []
-
-
-def circuit_identifiers(raw: str) -> dict[tuple[str, str], list[str]]:
-    """The circuits between each pair of buses, in the file's order."""
-    circuits = defaultdict(list)
-    for first, second, circuit in BRANCH_RECORD.findall(raw):
-        circuits[first, second].append(circuit.strip())
-    return circuits
 
 
 def usable_dyr(text: str, groups: Mapping[str, str], generators: set[Unit]) -> tuple[str, list[str]]:
