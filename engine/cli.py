@@ -38,22 +38,21 @@ def _without_none(annotation: Any) -> Any:
     return annotation
 
 
-def _help(field: FieldInfo) -> str:
+def _help(field: FieldInfo, default: Any) -> str:
     notes = [hint(field, "unit")]
-    if not field.is_required() and field.default not in (None, (), ""):
-        values = field.default if isinstance(field.default, tuple) else [field.default]
-        notes.append("default: " + " ".join(map(str, values)))
+    if not field.is_required() and default not in (None, (), ""):
+        notes.append("default: " + " ".join(map(str, default if isinstance(default, tuple) else [default])))
     notes_text = "; ".join(filter(None, notes))
-    return ((field.description or "") + (f" ({notes_text})" if notes_text else "")).replace("%", "%%")
+    return ((field.description or "").removesuffix(".") + (f" ({notes_text})" if notes_text else "")).replace("%", "%%")
 
 
 def add_settings(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
     """Flags pass their text on as it is: pydantic is the one validator."""
-    advanced = parser.add_argument_group("advanced")
+    advanced, preset = parser.add_argument_group("advanced"), settings.preset_values({})
     for name, field in settings.model_fields.items():
         flag = hint(field, "flag") or "--" + name.replace("_", "-")
         kind = _without_none(field.annotation)
-        options: dict[str, Any] = {"help": _help(field), "default": argparse.SUPPRESS}
+        options: dict[str, Any] = {"help": _help(field, preset.get(name, field.default)), "default": argparse.SUPPRESS}
         many = get_origin(kind) is tuple
         item = get_args(kind)[0] if many else kind
         if get_origin(item) is Literal:

@@ -60,12 +60,15 @@ class SampleSet:
     def load(cls, folder: Path) -> Self:
         if not (folder / HEADER).is_file():
             raise InputError(f"{folder.name}: not a sample set (it has no {HEADER})")
-        header = json.loads((folder / HEADER).read_bytes())
-        if header.pop("format_version") > FORMAT_VERSION:
-            raise InputError(f"{folder.name}: saved by a newer OscWeb; upgrade to open it")
 
         def array(name: str) -> np.ndarray:
             return np.load(folder / ARRAYS / f"{name}.npy", mmap_mode="r")
 
-        header["columns"] = {name: array(name) for name in header["columns"]}
-        return cls(array("x"), array("y"), array("event"), **header)
+        try:
+            header = json.loads((folder / HEADER).read_bytes())
+            if header.pop("format_version") <= FORMAT_VERSION:
+                header["columns"] = {name: array(name) for name in header["columns"]}
+                return cls(array("x"), array("y"), array("event"), **header)
+        except (OSError, EOFError, ValueError, KeyError, TypeError):
+            raise InputError(f"{folder.name}: this sample set's files are missing or damaged") from None
+        raise InputError(f"{folder.name}: saved by a newer OscWeb; upgrade to open it")

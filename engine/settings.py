@@ -65,13 +65,15 @@ class Settings(BaseModel):
     # A class with presets also declares a Literal field named `preset`. Values that are given win over the preset's.
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
+    @classmethod
+    def preset_values(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Those of the preset that `given` names, or else of the default one."""
+        return cls.presets.get(str(given.get("preset", cls.model_fields["preset"].default)), {}) if cls.presets else {}
+
     @model_validator(mode="before")
     @classmethod
     def _fill_from_preset(cls, given: Any) -> Any:
-        if not cls.presets or not isinstance(given, dict):
-            return given
-        name = given.get("preset", cls.model_fields["preset"].default)
-        return {**cls.presets.get(str(name), {}), **given}
+        return {**cls.preset_values(given), **given} if isinstance(given, dict) else given
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:

@@ -25,6 +25,21 @@ def test_every_command_explains_itself(command, capsys):
     assert "--json" in capsys.readouterr().out
 
 
+def test_help_states_the_default_presets_values(capsys):
+    with pytest.raises(SystemExit):
+        main(["study-detector", "--help"])
+    epochs = all_jobs()["study-detector"].settings().epochs
+    assert f"their copies (default: {epochs})" in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize("damaged", ["samples.json", "samples/x.npy"])
+def test_a_damaged_sample_set_is_named(damaged, tmp_path, capsys):
+    assert main([*WIND, "--out", str(tmp_path / "set")]) == 0
+    (tmp_path / "set" / damaged).write_bytes(b"")
+    assert main(["train-detector", str(tmp_path / "set"), "--out", str(tmp_path / "model")]) == 2
+    assert "set: this sample set's files are missing or damaged" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
