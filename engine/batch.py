@@ -11,11 +11,12 @@ from engine.context import Context
 from engine.datasets import load_datasets
 from engine.detection.detector import Detector, verdicts
 from engine.detection.event_training import recording_of
-from engine.diagnosis import diagnose
+from engine.diagnosis import verdict_on
 from engine.errors import InputError
 from engine.formats import ReadOptions, arrays
 from engine.formats.catalog import FileSet, find_file_sets, group_files
 from engine.recording import Recording
+from engine.signals.events import find_events
 from engine.signals.preparation import prepare
 
 
@@ -100,7 +101,7 @@ def _of_event(name: str, row: int, channels: np.ndarray, rate_hz: float, detecto
 
 
 def _of_recording(name: str, row: int | None, recording: Recording, detector: Detector) -> list[Item]:
-    events = diagnose(recording, detector=detector, find_sources=lambda *_, **__: {"sources": []}).events
-    if not events:
+    if not (events := find_events(recording)):
         return [Item(name, row, "none")]
-    return [Item(name, row, events[0]["verdict"], events[0]["p_forced"], events[0]["frequency_hz"])]
+    verdict = verdict_on(events[0], detector)
+    return [Item(name, row, verdict.verdict, verdict.p_forced, events[0].frequency_hz)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.context import Context
 from engine.detection.detector import Detector, load_detector
-from engine.detection.verdicts import judge, too_slow
+from engine.detection.verdicts import Verdict, judge, too_slow
 from engine.errors import InputError
 from engine.localization.sources import locate
 from engine.recording import Recording
@@ -19,6 +19,7 @@ from engine.signals.events import LOWEST_HZ, MOST_EVENTS, Event, events_in
 from engine.signals.point_on_wave import fundamental_of
 from engine.signals.slopes import take_slopes
 from engine.signals.spectra import spectrogram, spectrum
+from engine.threads import one_blas_thread
 
 Row = dict[str, Any]
 
@@ -48,6 +49,7 @@ class Diagnosis:
     curves: Row
 
 
+@one_blas_thread()
 def diagnose(
     recording: Recording,
     scope: Scope | None = None,
@@ -57,9 +59,6 @@ def diagnose(
 ) -> Diagnosis:
     """Diagnose a prepared recording. `find_sources` is `locate`, with any grid and localizer bound to it."""
     scope, context, detector = scope or Scope(), context or Context(), detector or load_detector()
-    stage = detector.event_stage or load_detector().event_stage
-    if stage is None:
-        raise InputError("the detector has no event stage")
     low_hz, high_hz = scope.low_hz, min(scope.high_hz or np.inf, recording.rate_hz / 2)
     if low_hz >= high_hz:
         raise InputError(f"the band starts at {low_hz:g} Hz, and this recording holds nothing above {high_hz:g} Hz")
@@ -71,7 +70,7 @@ def diagnose(
     rows = []
     for number, event in enumerate(events):
         context.progress(0.5 + 0.4 * number / len(events), f"Judging the event at {event.frequency_hz:.3g} Hz")
-        row = event_tables(event) | asdict(judge(event, stage, detector))
+        row = event_tables(event) | asdict(verdict_on(event, detector))
         rows.append(row | _sources(event, row["verdict"], find_sources))
         rows[-1]["summary"] = _summary(rows[-1])
 
@@ -91,6 +90,13 @@ def diagnose(
     }
     cleaning = dict(Counter(finding.kind for finding in recording.findings).most_common())
     return Diagnosis(rows, _overview(rows, span), _warnings(recording, events), cleaning, span, curves)
+
+
+def verdict_on(event: Event, detector: Detector) -> Verdict:
+    """A detector that was trained on windows alone borrows the starter's event stage."""
+    stage = detector.event_stage or load_detector().event_stage
+    assert stage
+    return judge(event, stage, detector)
 
 
 def _sources(event: Event, verdict: str, find_sources: Callable[..., Row]) -> Row:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
 
 from engine.detection.event_features import Features
@@ -94,6 +93,8 @@ def fit_pooling(
     stage: EventStage, evidence: list[Evidence], forced: np.ndarray, features_too: bool = True
 ) -> EventStage:
     """The most probable pooling weights, with the classes weighted alike and the stage's own weights as the prior."""
+    from scipy.optimize import minimize
+
     inputs = stage.inputs(evidence)
     spread = np.r_[_PRIOR_SPREAD[:3], np.full(inputs.shape[1] - 3, _PRIOR_SPREAD[3] * features_too)]
     weights = np.minimum(len(forced) / (2 * np.where(forced, forced.sum(), (~forced).sum())), 4)

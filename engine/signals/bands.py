@@ -3,13 +3,16 @@
 Every octave is sampled at the same few points per cycle, so all that follows costs little and works at any rate.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy import fft
 
 from engine.signals.slopes import Slopes
+from engine.threads import CORES, Item, Outcome, map_on_threads
 
 COMPONENTS = 6
 # In multiples of the octave's lower edge: the sample rate, and the range that passes unchanged.
@@ -19,6 +22,8 @@ _FEWEST_CYCLES = 1.2
 _CAPPED_BINS = (6, 56)
 # An amplitude this far below a channel's range is single-precision rounding.
 _ROUNDING = 1e-7
+# In a shorter record, threads would mostly wait for the interpreter.
+_THREADED_SAMPLES = 20_000
 
 
 @dataclass(frozen=True)
@@ -55,11 +60,18 @@ def split_bands(slopes: Slopes, low_hz: float, high_hz: float) -> list[Band]:
     samples = slopes.values.shape[1]
     # The padding keeps the end of the record from ringing into its start.
     padded = fft.next_fast_len(int(1.25 * samples), real=True)
-    spectra = fft.rfft(slopes.values, padded)
+    spectra = fft.rfft(slopes.values, padded, workers=CORES)
     slowest_hz = max(low_hz, 2 * _FEWEST_CYCLES * slopes.rate_hz / samples)
     fastest_hz = min(high_hz, 0.49 * slopes.rate_hz)
     octaves = np.arange(np.floor(np.log2(slowest_hz)), np.log2(fastest_hz))
-    return [_band(slopes, spectra, padded, 2.0**octave) for octave in octaves]
+    return map_octaves(slopes, partial(_band, slopes, spectra, padded), list(2.0**octaves))
+
+
+def map_octaves(slopes: Slopes, work: Callable[[Item], Outcome], octaves: Sequence[Item]) -> list[Outcome]:
+    """On all cores for a long record. The fastest octave is half of all the work, so it starts first."""
+    if slopes.values.shape[1] < _THREADED_SAMPLES:
+        return [work(octave) for octave in octaves]
+    return map_on_threads(work, octaves[::-1])[::-1]
 
 
 def _band(slopes: Slopes, spectra: np.ndarray, padded: int, low_hz: float) -> Band:
@@ -67,7 +79,7 @@ def _band(slopes: Slopes, spectra: np.ndarray, padded: int, low_hz: float) -> Ba
     length = fft.next_fast_len(int(np.ceil(_RATE * low_hz / step_hz)))
     core = spectra[:, int(np.ceil(0.75 * low_hz / step_hz)) : int(np.ceil(2.5 * low_hz / step_hz))]
     ambient = np.maximum(_ambient(core, slopes.values.shape[1] / padded), _ROUNDING)
-    directions = _leading_directions(core / ambient[:, None])
+    directions = _leading_directions(core * (1 / ambient[:, None]))
 
     # A cut at the Nyquist frequency would ring, so the spectrum fades out in its mirror image beyond.
     top = min(length, int(0.7 * padded))
@@ -83,8 +95,7 @@ def _band(slopes: Slopes, spectra: np.ndarray, padded: int, low_hz: float) -> Ba
     components = fft.ifft(mixed, length)[:, :kept] * (2 * length / padded)
 
     edges = np.clip(np.round((np.arange(kept + 1) - 0.5) * padded / length), 0, samples).astype(int)
-    total = np.r_[0, np.cumsum(1 - slopes.measured)]
-    measured = np.diff(total[edges]) <= 0.5 * np.diff(edges)
+    measured = np.diff(slopes.filled_so_far[edges]) <= 0.5 * np.diff(edges)
     time_s = slopes.start_s + 0.5 / slopes.rate_hz + np.arange(kept) / rate_hz
     rounding = slopes.resolution / slopes.scale * abs(slopes.gain(low_hz))
     resolution = float(np.min(rounding / (ambient * np.linalg.norm(directions, axis=1) + 1e-30)))
@@ -108,8 +119,8 @@ def _leading_directions(spectra: np.ndarray) -> np.ndarray:
     """The leading left singular vectors, by subspace iteration from a start that ignores the channels' order."""
     if min(spectra.shape) > 2 * COMPONENTS:
         # Chirps of unrelated rates stand in for random vectors.
-        start = np.cos(np.outer(np.arange(spectra.shape[1]) ** 2, np.sqrt(np.arange(2 * COMPONENTS) + 0.3)))
-        basis = np.linalg.qr(spectra @ start.astype(np.float32))[0]
+        turns = np.outer(np.arange(spectra.shape[1]) ** 2, np.sqrt(np.arange(2 * COMPONENTS) + 0.3) / (2 * np.pi))
+        basis = np.linalg.qr(spectra @ np.cos(2 * np.pi * (turns - np.rint(turns)).astype(np.float32)))[0]
         basis = np.linalg.qr(spectra @ (basis.conj().T @ spectra).conj().T)[0]
     else:
         basis = np.linalg.qr(spectra)[0] if len(spectra) > spectra.shape[1] else np.eye(len(spectra), dtype="F")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from engine.recording import Quantity, Recording
-from engine.signals.bands import Band, split_bands
+from engine.signals.bands import Band, map_octaves, split_bands
 from engine.signals.grouping import leading_tracks, noise_energy
 from engine.signals.lines import HEALTHY_DAMPING, Seed, find_lines
 from engine.signals.mode_fits import ModeFit, after_steps, fit_modes
@@ -16,7 +16,7 @@ from engine.signals.ringdowns import MOST_DAMPING_PERCENT, find_foretold, find_r
 from engine.signals.slopes import Slopes, take_slopes
 from engine.signals.tracing import trace_all
 from engine.signals.tracks import Track
-from engine.threads import map_on_threads
+from engine.threads import one_blas_thread
 
 LOWEST_HZ = 0.01
 MOST_EVENTS = 25
@@ -59,6 +59,7 @@ class Event:
         return _clear_rows(self.clarity)
 
 
+@one_blas_thread()
 def find_events(recording: Recording, low_hz: float = LOWEST_HZ, high_hz: float = np.inf) -> list[Event]:
     """The events in a prepared recording, the strongest first."""
     slopes = take_slopes(recording)
@@ -72,8 +73,7 @@ def events_in(slopes: Slopes, bands: list[Band], low_hz: float, high_hz: float) 
     def seeds_in(band: Band) -> list[Seed]:
         return [*find_lines(band), *find_ringdowns(slopes, band)] or list(find_foretold(slopes, band))
 
-    # The fastest octave is half of all the work, so it goes first.
-    seeds = [seed for found in map_on_threads(seeds_in, bands[::-1]) for seed in found if wanted(seed.frequency_hz)]
+    seeds = [seed for found in map_octaves(slopes, seeds_in, bands) for seed in found if wanted(seed.frequency_hz)]
     tracks = [track for track in trace_all(slopes, seeds) if wanted(track.frequency_hz)]
     if mains_hz := fundamental_of(slopes.recording):
         tracks = [track for track in tracks if not _is_multiple(track, mains_hz)]

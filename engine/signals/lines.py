@@ -19,7 +19,8 @@ HEALTHY_DAMPING = 0.05
 # The chance of a false line, for one test at one window length in one octave.
 FALSE_ALARMS = 1e-3
 
-_SHORTEST_WINDOW = 16
+# In samples, of which a cycle takes two to four. No line in a grid holds its phase for longer than the last.
+_WINDOWS = (16, 32, 64, 128, 256, 512, 1024, 4096, 16384, 65536)
 _HOPS_PER_WINDOW = 4
 _POINTS_PER_BIN = 2
 # A Hann window spreads a line over this many bins to each side.
@@ -37,7 +38,7 @@ _BY_CHANCE = 1.7
 _LEAKAGE = 1e-3
 _MOST_PER_WINDOW_LENGTH = 1000
 _MOST_FRAMES_RANKED = 1000
-_CACHED_POINTS = 2**14
+_CACHED_POINTS = 2**13
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,8 @@ class Seed:
 
 def find_lines(band: Band) -> list[Seed]:
     samples = len(band.time_s)
-    lengths = [_SHORTEST_WINDOW << doubling for doubling in range(32) if _SHORTEST_WINDOW << doubling < 0.8 * samples]
-    return [seed for length in [*lengths, samples] for seed in _Frames(band, length).seeds()]
+    lengths = [*(length for length in _WINDOWS[:-1] if length < 0.8 * samples), min(samples, _WINDOWS[-1])]
+    return [seed for length in lengths for seed in _Frames(band, length).seeds()]
 
 
 def rank_threshold(neighbours: np.ndarray | float, share: float, false_alarm: float) -> np.ndarray:
@@ -107,7 +108,10 @@ class _Frames:
             self.power[:, frames] = np.abs(self._spectra(frames)[..., :points]) ** 2 + np.float32(1e-30)
 
     def _spectra(self, frames: slice | np.ndarray) -> np.ndarray:
-        return fft.fft(self._stretches[:, self._starts[frames]] * self._taper, self._size)
+        stretches = self._stretches[:, self._starts[frames]]
+        padded = np.zeros((*stretches.shape[:2], self._size), np.complex64)
+        np.multiply(stretches, self._taper, out=padded[..., : len(self._taper)])
+        return fft.fft(padded, overwrite_x=True)
 
     def seeds(self) -> list[Seed]:
         if not len(self.time_s) or not len(self.core):
@@ -119,11 +123,15 @@ class _Frames:
         core, below, above = (self.power[..., first + shift : last + shift] for shift in (0, -1, 1))
         # A cheap bound spares most peaks the comparison with their neighbours.
         least = np.maximum(_NARROW * floor, self.band.resolution**2 / 4)[..., None]
-        component, frame, place = np.nonzero((core > least) & (core > below) & (core >= above))
+        peaks = np.flatnonzero((core > least) & (core > below) & (core >= above))
+        component, frame, place = np.unravel_index(peaks, core.shape)
         if not len(place):
             return []
         cells = self._significant(_Cells(component, frame, first + place), floor)
-        cells = cells.only(self.power[cells] > _LEAKAGE * core[:, cells.frame].max(axis=(0, 2)))
+        if not len(cells.point):
+            return []
+        frames, place = np.unique(cells.frame, return_inverse=True)
+        cells = cells.only(self.power[cells] > _LEAKAGE * core[:, frames].max(axis=(0, 2))[place])
         return self._seeds_at(cells) if len(cells.point) else []
 
     def _significant(self, cells: _Cells, floor: np.ndarray) -> _Cells:
@@ -133,6 +141,8 @@ class _Frames:
         unusual = persists | ((burst > louder**2) & (louder < 2.5))
         worthy = (burst > 1) | persists | (self.windows <= _ENOUGH_WINDOWS)
         cells, unusual = cells.only(worthy), unusual[worthy]
+        if not len(unusual):
+            return cells
 
         near, usable, allowance = self._neighbours(cells.point, reach=0.08)
         level = _median(self.power[cells.component[:, None], cells.frame[:, None], near], usable)
@@ -158,11 +168,12 @@ class _Frames:
         )
         persists = height >= self.power.max(axis=1)[cells.component, cells.point]
         persists &= cells.point > _CYCLES_TO_PERSIST * self.per_bin
-        for spectrum in (usual, quiet):
+        if persists.any():
             component, _, point = cells.only(persists)
             near, usable, allowance = self._neighbours(point, reach=0.15)
-            level = _median(spectrum[component[:, None], near], usable)
-            persists[persists] = spectrum[component, point] > level * allowance * (2 + 30 / self.windows**0.75)
+            spectra = np.stack([usual, quiet])
+            least = _median(spectra[:, component[:, None], near], usable) * allowance * (2 + 30 / self.windows**0.75)
+            persists[persists] = (spectra[:, component, point] > least).all(axis=0)
         loudness = uniform_filter1d(np.log(floor), min(25, frames // 3 + 1))
         loudness = maximum_filter1d(loudness, min(13, frames // 3 + 1)) - np.sort(loudness)[:, frames // 4, None]
         return burst, persists, np.maximum(np.exp(loudness[cells.component, cells.frame]) / _BY_CHANCE, 1)

@@ -44,7 +44,9 @@ def find_ringdowns(slopes: Slopes, band: Band) -> Iterator[Seed]:
     for peak in peaks[np.argsort(-activity[peaks])][:_MOST_PER_BAND]:
         low = max(3 * quiet, 1e-3 * activity[peak])
         first = peak
-        while first > 0 and activity[first - 1] > (low if first > len(activity) - shortest else activity[peak] / 2):
+        while first > max(peak - shortest - 1, 0) and activity[first - 1] > (
+            low if first > len(activity) - shortest else activity[peak] / 2
+        ):
             first -= 1
         ahead = activity[first : first + longest]
         # What lasts this long makes a line.

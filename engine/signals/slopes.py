@@ -10,12 +10,13 @@ import numpy as np
 
 from engine.errors import InputError
 from engine.recording import Channel, Quantity, Recording
+from engine.threads import map_on_threads
 
 MIN_SAMPLES = 32
 MAX_VALUES = 150_000_000
 
 _BLOCK = 32
-_ROWS_AT_ONCE = 2_000_000
+_VALUES_AT_ONCE = 500_000
 # Outliers this few samples apart are the two edges of one glitch.
 _GLITCH_SAMPLES = 8
 _LONGEST_GLITCH = 24
@@ -39,8 +40,9 @@ class Slopes:
     channels: tuple[Channel, ...]
     rate_hz: float
     start_s: float
-    # For each sample, the share of the channels that were measured, and the share that made a step.
-    measured: np.ndarray
+    # The running sum, over the samples, of the share of the channels that were filled in.
+    filled_so_far: np.ndarray
+    # For each sample, the share of the channels that made a step.
     steps: np.ndarray
 
     @property
@@ -48,7 +50,7 @@ class Slopes:
         return self.start_s + self.values.shape[1] / self.rate_hz
 
     def index(self, time_s: float) -> int:
-        return int(np.clip(round((time_s - self.start_s) * self.rate_hz), 0, self.values.shape[1]))
+        return min(max(round((time_s - self.start_s) * self.rate_hz), 0), self.values.shape[1])
 
     def gain(self, frequency_hz: float) -> complex:
         """What differencing does to a phasor at this frequency."""
@@ -91,19 +93,26 @@ def take_slopes(
         )
     values = np.empty((len(rows), samples - 1), np.float32)
     scale, level, spread, resolution = np.empty((4, len(rows)))
-    filled, steps = np.zeros(samples), np.zeros(samples - 1)
-    for part in np.array_split(np.arange(len(rows)), min(1 + len(rows) * samples // _ROWS_AT_ONCE, len(rows))):
+
+    def take(part: slice) -> np.ndarray:
+        """Fills in these rows, and counts for each sample those that were filled in and those that step."""
         levels = recording.values[rows[part], span]
         low, high = levels.min(axis=1), levels.max(axis=1)
         scale[part] = np.where(high > low, high - low, 1)
         level[part] = np.maximum(abs(low), abs(high))
         spread[part] = levels[:, :: 1 + samples // 300].std(axis=1) + 1e-3 * scale[part]
         resolution[part] = np.maximum(_resolution(levels, scale[part]), 3e-7 * level[part])
-        slopes = (np.diff(levels) / scale[part, None].astype(levels.dtype)).astype(np.float32, copy=False)
-        steps += _remove_outliers(slopes)
-        values[part] = slopes - slopes.mean(axis=1, keepdims=True)
-        if recording.filled is not None:
-            filled += recording.filled[rows[part], span].sum(axis=0)
+        np.divide(np.diff(levels), scale[part, None], out=values[part])
+        counts = np.zeros((2, samples), np.int16)
+        counts[1, 1:] = _remove_outliers(values[part])
+        values[part] -= values[part].mean(axis=1, keepdims=True)
+        if recording.filled is not None and (marks := recording.filled[rows[part], span]).any():
+            counts[0] = marks.sum(axis=0, dtype=np.int16)
+        return counts
+
+    step = max(_VALUES_AT_ONCE // samples, 1)
+    parts = [slice(first, first + step) for first in range(0, len(rows), step)]
+    filled, steps = sum(map_on_threads(take, parts), np.zeros((2, samples), int))
     channels = tuple(recording.channels[row] for row in rows)
     # Channels that are out for the whole span do not count against the rest.
     measured = (len(rows) - filled[1:]) / max(len(rows) - filled.min(), 1)
@@ -118,8 +127,8 @@ def take_slopes(
         channels=channels,
         rate_hz=recording.rate_hz,
         start_s=float(recording.time_s[span.start]),
-        measured=measured,
-        steps=steps / len(rows),
+        filled_so_far=np.r_[0, np.cumsum(1 - measured)],
+        steps=steps[1:] / len(rows),
     )
 
 

@@ -125,7 +125,7 @@ def test_simulated_forcing_is_traced_to_its_machine():
     assert event["frequency_hz"] == pytest.approx(simulated.truth.frequency_hz, rel=0.01)
     assert (event["verdict"], event["sources"][0]["bus"]) == ("forced", simulated.truth.source_buses[0])
     assert event["line_mw"][0]["amplitude_mw"] == event["amplitude"]
-    assert event["mode_shape"][0]["magnitude"] == 1
+    assert event["mode_shape"][0]["magnitude"] == pytest.approx(1)
 
 
 def test_the_starter_can_be_rebuilt(tmp_path, capsys):
