@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import laplacian, shortest_path
 from scipy.sparse.linalg import splu
 
 from engine.grids.grid import Grid
+from engine.threads import one_blas_thread
 
 MOST_PIVOTS = 250
 
@@ -40,6 +41,7 @@ def topology(grid: Grid) -> dict[str, Any]:
     }
 
 
+@one_blas_thread()
 def lay_out(buses: int, branch_ends: np.ndarray) -> np.ndarray:
     """Stress majorization: distances on the page follow the number of branches between buses.
 

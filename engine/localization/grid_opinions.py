@@ -14,13 +14,14 @@ from engine.localization.operating_point import estimate_operating_point
 from engine.localization.opinions import POOR_DAMPING, Opinion, Place
 from engine.localization.phasors import Phasors, on_grid
 from engine.localization.response_matching import MACHINE_KINDS, match_responses
-from engine.threads import map_on_threads
+from engine.threads import map_on_threads, one_blas_thread
 
 FEWEST_READINGS = 6
 SURE = 0.9
 HIGHEST_HZ = 6.0
 
 
+@one_blas_thread()
 def model_opinion(
     grid: Grid, meters: Meters, lines: Sequence[Phasors], natural: bool, measure_earlier: Callable[[], Phasors]
 ) -> Opinion:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from engine.context import Context
 from engine.grids import load_grid
 from engine.localization.lcgs.evaluation import scores
+from engine.localization.lcgs.experiment import Experiment, open_experiment
 from engine.localization.lcgs.layers import DualBranch, Lstm
 from engine.localization.lcgs.network import LcgsNet
 from engine.localization.lcgs.settings import Architecture, LocalizerSettings, Variant
@@ -20,6 +21,7 @@ from engine.localization.lcgs.wideband_examples import wideband_examples
 from engine.simulation.wideband.dataset import simulate_wideband
 from engine.simulation.wideband.disturbances import impulses, interpolated_gaps
 from engine.simulation.wideband.settings import BANDS
+from tests.engine.capture import checked_for_capture
 
 CPU = torch.device("cpu")
 SETTINGS = LocalizerSettings(samples=50)
@@ -111,6 +113,21 @@ def test_every_variant_treats_samples_apart_and_passes_gradients_to_its_encoder(
     torch.testing.assert_close(network(trial.seen(trial.rows[-1:])).logits, logits[-1:], atol=1e-4, rtol=0)
     logits[:, 0].sum().backward()
     assert next(network.encoder.parameters()).grad.abs().sum() > 0
+
+
+@pytest.mark.parametrize(
+    ("variant", "encoding"), [*((variant, "tones") for variant in get_args(Variant)), ("lcgs", "patches")]
+)
+def test_a_training_step_could_be_replayed_as_a_cuda_graph(samples, variant, encoding):
+    settings = LocalizerSettings(variant=variant, encoding=encoding, epochs=1, batch_size=8, head_width=8)
+    with checked_for_capture():
+        Experiment(wideband_examples([samples], encoding, 0, CPU), 0).train(settings, Context())
+
+
+def test_a_step_on_phasors_could_be_replayed_too():
+    settings = LocalizerSettings(preset="electromechanical-quick", grid=["kundur"], samples=80, epochs=1, batch_size=8)
+    with checked_for_capture():
+        open_experiment(settings, Context(device="cpu")).train(settings, Context())
 
 
 def test_the_graph_distance_error_counts_branches(examples):

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from torch_geometric.utils import scatter
 
 from engine.learning.metrics import tsne
 from engine.localization.lcgs.network import LcgsNet
@@ -22,7 +21,7 @@ def insights(network: LcgsNet, trial: Trial, seed: int) -> dict[str, np.ndarray]
     cell = torch.tensor(layout.channel_bus)[channel] * len(layout.kinds) + torch.tensor(layout.channel_kind)[channel]
     cells = len(layout.buses) * len(layout.kinds)
     # A cell that was never seen comes out as NaN.
-    attention = scatter(output.attention[seen.present].cpu(), cell, dim_size=cells) / cell.bincount(minlength=cells)
+    attention = cell.bincount(output.attention[seen.present].cpu(), cells) / cell.bincount(minlength=cells)
     found = {"attention": attention.view(len(layout.buses), -1).numpy()}
     if output.branches is None:
         return found

@@ -1,15 +1,18 @@
-"""The interchangeable parts of the network. Bus features are buses by rows by width."""
+"""The interchangeable parts of the network. Bus features are buses by rows by width.
+
+PyTorch Geometric takes seconds to import, so only the layers that use it do.
+"""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch_geometric.nn import DenseGCNConv, GATConv
-from torch_geometric.nn.conv.gcn_conv import gcn_norm
-from torch_geometric.utils import to_dense_adj, to_undirected
 
 from engine.localization.lcgs.layout import Layout
+
+# Sequences times steps times width. With more, a CPU's LSTM waits for memory.
+_STATES_AT_ONCE = 6_000_000
 
 
 class Lstm(nn.Module):
@@ -19,7 +22,10 @@ class Lstm(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         if frames.shape[1] > 1:
-            return self.lstm(frames)[1][0][0]
+            at_once = (
+                len(frames) if frames.is_cuda else 1 + _STATES_AT_ONCE // (frames.shape[1] * self.lstm.hidden_size)
+            )
+            return torch.cat([self.lstm(some)[1][0][0] for some in frames.split(at_once)])
         # One step from rest has no state to forget or feed back. Written out, it is several times quicker.
         input_weight, _, input_bias, state_bias = self.lstm.parameters()
         weights, biases = input_weight.chunk(4), (input_bias + state_bias).chunk(4)
@@ -67,9 +73,9 @@ class DualBranch(nn.Module):
 
     def __init__(self, layout: Layout, width: int, fixed_gate: float | None = None) -> None:
         super().__init__()
-        links, weights = _links(layout)
-        adjacency = to_dense_adj(links, edge_attr=weights)[0]
-        self.register_buffer("adjacency", adjacency, persistent=False)
+        links = links_of(layout)
+        scale = links.sum(dim=1).rsqrt()
+        self.register_buffer("adjacency", scale[:, None] * links * scale, persistent=False)
         self.smooth, self.contrast = nn.Linear(width, width), nn.Linear(width, width)
         self.gate = nn.Linear(2 * width, 1)
         self._fixed_gate = fixed_gate
@@ -92,8 +98,10 @@ class Gcn(nn.Module):
     adjacency: Tensor
 
     def __init__(self, layout: Layout, width: int) -> None:
+        from torch_geometric.nn import DenseGCNConv
+
         super().__init__()
-        self.register_buffer("adjacency", to_dense_adj(_links(layout)[0]), persistent=False)
+        self.register_buffer("adjacency", links_of(layout), persistent=False)
         self.layers = nn.ModuleList(DenseGCNConv(width, width) for _ in range(2))
 
     def forward(self, buses: Tensor) -> tuple[Tensor, None]:
@@ -107,8 +115,10 @@ class Gat(nn.Module):
     links: Tensor
 
     def __init__(self, layout: Layout, width: int) -> None:
+        from torch_geometric.nn import GATConv
+
         super().__init__()
-        self.register_buffer("links", _links(layout)[0], persistent=False)
+        self.register_buffer("links", links_of(layout).nonzero().T, persistent=False)
         self.layers = nn.ModuleList(GATConv(width, width, add_self_loops=False) for _ in range(2))
 
     def forward(self, buses: Tensor) -> tuple[Tensor, None]:
@@ -142,6 +152,13 @@ class GatedBlock(nn.Module):
         return x + self.narrow(functional.silu(gate) * value)
 
 
-def _links(layout: Layout) -> tuple[Tensor, Tensor]:
-    """Every branch both ways and every bus to itself, and their weights in Â."""
-    return gcn_norm(to_undirected(torch.tensor(layout.branch_ends).T), num_nodes=len(layout.buses))
+def links_of(layout: Layout) -> Tensor:
+    """A + I: buses by buses, 1 where a branch joins them and on the diagonal."""
+    links, (first, second) = torch.eye(len(layout.buses)), torch.tensor(layout.branch_ends).T
+    links[first, second] = links[second, first] = 1
+    return links
+
+
+def sum_into(slots: int, slot: Tensor, values: Tensor) -> Tensor:
+    """Add up the rows of `values` that have the same `slot`."""
+    return values.new_zeros(slots, *values.shape[1:]).index_add_(0, slot, values)

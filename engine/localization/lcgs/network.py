@@ -8,7 +8,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch_geometric.utils import scatter
 
 from engine.localization.lcgs.frames import Frames, band_position
 from engine.localization.lcgs.layers import (
@@ -21,6 +20,7 @@ from engine.localization.lcgs.layers import (
     NoGraph,
     TcnLstm,
     Transformer,
+    sum_into,
 )
 from engine.localization.lcgs.layout import Layout
 from engine.localization.lcgs.settings import Architecture, Variant
@@ -110,6 +110,6 @@ class LcgsNet(nn.Module):
         weight = seen.present.flatten().to(encoded.dtype)
         if self.attention is not None:
             weight = weight * (_LARGEST_ATTENTION_SCORE * self.attention(encoded)[:, 0].tanh()).exp()
-        share = weight / (scatter(weight, slot, dim_size=slots).index_select(0, slot) + 1e-12)
-        fused = scatter(encoded * share[:, None], slot, dim_size=slots)
+        share = weight / (sum_into(slots, slot, weight).index_select(0, slot) + 1e-12)
+        fused = sum_into(slots, slot, encoded * share[:, None])
         return fused.view(buses, rows, -1), share.view(rows, -1)

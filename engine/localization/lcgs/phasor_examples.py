@@ -26,6 +26,7 @@ from engine.localization.phasors import measure_phasors, on_grid
 from engine.recording import Recording
 from engine.signals.preparation import open_prepared
 from engine.simulation.wideband.dataset import candidate_buses
+from engine.threads import one_blas_thread
 
 QUANTITIES = ["angle", "voltage", "active power", "reactive power"]
 BAND_HZ = 0.1, 2.5
@@ -45,6 +46,7 @@ _WINDOW_CYCLES = 10
 _MOST_WINDOWS = 16
 
 
+@one_blas_thread()
 def simulated_examples(settings: LocalizerSettings, grid: Grid, context: Context, device: torch.device) -> Examples:
     """Steady responses to forced governors, exciters and loads, on randomly perturbed copies of the grid."""
     source_bus = np.array([bus for bus, _ in candidate_sources(grid)])

@@ -86,9 +86,9 @@ def mend(x: Tensor, band: Band) -> Tensor:
 def _refit(x: Tensor, mended: Tensor, basis: Tensor) -> Tensor:
     # The ridge keeps tones of nearly one frequency from making the fit singular.
     gram = basis @ basis.mT + 1e-2 * torch.eye(basis.shape[1], device=x.device)
-    projection = torch.linalg.solve(gram, basis).mT
+    orthonormal = torch.linalg.cholesky(gram.double()).inverse().float() @ basis
     for _ in range(_REFITS):
-        fitted = mended @ projection @ basis
+        fitted = mended @ orthonormal.mT @ orthonormal
         limit = _OUTLIER_DEVIATIONS * (mended - fitted).abs_().mean(dim=2, keepdim=True)
         mended = fitted.where((x - fitted).abs_() > limit, x)
     return mended

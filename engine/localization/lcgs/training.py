@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch_geometric.utils import scatter
 
 from engine.context import Context
 from engine.learning.training import Schedule, fit, in_batches, seed_torch
 from engine.localization.lcgs.examples import Examples
+from engine.localization.lcgs.layers import sum_into
 from engine.localization.lcgs.network import LcgsNet
 from engine.localization.lcgs.settings import Architecture, LocalizerSettings
 from engine.localization.lcgs.views import Masks, Seen, Views
@@ -43,7 +43,9 @@ class Trial:
         return self.observed & self.per_sample(self.views.error).isfinite()
 
     def per_sample(self, by_row: Tensor) -> Tensor:
-        return scatter(by_row, self.views.sample, dim_size=len(self.observed), reduce="mean")
+        """The mean over each sample's rows."""
+        samples, sample = len(self.observed), self.views.sample
+        return sum_into(samples, sample, by_row) / sum_into(samples, sample, torch.ones_like(by_row[:, :1]))
 
 
 def make_trial(

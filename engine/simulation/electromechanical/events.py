@@ -20,7 +20,7 @@ from engine.simulation.electromechanical.scenario import Scenario, Truth
 from engine.simulation.electromechanical.settings import FORCED_KINDS, NATURAL_KINDS, Kind, SimulateSettings
 from engine.simulation.electromechanical.sizing import draw_ambient, size_of
 from engine.simulation.electromechanical.variants import draw_model
-from engine.threads import map_on_threads
+from engine.threads import map_on_threads, one_blas_thread
 
 MAX_STATES = 4000
 MAX_EVENT_VALUES = 50_000_000
@@ -122,6 +122,7 @@ class _Variants:
         self._events_each = 1 + round((grid.require_dynamics().states / 220) ** 2)
         self._present: tuple[Tuning, ModalModel]
 
+    @one_blas_thread()
     def plan(self, indices: range) -> list[_Plan]:
         """The indices must follow on from those of the call before."""
         rngs = {index: np.random.default_rng([self._seed, index]) for index in indices}
