@@ -1,29 +1,23 @@
 """Trained models: how they enter a project, become its default, and leave it."""
 
-import io
-import json
 import uuid
-import zipfile
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from django.db import transaction
 from django.db.models import Max
 from django.http import FileResponse
 from django.utils.text import slugify
 
 from engine.errors import InputError
-from engine.learning.weights import BUNDLED, CARD, WEIGHTS, load_model, read_card
+from engine.learning.weights import BUNDLED, CARD, read_card
 from oscweb.accounts.models import Project, User
 from oscweb.runs.extensions import Reference, Resolved, Source
+from oscweb.runs.model_files import pack_model, unpack_model
 from oscweb.runs.models import Input, Run, TrainedModel
 from oscweb.runs.models.registry import MODEL_KINDS
 from oscweb.runs.storage import absolute, relative, remove
-
-MAX_MODEL_BYTES = 500_000_000
-MAX_CARD_BYTES = 10_000_000
 
 
 def add_bundled_models(project: Project) -> None:
@@ -75,54 +69,18 @@ def delete_model(model: TrainedModel) -> None:
 
 
 def export_model(model: TrainedModel) -> FileResponse:
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for name in (CARD, WEIGHTS):
-            archive.writestr(name, (model.folder / name).read_bytes())
-    packed.seek(0)
-    return FileResponse(packed, as_attachment=True, filename=f"{slugify(str(model)) or model.kind}.zip")
+    return FileResponse(pack_model(model.folder), as_attachment=True, filename=f"{slugify(str(model))}.zip")
 
 
 def import_model(project: Project, user: Any, upload: Any, name: str = "") -> TrainedModel:
     folder = absolute(f"models/{uuid.uuid4()}")
     folder.mkdir(parents=True)
     try:
-        _unpack(upload, folder)
-        _check(folder)
+        unpack_model(upload, folder)
         return _register(project, user, name or Path(upload.name).stem[:200], folder)
-    except BaseException as error:
+    except BaseException:
         remove(folder)
-        if isinstance(error, InputError):
-            raise InputError(str(error).replace(folder.name, upload.name)) from None
         raise
-
-
-def _check(folder: Path) -> None:
-    try:
-        card, arrays = load_model(folder, read_card(folder).kind)
-        json.dumps(card.model_dump(), allow_nan=False, ensure_ascii=False).encode()
-    except InputError:
-        raise
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        raise InputError(f"{folder.name}: its card or its weights hold values that OscWeb cannot use") from None
-    if not arrays or not all(np.isfinite(array).all() for array in arrays.values()):
-        raise InputError(f"{folder.name}: its weights are missing or not finite")
-
-
-def _unpack(upload: Any, folder: Path) -> None:
-    """Only the two known names are written, so no path in the archive matters."""
-    try:
-        with zipfile.ZipFile(upload) as archive:
-            members = {Path(member.filename).name: member for member in archive.infolist()}
-            if members[WEIGHTS].file_size > MAX_MODEL_BYTES or members[CARD].file_size > MAX_CARD_BYTES:
-                raise InputError(f"{upload.name}: a model may unpack to at most {MAX_MODEL_BYTES // 10**6} MB")
-            contents = {name: archive.read(members[name]) for name in (CARD, WEIGHTS)}
-    except InputError:
-        raise
-    except Exception:  # zipfile has no one error for a damaged archive.
-        raise InputError(f"{upload.name}: not a zip that holds {CARD} and {WEIGHTS}") from None
-    for name, content in contents.items():
-        (folder / name).write_bytes(content)
 
 
 def lineage(run: Run | None, seen: frozenset[int] = frozenset()) -> list[dict[str, Any]]:

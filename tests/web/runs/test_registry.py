@@ -2,9 +2,12 @@ import io
 import zipfile
 
 import pytest
+import safetensors.numpy
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from engine.learning.weights import BUNDLED, CARD, WEIGHTS
 from oscweb.runs.models import TrainedModel
+from oscweb.runs.registry import MODEL_KINDS
 
 MODELS = "/api/v1/models/"
 
@@ -38,9 +41,10 @@ def test_a_promoted_model_is_used_until_it_is_deleted(finished, queued, project,
     assert default_detector(project).is_bundled
 
 
-def test_a_downloaded_model_imports_unchanged_elsewhere(finished, api, viewer, outsider):
-    model = finished(keep_model=True).made_models.get()
-    packed = b"".join(api(viewer).get(f"{MODELS}{model.pk}/download/").streaming_content)
+@pytest.mark.parametrize("kind", MODEL_KINDS)
+def test_a_downloaded_model_imports_unchanged_elsewhere(project, api, viewer, outsider, kind):
+    model = TrainedModel.objects.get(project=project, kind=kind)
+    packed = api(viewer).get(f"{MODELS}{model.pk}/download/").getvalue()
     imported = api(outsider).post(MODELS, {"file": SimpleUploadedFile("west.zip", packed)}, format="multipart").json()
     assert (imported["name"], imported["digest"]) == ("west", model.digest)
     assert imported["project"] != model.project_id
@@ -54,6 +58,16 @@ def zipped(members):
     return packed.getvalue()
 
 
+def spoiled(kind, change):
+    """A bundled model with a change to its largest array."""
+    arrays = safetensors.numpy.load_file(BUNDLED / kind / WEIGHTS)
+    name = max(
+        (name for name in arrays if not name.startswith(("critic.", "event."))), key=lambda name: arrays[name].size
+    )
+    arrays[name] = change(arrays[name]).copy()
+    return zipped({CARD: (BUNDLED / kind / CARD).read_bytes(), WEIGHTS: safetensors.numpy.save(arrays)})
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -61,8 +75,16 @@ def zipped(members):
         zipped({"model.pkl": "x"}),
         zipped({"model.json": "{", "weights.safetensors": ""}),
         zipped({"model.json": '{"kind": "detector", "architecture": {}}', "weights.safetensors": "cut short"}),
+        *(spoiled(kind, lambda array: array[::2]) for kind in MODEL_KINDS),
+        *(spoiled(kind, lambda array: array * float("nan")) for kind in MODEL_KINDS),
     ],
-    ids=["text", "pickle", "card", "weights"],
+    ids=[
+        "text",
+        "pickle",
+        "card",
+        "weights",
+        *(f"{fault} {kind}" for fault in ("halved", "NaN") for kind in MODEL_KINDS),
+    ],
 )
 def test_a_damaged_model_is_refused_by_name(api, owner, project, files_dir, content):
     refused = api(owner).post(MODELS, {"file": SimpleUploadedFile("mine.zip", content)}, format="multipart")
