@@ -25,11 +25,15 @@ def read_csv(stream: IO[bytes]) -> list[np.ndarray | None]:
     if separator != ",":
         lines = [line.replace(",", ".") for line in lines]
     try:
-        rows = [_numbers(cells) for cells in csv.reader(lines, delimiter=separator) if any(cells)]
+        table = [cells for cells in csv.reader(lines, delimiter=separator) if cells]
     except csv.Error as error:
         raise InputError(f"windows: not CSV ({error})") from None
-    # Column numbers, as pandas writes them, would pass for a window.
-    if rows and (rows[0] is None or _counts_up(rows[0][~np.isnan(rows[0])])):
+    # A spreadsheet leaves empty rows at the end. One in the middle counts, so that later windows keep their place.
+    while table and not any(table[-1]):
+        table.pop()
+    rows = list(map(_numbers, table))
+    # Column and row numbers, as pandas writes them, would pass for samples.
+    if rows and (rows[0] is None or _counts_up(rows[0]) or _counts_up(_numbers([cells[0] for cells in table]))):
         raise InputError("windows: send one window of numbers on each line, with no header and no index column")
     return rows
 
@@ -41,8 +45,9 @@ def _numbers(cells: list[str]) -> np.ndarray | None:
         return None
 
 
-def _counts_up(values: np.ndarray) -> bool:
-    return len(values) > 1 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+def _counts_up(cells: np.ndarray | None) -> bool:
+    values = np.empty(0) if cells is None else cells[~np.isnan(cells)]
+    return len(values) > 2 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 class JsonParser(BaseParser):

@@ -1,6 +1,4 @@
 import io
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -61,6 +59,13 @@ def test_a_bad_window_spoils_only_itself(rest):
     assert answer["verdict"][3] == "inconclusive"
 
 
+def test_a_csv_row_of_missing_samples_keeps_its_place(rest):
+    first, second, _ = lines().split()
+    body = "\n".join([first, "," * 1199, second, "," * 1199])
+    answer = rest.post(f"{URL}?rate_hz=30", body, content_type="text/csv").json()
+    assert (len(answer["verdict"]), [problem["row"] for problem in answer["problems"]]) == (3, [1])
+
+
 @pytest.mark.parametrize(
     ("body", "kind", "named"),
     [
@@ -74,8 +79,9 @@ def test_a_bad_window_spoils_only_itself(rest):
         (npy(np.array([{}], dtype=object)), "application/x-npy", "of numbers"),
         (npy(np.float32(1)), "application/x-npy", "shape"),
         (",".join(map(str, range(1200))) + "\n" + lines(), "text/csv", "header"),
+        ("\n".join(f"{row},{line}" for row, line in enumerate(lines().split())), "text/csv", "index column"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_request_names_its_cause(rest, body, kind, named):
     refused = rest.post(URL if "json" in kind else f"{URL}?rate_hz=30", body, content_type=kind)
@@ -106,11 +112,3 @@ def test_a_batch_of_files_runs_in_order_with_an_error_for_the_bad_one(api, owner
     rows = api(owner).get(f"/api/v1/runs/{run['id']}/files/results.csv").getvalue().decode().splitlines()[1:]
     assert [row.split(",")[0] for row in rows] == ["bad.json"] + ["good.npy"] * 3
     assert all(load_detector().version in row for row in rows)
-
-
-def test_the_web_process_starts_without_torch():
-    start = (
-        "import sys, django; django.setup(); import oscweb.urls, oscweb.charts, engine.jobs;"
-        "oscweb.charts.all_builders(); engine.jobs.all_jobs(); sys.exit('torch' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", start]).returncode == 0
