@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import Count, F, Min, QuerySet
 from django.db.models.functions import Now
 
 from oscweb.runs.extensions import SUCCESS_HOOKS
@@ -28,11 +28,21 @@ def _held(run: Run) -> QuerySet[Run]:
     return Run.objects.filter(pk=run.pk, key=run.key, state=State.RUNNING, attempt=run.attempt)
 
 
+def _next_in_turn(waiting: QuerySet[Run], queue: str) -> dict[str, Any] | None:
+    """The oldest run of the shortest backlog, so that nobody waits behind a colleague's sweep or 200 files.
+
+    In the quick queue each kind is a backlog too, so that a file is diagnosed as soon as it has been read.
+    """
+    backlogs = waiting.values("created_by", *(["kind"] if queue == "quick" else []))
+    oldest = backlogs.annotate(size=Count("id"), oldest=Min("id")).order_by("size", "oldest").values("oldest")[:1]
+    return waiting.filter(pk__in=oldest).values("pk", "attempt", "device").first()
+
+
 def claim(worker: Worker, versions: dict[str, str]) -> Run | None:
-    waiting = Run.objects.filter(state=State.QUEUED, queue=worker.queue).order_by("id")
+    waiting = Run.objects.filter(state=State.QUEUED, queue=worker.queue)
     if not worker.takes_gpu_runs:
         waiting = waiting.exclude(device="cuda")
-    while candidate := waiting.values("pk", "attempt", "device").first():
+    while candidate := waiting.exists() and _next_in_turn(waiting, worker.queue):
         mine = {"pk": candidate["pk"], "attempt": candidate["attempt"] + 1}
         won = waiting.filter(**candidate).update(
             state=State.RUNNING,

@@ -80,6 +80,18 @@ def test_a_worker_that_lost_its_lease_can_change_nothing(queued):
     assert not lifecycle.succeed(fresh)
 
 
+def test_a_colleagues_run_does_not_wait_behind_a_backlog(queued, project, editor):
+    backlog = [queued() for _ in range(3)]
+    late = submit(project, editor, "trial")
+    assert [lifecycle.claim(WORKER, {}) for _ in range(5)] == [late, *backlog, None]
+
+
+def test_a_file_is_diagnosed_before_the_rest_of_its_drop_is_read(project, owner):
+    kinds = ["ingest", "ingest", "ingest", "diagnose"]
+    Run.objects.bulk_create(Run(project=project, created_by=owner, kind=kind, queue="quick") for kind in kinds)
+    assert lifecycle.claim(Worker(name="two", queue="quick"), {}).kind == "diagnose"
+
+
 def test_a_run_that_keeps_losing_its_worker_fails(queued):
     run = queued()
     while lifecycle.claim(WORKER, {}):
