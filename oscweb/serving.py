@@ -1,6 +1,7 @@
 """`oscweb web` and `oscweb up`: the web server, alone or with its workers."""
 
 import signal
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,9 +17,15 @@ from oscweb.installation import migrate, setup_lock
 from oscweb.supervisor import supervised_workers
 
 THREADS = 16
+LOOPBACK = ("127.0.0.1", "localhost")
+EVERY_ADDRESS = ("0.0.0.0", "*")
 
 
 def _listen(host: str, port: int) -> Any:
+    if host not in LOOPBACK + EVERY_ADDRESS and not settings.PUBLIC_URL:
+        raise InputError(f"to listen on {host}, set OSCWEB_URL to the address that people will type")
+    # Waitress keeps a large request in a file, which belongs with the data and not in a small or shared /tmp.
+    tempfile.tempdir = str(settings.FILE_UPLOAD_TEMP_DIR)
     proxy = {"trusted_proxy": "*", "trusted_proxy_headers": "x-forwarded-proto x-forwarded-for"}
     try:
         return create_server(
@@ -53,6 +60,8 @@ def _opened(host: str, port: int, demo: bool) -> Iterator[Any]:
     print(f"OscWeb is running at {address}/ with its data in {settings.DATA_DIR}")
     if not administrator.has_usable_password():
         print(f"Choose a password for “{administrator}” at {address}{password_link(administrator)}")
+    if host in EVERY_ADDRESS and not settings.PUBLIC_URL:
+        print("Other machines are refused until OSCWEB_URL names the address that they type.")
     print("Ctrl-C stops it.", flush=True)
     yield server
 

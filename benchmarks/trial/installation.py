@@ -8,10 +8,12 @@ from typing import Any
 
 import django
 
+SERVICE_VARIABLES = ("DATABASE_URL", "REDIS_URL", "OSCWEB_URL")
+
 
 def forget_services() -> None:
     """A benchmark must never touch the database or the broker of a real installation."""
-    for name in ("DATABASE_URL", "REDIS_URL", "OSCWEB_URL"):
+    for name in SERVICE_VARIABLES:
         os.environ.pop(name, None)
 
 

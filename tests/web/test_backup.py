@@ -5,10 +5,10 @@ import subprocess
 import numpy as np
 import pytest
 
+from benchmarks.trial.server import OSCWEB, Server
 from engine.errors import InputError
 from oscweb.accounts.models import Token
 from oscweb.backup import back_up, restore
-from tests.server import OSCWEB, Server
 from tests.web.populated import populate
 
 

@@ -11,8 +11,10 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import FileSystemStorage
 from django.core.management import call_command
 
+from benchmarks.trial.server import OSCWEB, Server
 from benchmarks.trial.services import wait_until
-from tests.server import OSCWEB, Server
+from engine.errors import InputError
+from oscweb import serving
 
 PRODUCTION = {"OSCWEB_URL": "https://oscweb.example.org"}
 
@@ -47,6 +49,11 @@ def test_a_port_in_use_is_named(tmp_path):
         assert requests.get(f"{server.url}/", headers={"Host": "other.example"}, timeout=60).status_code == 400
 
 
+def test_another_address_needs_the_public_one_named():
+    with pytest.raises(InputError, match="OSCWEB_URL"):
+        serving._listen("127.0.0.2", 0)
+
+
 def test_the_production_settings_pass_the_deployment_check(tmp_path):
     code = "from django.core.management import execute_from_command_line as run; "
     report = python(code + "run(['', 'check', '--deploy', '--fail-level', 'WARNING'])", tmp_path, **PRODUCTION)
@@ -55,6 +62,7 @@ def test_the_production_settings_pass_the_deployment_check(tmp_path):
 
 def test_the_web_process_starts_without_torch(tmp_path):
     code = "import django, sys; django.setup(); import oscweb.urls, oscweb.serving, oscweb.cli; "
+    code += "oscweb.charts.all_builders(); oscweb.cli.build_parser('oscweb'); "
     assert python(code + "print('torch' in sys.modules)", tmp_path) == "False"
 
 

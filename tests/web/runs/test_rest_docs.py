@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.server import Server
+from benchmarks.trial.server import Server
 
 PAGE = (Path(__file__).parents[3] / "docs" / "rest.md").read_text()
 

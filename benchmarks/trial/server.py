@@ -5,25 +5,30 @@ import re
 import signal
 import subprocess
 import sys
+from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
 
 import requests
 
-from benchmarks.trial.services import wait_until as wait_for  # noqa: F401
+from benchmarks.trial.installation import SERVICE_VARIABLES
 
 OSCWEB = [sys.executable, "-m", "oscweb.cli"]
 
 
 class Server:
-    def __init__(self, data_dir, *arguments, command="up", environment=None):
+    def __init__(
+        self, data_dir: Path, *arguments: str, command: str = "up", environment: Mapping[str, str] | None = None
+    ) -> None:
         self.data_dir = data_dir
-        inherited = {name: value for name, value in os.environ.items() if name not in ("DATABASE_URL", "REDIS_URL")}
+        inherited = {name: value for name, value in os.environ.items() if name not in SERVICE_VARIABLES}
         self.environment = {**inherited, "OSCWEB_DATA_DIR": str(data_dir), **(environment or {})}
         self.process = subprocess.Popen(
             [*OSCWEB, command, "--port", "0", *arguments], env=self.environment, stdout=subprocess.PIPE, text=True
         )
         self.greeting = ""
-        for line in self.process.stdout:
+        for line in self.process.stdout or ():
             self.greeting += line
             if "Ctrl-C" in line:
                 break
@@ -32,24 +37,24 @@ class Server:
         self.url = addresses[0].rstrip("/")
         self.first_link = addresses[-1]
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.process.send_signal(signal.SIGINT)
         self.process.communicate(timeout=60)
 
-    def command(self, *arguments):
+    def command(self, *arguments: object) -> str:
         done = subprocess.run([*OSCWEB, *map(str, arguments)], env=self.environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
     @cached_property
-    def token(self):
+    def token(self) -> str:
         return self.command("token")
 
-    def api(self, method, path, **options):
-        headers = {"Authorization": f"Token {self.token}"}
+    def api(self, method: str, path: str, **options: Any) -> requests.Response:
+        headers = {"Authorization": f"Token {self.token}"} | options.pop("headers", {})
         response = requests.request(method, f"{self.url}/api/v1/{path}", headers=headers, timeout=120, **options)
         assert response.ok, response.text
         return response
