@@ -23,8 +23,8 @@ FILES_DIR.mkdir(mode=0o700, exist_ok=True)
 def _generated_secret_key() -> str:
     path = DATA_DIR / "secret-key"
     with FileLock(DATA_DIR / "secret-key.lock"):
-        if not path.exists():
-            path.touch(mode=0o600)
+        path.touch(mode=0o600)
+        if not path.read_text():
             path.write_text(secrets.token_urlsafe(50))
         return path.read_text()
 
@@ -166,9 +166,8 @@ SPECTACULAR_SETTINGS = {
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
     "SWAGGER_UI_DIST": "SIDECAR",
-    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     # The validator badge would send the schema's address to another host.
-    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
+    "SWAGGER_UI_SETTINGS": {"validatorUrl": None, "defaultModelsExpandDepth": -1},
     "POSTPROCESSING_HOOKS": ["oscweb.api_errors.add_error_responses"],
 }
 

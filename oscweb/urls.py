@@ -6,11 +6,12 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitVie
 from oscweb.views import error_view, healthz
 
 APPS = ["accounts", "library", "runs"]
+API_REFERENCE = "runs/api_reference.html"
 
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
     path("api/v1/schema/", SpectacularAPIView.as_view(), name="schema"),
-    path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(), name="api-docs"),
+    path("api/v1/docs/", SpectacularSwaggerSplitView.as_view(template_name=API_REFERENCE), name="api-docs"),
     *(path("api/v1/", include(f"oscweb.{app}.api_urls")) for app in APPS),
     *(path("", include(f"oscweb.{app}.urls")) for app in APPS),
 ]

@@ -42,12 +42,13 @@ def samples(outcome: Outcome, level: Level, truth: int, called: int) -> go.Figur
         f"{event[-24:]}: " + ("no event found" if np.isnan(p) else f"p = {p:.2f}")
         for event, p in zip(stored["event"][rows], stored["p_forced"][rows], strict=True)
     ]
-    down = -(-len(rows) // _PANELS_ACROSS)
-    made = panels(down, _PANELS_ACROSS, x="Time (s)", y="Signal (own unit)", titles=titles, height=130 + 170 * down)
+    across = min(len(rows), _PANELS_ACROSS)
+    down = -(-len(rows) // across)
+    made = panels(down, across, x="Time (s)", y="Signal (own unit)", titles=titles, height=130 + 170 * down)
     line = {"color": VERDICT_COLOURS[true_name], "width": 1}
     for place, row in enumerate(rows):
         trace = go.Scatter(dx=1 / stored["rate_hz"].item(), y=stored["x"][row], line=line, name=stored["event"][row])
-        made.add_trace(trace, place // _PANELS_ACROSS + 1, place % _PANELS_ACROSS + 1)
+        made.add_trace(trace, place // across + 1, place % across + 1)
     heading = f"{len(rows)} of the {matrix['counts'][truth][called]:,} {true_name} {level} called {called_name}"
     made.add_annotation(text=heading, xref="paper", yref="paper", x=0, y=1, yshift=48, showarrow=False, font_size=15)
     return made.update_layout(showlegend=False, margin_t=60)
@@ -61,6 +62,15 @@ def scores(outcome: Outcome) -> list[dict[str, object]]:
         {"Detector": model}
         | {f"{title} (%)": round(100 * metrics[prefix + name], 1) for name, title in _SCORES.items()}
         for model, prefix in models.items()
+    ]
+
+
+@table(TRAINING)
+def split(outcome: Outcome) -> list[dict[str, object]]:
+    headings = {"forced": "Forced events", "natural": "Natural events", "windows": "Windows"}
+    return [
+        {"Used for": part["side"].capitalize()} | {heading: part[name] for name, heading in headings.items()}
+        for part in outcome.result["split"]
     ]
 
 

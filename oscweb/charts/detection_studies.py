@@ -50,7 +50,7 @@ def cases(outcome: Outcome, study: StudyName) -> list[dict[str, object]]:
             "Accuracy (%)": f"{100 * row['accuracy']:.1f} ± {100 * row['accuracy_sd']:.1f}",
             **{f"{name.title()} (%)": round(100 * row[name], 1) for name in ("precision", "recall", "f1")},
             "HKD-SVM's median lead (points)": round(100 * row["median_lead"], 1),
-            "Wilcoxon p": "" if row["p_value"] is None else row["p_value"],
+            "Wilcoxon p": row["p_value"],
         }
         for row in _rows(outcome, study)
     ]

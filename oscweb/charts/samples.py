@@ -22,8 +22,8 @@ def samples_figure(samples: SampleSet) -> go.Figure:
     for place, (row, title) in enumerate(zip(shown, titles, strict=True)):
         lines = np.nan_to_num(samples.x[row].reshape(-1, samples.x.shape[-1])[:, :MAX_POINTS])
         line = {"width": 1.2, "color": VERDICT_COLOURS.get(CLASSES[samples.y[row]])}
-        trace = go.Scatter(
-            y=lines[lines.std(axis=1).argmax()], dx=1 / samples.rate_hz, name=title, mode="lines", line=line
-        )
+        # Between the quartiles, so that a fault's spike does not count as a swing.
+        swings = np.ptp(np.percentile(lines, [25, 75], axis=1), axis=0)
+        trace = go.Scatter(y=lines[swings.argmax()], dx=1 / samples.rate_hz, name=title, mode="lines", line=line)
         made.add_trace(trace, place // COLUMNS + 1, place % COLUMNS + 1)
     return made.update_layout(showlegend=False)

@@ -22,9 +22,14 @@ SEQUENTIAL = "Viridis"
 _TEMPLATE_TAGS = re.compile(r"&lt;(/?(?:br|b|i|sub|sup|extra))&gt;")
 
 
+def _plain(height: int, *traces: Any) -> go.Figure:
+    """With no template, since the page supplies one."""
+    return go.Figure(list(traces), {"template": {}, "height": height, "colorway": SERIES})
+
+
 def figure(*traces: Any, x: str, y: str, height: int = 340, **layout: Any) -> go.Figure:
     """`x` and `y` name the axes, with their units."""
-    made = go.Figure(list(traces), {"template": {}, "height": height, "colorway": SERIES})
+    made = _plain(height, *traces)
     return made.update_layout(xaxis_title_text=x, yaxis_title_text=y).update_layout(**layout)
 
 
@@ -32,8 +37,7 @@ def panels(
     rows: int, cols: int, *, x: str, y: str, titles: Sequence[str] = (), height: int = 0, **options: Any
 ) -> go.Figure:
     """Subplots, with the axes named along the bottom and the left. `options` go to `make_subplots`."""
-    made = make_subplots(rows, cols, subplot_titles=list(titles), **options)
-    made.update_layout(template={}, height=height or 90 + 220 * rows, colorway=SERIES)
+    made = make_subplots(rows, cols, figure=_plain(height or 90 + 220 * rows), subplot_titles=list(titles), **options)
     made.update_annotations(font_size=13)
     return made.update_xaxes(title_text=x, row=rows).update_yaxes(title_text=y, col=1)
 
@@ -49,6 +53,7 @@ def confusion_matrix(labels: Sequence[object], counts: Sequence[Sequence[float]]
         customdata=[[f"truth={row}&called={column}" for column in range(len(names))] for row in range(len(names))],
         texttemplate="%{text}" if len(names) <= 16 else "",
         hovertemplate="Truly %{y}, called %{x}: %{text} (%{z:.1%})<extra></extra>",
+        textfont_size=15 if len(names) <= 6 else 11,
         autocolorscale=True,
         zmin=0,
         zmax=1,

@@ -55,6 +55,13 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
+def unchanged(job: Job, settings: Mapping[str, Any]) -> set[str]:
+    """The settings that hold their default, or their preset's value."""
+    defaults = {name: field.default for name, field in job.settings.model_fields.items()}
+    defaults |= job.settings.presets.get(settings.get("preset", ""), {})
+    return {name for name, default in defaults.items() if as_text(settings.get(name, default)) == as_text(default)}
+
+
 def label_of(name: str, field: FieldInfo) -> str:
     if not (unit := hint(field, "unit")):
         return words(name)
@@ -77,6 +84,8 @@ class SettingsForm(forms.Form):
         super().__init__(data)
         self.job, self.project, self.given = job, project, dict[str, Any]()
         self.declared = job.settings.model_fields
+        # The kind of stored input that the job needs and the project has none of.
+        self.lacking = ""
         self.presets = {
             name: {key: as_text(value) for key, value in self._preset_values(values).items()}
             for name, values in job.settings.presets.items()
@@ -90,7 +99,9 @@ class SettingsForm(forms.Form):
             default = None if name in self.preset_fields or field.is_required() else field.default
             value = initial.get(name, default)
             self.fields[name] = self._field(name, field)
-            if isinstance(self.fields[name], forms.MultipleChoiceField):
+            if isinstance(boxes := self.fields[name], forms.MultipleChoiceField):
+                if value is None and field.is_required() and len(choices := list(boxes.widget.choices)) == 1:
+                    value = [choices[0][0]]
                 self.initial[name] = [as_text(item) for item in value or []]
             elif as_text(value) != preset.get(name):
                 self.initial[name] = as_text(value)
@@ -115,8 +126,13 @@ class SettingsForm(forms.Form):
 
     def _stored_field(self, name: str, field: FieldInfo, stored: Stored, common: dict[str, Any]) -> forms.Field:
         choices = list(SOURCES[stored.kind].choices(self.project))
+        if name == "files":
+            # The command's words: here it is one thing that is already stored.
+            common |= {"label": words(stored.kind), "help_text": ""}
         if not choices:
-            common["help_text"] = f"This project has no {stored.kind} yet. {field.description}"
+            common["help_text"] = f"This project has no {stored.kind} yet. {common['help_text']}"
+            if field.is_required():
+                self.lacking = stored.kind
         if stored.many:
             return forms.MultipleChoiceField(choices=choices, widget=forms.CheckboxSelectMultiple, **common)
         if takes_default_model(name, stored):

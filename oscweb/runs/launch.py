@@ -12,6 +12,7 @@ from engine.settings import stored_input
 from oscweb.accounts.models import User
 from oscweb.runs.forms import SettingsForm, split_list
 from oscweb.runs.kinds import upload_fields
+from oscweb.runs.lifecycle import gpu_available
 from oscweb.runs.models import Run, Sweep
 from oscweb.runs.submission import submit, submit_sweep
 from oscweb.runs.uploads import earlier_uploads
@@ -23,13 +24,16 @@ DEVICES = dict(zip(get_args(Device), ["GPU if there is one", "CPU", "GPU only"],
 class LaunchForm(forms.Form):
     prefix = "run"
 
-    name = forms.CharField(required=False, help_text="A model trained under an existing name becomes its next version.")
+    name = forms.CharField(
+        required=False, help_text="Also names what it makes. A model under an existing name becomes its next version."
+    )
     seed = forms.CharField(required=False, initial="0", help_text="On the CPU, the same seed gives the same result.")
     device = forms.ChoiceField(required=False, choices=DEVICES)
 
     def __init__(self, settings: SettingsForm, data: Any = None, earlier: Run | None = None) -> None:
         super().__init__(data, initial={name: getattr(earlier, name) for name in self.base_fields if earlier})
         self.settings, self.earlier = settings, earlier
+        self.offers_device = settings.job.queue == "training" and gpu_available()
         self.upload_fields = {name: settings.declared[name].description for name in upload_fields(settings.job)}
         plain = [(field.name, field.label) for field in settings if not stored_input(settings.declared[field.name])]
         for row in range(SWEEP_ROWS):

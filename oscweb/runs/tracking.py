@@ -1,21 +1,26 @@
 """Finding, exporting and comparing runs, for the pages and for REST alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import django_filters
-from django.db.models import Prefetch, QuerySet
+from django.db.models import Prefetch, Q, QuerySet
 from django.http import FileResponse, Http404, HttpResponse
 from django.http.response import HttpResponseBase
 
 from engine.errors import InputError
+from oscweb.accounts.access import require_role
+from oscweb.accounts.models import Role
 from oscweb.api import IdFilter, ProjectFilter
-from oscweb.runs.models import Run, Score, State
+from oscweb.runs.extensions import INTERNAL_KINDS
+from oscweb.runs.models import Comment, Run, Score, State
 from oscweb.runs.models.tracking import lower_is_better
 from oscweb.spreadsheets import csv_response
 
 MAX_COMPARED = 200
 MAX_TAGS = 20
+# Shown first where they are reported, since they are what a choice between models rests on.
+LEADING_METRICS = ["event_accuracy", "accuracy"]
 EXPORTED = ["id", "name", "kind", "state", "created_at", "duration_s", "seed", "hardware", "error"]
 
 
@@ -29,6 +34,13 @@ class RunFilter(ProjectFilter):
     best = django_filters.CharFilter(
         method="by_best", label="Runs that report this metric, best first; a leading minus puts the worst first"
     )
+    experiments = django_filters.BooleanFilter(
+        method="by_experiments", label="True leaves out the runs that read and diagnose uploads; false keeps only those"
+    )
+
+    def by_experiments(self, runs: QuerySet[Run], _: str, value: bool) -> QuerySet[Run]:
+        routine = Q(kind__in=[*INTERNAL_KINDS, "diagnose"])
+        return runs.filter(~routine if value else routine)
 
     def by_best(self, runs: QuerySet[Run], _: str, value: str) -> QuerySet[Run]:
         metric = value.removeprefix("-")
@@ -43,6 +55,11 @@ def with_details(runs: QuerySet[Run], inputs: Any = "inputs") -> QuerySet[Run]:
 
 def scores_of(run: Run) -> dict[str, float]:
     return {score.metric.name: score.value for score in run.scores.all()}
+
+
+def leading_first(metrics: Iterable[str]) -> list[str]:
+    names = dict.fromkeys(metrics)
+    return list(dict.fromkeys([*(name for name in LEADING_METRICS if name in names), *names]))
 
 
 def shown_settings(run: Run) -> dict[str, Any]:
@@ -86,6 +103,12 @@ def download_log(run: Run) -> HttpResponseBase:
         return HttpResponse(content_type=content_type)
     # Not streamed, since a running job's log grows past any length stated for it.
     return HttpResponse(run.log_file.read_bytes(), content_type=content_type)
+
+
+def delete_comment(request: Any, comment: Comment) -> None:
+    if comment.created_by != request.user:
+        require_role(request, comment, Role.OWNER)
+    comment.delete()
 
 
 def chosen_runs(allowed: QuerySet[Run], ids: Sequence[str]) -> list[Run]:

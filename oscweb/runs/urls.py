@@ -1,14 +1,14 @@
 from django.urls import path
 
-from oscweb.runs.views import models, run, table
+from oscweb.runs.views import models, new, run, table
 
 urlpatterns = [
     path("status/", table.status_page, name="status"),
     path("projects/<int:project_id>/runs/", table.run_list, name="runs"),
     path("projects/<int:project_id>/runs/compare/", table.compare, name="run-compare"),
     path("projects/<int:project_id>/runs/compare/curves/", table.compared_curves, name="run-compare-curves"),
-    path("projects/<int:project_id>/runs/new/", run.choose_kind, name="run-choose"),
-    path("projects/<int:project_id>/runs/new/<slug:kind>/", run.new_run, name="run-new"),
+    path("projects/<int:project_id>/runs/new/", new.choose_kind, name="run-choose"),
+    path("projects/<int:project_id>/runs/new/<slug:kind>/", new.new_run, name="run-new"),
     path("runs/<int:pk>/", run.run_page, name="run"),
     path("runs/<int:pk>/progress/", run.progress, name="run-progress"),
     path("runs/<int:pk>/live/", run.live, name="run-live"),
@@ -21,6 +21,7 @@ urlpatterns = [
     path("runs/<int:pk>/edit/", run.edit, name="run-edit"),
     path("runs/<int:pk>/comment/", run.comment, name="run-comment"),
     path("runs/<int:pk>/delete/", run.delete, name="run-delete"),
+    path("comments/<int:pk>/delete/", run.delete_comment, name="comment-delete"),
     path("sweeps/<int:pk>/cancel/", table.cancel_sweep, name="sweep-cancel"),
     path("projects/<int:project_id>/models/", models.model_list, name="models"),
     path("projects/<int:project_id>/models/import/", models.upload, name="model-import"),

@@ -28,7 +28,7 @@ window.oscCharts ??= (() => {
   function template() {
     const dark = document.documentElement.dataset.bsTheme === "dark";
     const [paper, ink, grid, line, accent] = dark
-      ? ["#212529", "#dee2e6", "#363c42", "#6c757d", "#7cc4ee"]
+      ? ["#212529", "#dee2e6", "#363c42", "#6c757d", "#14679c"]
       : ["#ffffff", "#212529", "#e9ecef", "#adb5bd", "#0b5c8a"];
     const axis = { gridcolor: grid, zerolinecolor: grid, linecolor: line, automargin: true, title: { standoff: 8 } };
     const ring = { gridcolor: grid, linecolor: line };
@@ -61,6 +61,7 @@ window.oscCharts ??= (() => {
     await Plotly.react(plot, data, { ...kept, ...layout, template: template() }, { ...CONFIG, ...config });
     if (isNew) {
       plot.on("plotly_click", ({ points }) => follow(figure, points[0]));
+      if (figure.dataset.opens) figure.append(chooser(figure));
       new ResizeObserver(() => plot.offsetWidth && Plotly.Plots.resize(plot)).observe(figure);
       const image = (format) => () =>
         Plotly.downloadImage(plot, { format, filename: fileName(captionOf(figure)), scale: format === "png" ? 2 : 1 });
@@ -85,6 +86,30 @@ window.oscCharts ??= (() => {
     figure.append(element("p", { className: "chart-message", textContent }));
   }
 
+  function placeOf({ xaxis, yaxis, x, y }) {
+    const along = (axis, value) => `${axis?.title?.text ?? ""} ${typeof value === "number" ? +value.toPrecision(3) : value}`;
+    return plain(`${along(yaxis, y)} · ${along(xaxis, x)}`);
+  }
+
+  // What a click on a cell or a dot does, for the keyboard.
+  function chooser(figure) {
+    const { _fullData, layout } = plotOf(figure);
+    const choices = _fullData.flatMap(({ customdata = [], x, y, z }) =>
+      z
+        ? customdata.flatMap((line, j) => line.map((query, i) => ({ customdata: query, x: x[i], y: y[j] })))
+        : customdata.map((query, n) => ({ customdata: query, x: x[n], y: y[n] })),
+    );
+    const menu = element("select", { className: "form-select form-select-sm chart-chooser" });
+    menu.ariaLabel = `Open a part of ${captionOf(figure)}`;
+    menu.append(new Option("Open…"));
+    for (const choice of choices) {
+      Object.assign(choice, { xaxis: layout.xaxis, yaxis: layout.yaxis });
+      menu.append(new Option(placeOf(choice)));
+    }
+    menu.onchange = () => menu.selectedIndex && follow(figure, choices[menu.selectedIndex - 1]);
+    return menu;
+  }
+
   async function follow(figure, point) {
     const { opens, goes } = figure.dataset;
     const query = [point.customdata].flat().at(-1);
@@ -94,8 +119,7 @@ window.oscCharts ??= (() => {
     const anchor = figure.closest(".chart-grid") ?? figure;
     if (anchor.nextElementSibling?.matches(".chart-opened")) anchor.nextElementSibling.remove();
     const opened = element("figure", { className: "chart chart-opened" });
-    const place = (axis, value) => plain(`${axis?.title?.text ?? ""} ${value}`);
-    const textContent = `${captionOf(figure)} · ${place(point.yaxis, point.y)} · ${place(point.xaxis, point.x)}`;
+    const textContent = `${captionOf(figure)} · ${placeOf(point)}`;
     opened.append(element("figcaption"), element("div", { className: "chart-plot" }));
     opened.firstChild.append(element("span", { className: "chart-caption", textContent }));
     anchor.after(opened);

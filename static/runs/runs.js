@@ -11,7 +11,8 @@ if (presetMenu) {
   const show = () => {
     for (const [name, value] of Object.entries(presets[presetMenu.value] ?? {})) {
       const field = presetMenu.form.elements[name];
-      const text = `${value || "Not set"} (preset)`;
+      const worded = value && [...(field?.options ?? [])].find((option) => option.value === value)?.text;
+      const text = `${worded || value || "Not set"} (preset)`;
       if (field?.options) field.options[0].text = text;
       else if (field) field.placeholder = text;
     }

@@ -10,8 +10,6 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from oscweb.accounts.access import require_role
-from oscweb.accounts.models import Role
 from oscweb.api import Conflict, IdFilter, ProjectFilter, ProjectViewSet
 from oscweb.runs import lifecycle, tracking
 from oscweb.runs.api.requests import NewRun, NewSweep
@@ -182,6 +180,4 @@ class Comments(
         serializer.save(created_by=self.request.user)
 
     def perform_destroy(self, comment: Comment) -> None:
-        if comment.created_by != self.request.user:
-            require_role(self.request, comment, Role.OWNER)
-        comment.delete()
+        tracking.delete_comment(self.request, comment)

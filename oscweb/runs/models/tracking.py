@@ -12,7 +12,8 @@ from oscweb.runs.models.run import LEASE, Run
 
 
 def lower_is_better(metric: str) -> bool:
-    return bool(re.search("loss|error|distance|index|gap|wrong|wasserstein|penalty|seconds", metric.lower()))
+    """A classifier's accuracy counts here, since it is that of telling a generator's windows from real ones."""
+    return bool(re.search("loss|error|distance|index|gap|wasserstein|copies|classifier_accuracy", metric.lower()))
 
 
 class Metric(models.Model):

@@ -11,15 +11,20 @@ from django.utils.safestring import mark_safe
 
 from oscweb.charts import Outcome, all_builders
 from oscweb.charts.theme import figure_json
-from oscweb.charts.wording import words
+from oscweb.charts.wording import counted, words
 
 register = template.Library()
 register.filter(words)
+register.filter(counted)
 MISSING = "–"
 
 
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _is_finite(value: Any) -> bool:
+    return _is_number(value) and math.isfinite(value)
 
 
 @register.filter
@@ -44,17 +49,19 @@ def score(value: Any) -> Any:
 
 @register.filter
 def percent(share: Any) -> str:
-    return f"{share:.1%}" if _is_number(share) and math.isfinite(share) else MISSING
+    return f"{share:.1%}" if _is_finite(share) else MISSING
 
 
 @register.filter
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return MISSING
+    if seconds < 10:
+        return f"{seconds:.2g} s" if seconds >= 0.01 else f"{1000 * seconds:.2g} ms"
     minutes, whole_seconds = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {whole_seconds} s" if minutes else f"{seconds:.{int(seconds < 10)}f} s"
+    hours, minutes = divmod(minutes, 60)
+    parts = {"h": hours, "min": minutes, "s": 0 if hours else whole_seconds}
+    return " ".join(f"{amount} {unit}" for unit, amount in parts.items() if amount)
 
 
 @register.inclusion_tag("runs/chart_scripts.html")
@@ -80,14 +87,25 @@ def run_chart(context: template.Context, name: str, caption: str, opens: str = "
     return chart(url(name), caption, opens=opens and url(opens))
 
 
+def _cells(column: list[Any]) -> list[dict[str, Any]]:
+    """Numbers that were rounded all show the same decimals, so that they line up."""
+    floats = [value for value in column if isinstance(value, float) and math.isfinite(value)]
+    places = next((places for places in range(4) if all(round(value, places) == value for value in floats)), None)
+    return [
+        {"value": value, "text": f"{value:z,.{places}f}" if places and _is_finite(value) else number(value)}
+        for value in column
+    ]
+
+
 @register.inclusion_tag("runs/table.html")
 def data_table(rows: Sequence[Mapping[str, Any]], caption: str) -> dict[str, Any]:
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
     numeric = [any(_is_number(row.get(heading)) for row in rows) for heading in headings]
+    columns = [_cells([row.get(heading) for row in rows]) for heading in headings]
     return {
         "caption": caption,
         "headings": list(zip(headings, numeric, strict=True)),
-        "rows": [list(zip(map(row.get, headings), numeric, strict=True)) for row in rows],
+        "rows": [list(zip(cells, numeric, strict=True)) for cells in zip(*columns, strict=True)],
     }
 
 

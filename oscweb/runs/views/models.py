@@ -14,21 +14,19 @@ from oscweb.runs import registry
 from oscweb.runs.forms import as_text
 from oscweb.runs.kinds import offered_jobs
 from oscweb.runs.models import Run, TrainedModel
+from oscweb.runs.tracking import leading_first
 
 KINDS = {
     "detector": "Tells forced oscillations from natural ones. The default one diagnoses this project's uploads.",
     "generator": "Makes synthetic windows like the ones it was given.",
     "localizer": "Names the source bus on the one grid that it was trained for.",
 }
-# Shown first where a card has them, since they are what a choice between models rests on.
-LEADING_METRICS = ["event_accuracy", "accuracy"]
 METRIC_COLUMNS = 4
 RECENT_USES = 10
 
 
 def _metric_names(models: list[TrainedModel]) -> list[str]:
-    names = dict.fromkeys(name for model in models for name in model.card.metrics)
-    return list(dict.fromkeys([*(name for name in LEADING_METRICS if name in names), *names]))
+    return leading_first(name for model in models for name in model.card.metrics)
 
 
 def _first_taking(job: Job, model: TrainedModel) -> str | None:

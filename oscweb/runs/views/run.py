@@ -1,9 +1,10 @@
-"""Starting a run, and its page."""
+"""A run's page."""
 
 from http import HTTPStatus
 
 import pydantic
 from django.contrib import messages
+from django.db.models import Model
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
@@ -15,42 +16,17 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from engine.errors import InputError
 from engine.jobs import all_jobs
+from engine.settings import hint
 from oscweb.accounts.access import get_allowed
-from oscweb.accounts.models import Project, Role
+from oscweb.accounts.models import Role
 from oscweb.charts import Outcome, all_builders
 from oscweb.charts.curves import run_curves
 from oscweb.charts.theme import figure_response
 from oscweb.runs import lifecycle, tracking
-from oscweb.runs.forms import SettingsForm, as_text, label_of, split_list
+from oscweb.runs.forms import as_text, label_of, split_list, unchanged
 from oscweb.runs.kinds import offered_jobs
-from oscweb.runs.launch import LaunchForm
-from oscweb.runs.models import LEASE, Run, State, Worker
+from oscweb.runs.models import ACTIVE, LEASE, Comment, Run, State, TrainedModel, Worker
 from oscweb.runs.serializers import CommentSerializer, RunSerializer
-
-
-@require_safe
-def choose_kind(request: HttpRequest, project_id: int) -> HttpResponse:
-    get_allowed(request, Project, project_id, Role.EDITOR)
-    return render(request, "runs/choose.html", {"jobs": sorted(offered_jobs().values(), key=lambda job: job.title)})
-
-
-@require_http_methods(["GET", "HEAD", "POST"])
-def new_run(request: HttpRequest, project_id: int, kind: str) -> HttpResponse:
-    project = get_allowed(request, Project, project_id, Role.EDITOR)
-    if not (job := offered_jobs().get(kind)):
-        raise Http404
-    again = request.GET.get("again", "")
-    same_kind = Run.objects.filter(project=project, kind=kind)
-    earlier = get_allowed(request, same_kind, int(again[:18])) if again.isdecimal() else None
-    data = request.POST if request.method == "POST" else None
-    form = SettingsForm(job, project, data, initial=earlier.settings if earlier else None)
-    for name in set(request.GET) & set(form.fields):
-        form.initial[name] = form.fields[name].widget.value_from_datadict(request.GET, request.FILES, name)
-    launch = LaunchForm(form, data, earlier)
-    if data is not None and (made := launch.submit(request)):
-        return redirect(made)
-    context = {"job": job, "form": form, "launch": launch, "earlier": earlier}
-    return render(request, "runs/new.html", context)
 
 
 def _fresh(request: HttpRequest, pk: int) -> Run:
@@ -58,23 +34,38 @@ def _fresh(request: HttpRequest, pk: int) -> Run:
     return get_allowed(request, Run, pk)
 
 
+def _noun(thing: Model) -> str:
+    return thing.kind if isinstance(thing, TrainedModel) else str(thing._meta.verbose_name)
+
+
+def _settings(run: Run) -> dict[str, list[tuple[str, str]]]:
+    """Those that are set, apart from stored inputs. The advanced ones that were left alone are folded away."""
+    job = all_jobs().get(run.kind)
+    fields, left_alone = (job.settings.model_fields, unchanged(job, run.settings)) if job else ({}, set())
+    groups: dict[str, list[tuple[str, str]]] = {"shown": [], "folded": []}
+    for name, value in run.settings.items():
+        if name not in run.paths and (text := as_text(value)):
+            group = "folded" if name in left_alone and hint(fields[name], "advanced") else "shown"
+            groups[group].append((label_of(name, fields[name]) if name in fields else name, text))
+    return groups
+
+
 @require_safe
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     run = _fresh(request, pk)
     job = all_jobs().get(run.kind)
-    fields = job.settings.model_fields if job else {}
+    inputs = list(run.inputs.all())
+    read = {used.url for used in inputs}
     context = {
         "run": run,
         "result": run.result,
         "repeatable": run.kind in offered_jobs(),
         "tags": as_text([tag.name for tag in run.tags.all()]),
-        "inputs": run.inputs.all(),
-        "has_datasets": run.inputs.filter(kind="dataset").exists(),
-        "settings": [
-            (label_of(name, fields[name]) if name in fields else name, as_text(value))
-            for name, value in run.settings.items()
-            if name not in run.paths
-        ],
+        "inputs": inputs,
+        "input_by_field": {used.field: used for used in reversed(inputs)},
+        "has_datasets": any(used.kind == "dataset" for used in inputs),
+        "made": [(_noun(thing), thing) for thing in run.made() if thing.get_absolute_url() not in read],
+        "settings": _settings(run),
         "scores": run.scores.select_related("metric"),
         "has_curves": run.curves_file.is_file(),
         "files": [(name, path.stat().st_size) for name, path in run.files().items()],
@@ -95,7 +86,7 @@ def progress(request: HttpRequest, pk: int) -> HttpResponse:
         return HttpResponseClientRefresh()
     context: dict[str, object] = {"run": run}
     if run.state == State.QUEUED:
-        context["ahead"] = Run.objects.filter(state=State.QUEUED, queue=run.queue, pk__lt=run.pk).count()
+        context["others"] = Run.objects.filter(state__in=ACTIVE, queue=run.queue).exclude(pk=run.pk).count()
         # Workers take a moment to report after the server starts.
         starting = timezone.now() - run.created_at < LEASE
         context["no_worker"] = not starting and not Worker.objects.alive().filter(queue=run.queue).exists()
@@ -168,11 +159,18 @@ def comment(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect(f"{run.get_absolute_url()}#comments")
 
 
+@require_POST
+def delete_comment(request: HttpRequest, pk: int) -> HttpResponse:
+    tracking.delete_comment(request, get_allowed(request, Comment, pk))
+    return HttpResponse()
+
+
 @require_http_methods(["GET", "HEAD", "POST"])
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     run = get_allowed(request, Run, pk, Role.EDITOR)
     if request.method != "POST":
-        return render(request, "runs/delete.html", {"doomed": run, "loss": "Its results, log and comments go with it."})
+        context = {"doomed": run, "loss": "Its results, log and comments go with it.", "kept_by": run.made()}
+        return render(request, "runs/delete.html", context)
     try:
         run.discard()
     except InputError as error:

@@ -39,8 +39,9 @@ def run_list(request: HttpRequest, project_id: int) -> HttpResponse:
     page = Paginator(tracking.with_details(chosen.qs, first_input), PAGE_SIZE).get_page(request.GET.get("page"))
     scores = {run: tracking.scores_of(run) for run in page}
     best = request.GET.get("best", "")
-    commonest = Counter(name for values in scores.values() for name in values).most_common(METRIC_COLUMNS)
-    columns = list(dict.fromkeys(filter(None, [best.removeprefix("-"), *dict(commonest)])))[:METRIC_COLUMNS]
+    commonest = Counter(name for values in scores.values() for name in values).most_common()
+    columns = [best.removeprefix("-"), *tracking.leading_first(dict(commonest))]
+    columns = list(dict.fromkeys(filter(None, columns)))[:METRIC_COLUMNS]
     sweep_id = chosen.form.cleaned_data.get("sweep")
     menus = [
         ("kind", "Kind", [(job.name, job.title) for job in all_jobs().values() if job.queue]),
@@ -54,6 +55,7 @@ def run_list(request: HttpRequest, project_id: int) -> HttpResponse:
         "columns": columns,
         "best": best,
         "any_active": any(run.is_active for run in page),
+        "experiments": chosen.form.cleaned_data.get("experiments"),
         "filtered": any(chosen.form.cleaned_data.values()),
         "sweep": sweep_id and Sweep.objects.filter(project=project, pk=sweep_id).first(),
         "menus": [(name, label, options, request.GET.get(name)) for name, label, options in menus],
@@ -74,6 +76,17 @@ def _compared(request: HttpRequest, project_id: int) -> list[Run]:
     return tracking.chosen_runs(Run.objects.filter(project=project), request.GET.getlist("run"))
 
 
+def _leader(runs: list[Run], scores: list[dict[str, float]], best: dict[str, float]) -> dict[str, Any] | None:
+    """The runs that do best by the first metric, and the best of the rest."""
+    metric = next(iter(best), "")
+    values = {run: found[metric] for run, found in zip(runs, scores, strict=True) if metric in found}
+    if metric not in tracking.LEADING_METRICS or len(values) < 2:
+        return None
+    leaders = [run for run, value in values.items() if value == best[metric]]
+    runner_up = max(set(values.values()) - {best[metric]}, default=None)
+    return {"metric": metric, "value": best[metric], "runs": leaders, "runner_up": runner_up}
+
+
 @require_safe
 def compare(request: HttpRequest, project_id: int) -> HttpResponse:
     try:
@@ -85,7 +98,7 @@ def compare(request: HttpRequest, project_id: int) -> HttpResponse:
     scores = [tracking.scores_of(run) for run in runs]
     best = {
         name: (min if lower_is_better(name) else max)(values[name] for values in scores if name in values)
-        for name in dict.fromkeys(name for values in scores for name in values)
+        for name in tracking.leading_first(name for values in scores for name in values)
     }
     test_sets = tracking.test_sets(runs)
     matrices = [(f"#{run.pk} {run}", reverse("run-matrix", args=[run.pk])) for run in runs if "confusion" in run.result]
@@ -93,6 +106,7 @@ def compare(request: HttpRequest, project_id: int) -> HttpResponse:
     curves = dict.fromkeys(name for run in runs for name in run.curves())
     context: dict[str, Any] = {
         "differing": differing,
+        "leader": _leader(runs, scores, best) if len(test_sets) == 1 else None,
         "metrics": best,
         "rows": [
             {

@@ -15,6 +15,7 @@ from oscweb.runs import lifecycle
 from oscweb.runs.forms import SettingsForm, as_text, split_list
 from oscweb.runs.kinds import is_upload, offered_jobs
 from oscweb.runs.models import Run
+from oscweb.runs.templatetags.charts import data_table, duration
 
 MARKUP = '<a href="x">&'
 
@@ -31,7 +32,9 @@ def untouched(form):
 @pytest.mark.parametrize("kind", sorted(offered_jobs()))
 def test_every_form_gives_its_jobs_defaults_under_every_preset(client, project, kind):
     job = all_jobs()[kind]
-    assert client.get(reverse("run-new", args=[project.pk, kind])).status_code == 200
+    form_url = reverse("run-new", args=[project.pk, kind])
+    assert form_url in client.get(reverse("run-choose", args=[project.pk])).text
+    assert client.get(form_url).status_code == 200
     fields = job.settings.model_fields
     plain = [name for name, field in fields.items() if not (stored_input(field) or is_upload(field))]
     inputs = {
@@ -114,6 +117,52 @@ def test_the_comparison_warns_only_when_test_sets_differ(client, project, finish
     url = reverse("run-compare", args=[project.pk])
     assert b"different test sets" not in client.get(url, {"run": [same.pk, also_same.pk]}).content
     assert b"different test sets" in client.get(url, {"run": [same.pk, other.pk]}).content
+
+
+def test_the_comparison_names_the_best_run_on_one_test_set(client, project, finished):
+    worse, better = finished(seed=1), finished(seed=1)
+    better.scores.filter(metric__name="accuracy").update(value=1)
+    page = client.get(reverse("run-compare", args=[project.pk]), {"run": [worse.pk, better.pk]})
+    assert f'accuracy is 100.0%, of <a href="{better.get_absolute_url()}">' in page.text
+
+
+def test_a_runs_page_folds_only_the_advanced_settings_left_unchanged(client, queued):
+    settings = client.get(queued(band_hz=[1, 2]).get_absolute_url()).context["settings"]
+    assert ("Band (Hz)", "1, 2") in settings["shown"]
+    assert settings["folded"] == [("Step (s)", "0"), ("Fault", "none")]
+
+
+def test_a_comment_is_deleted_from_the_page_by_its_author_alone(client, queued, owner, editor):
+    run = queued()
+    own, theirs = (run.comments.create(created_by=user, text="Good.") for user in (editor, owner))
+    assert client.get(run.get_absolute_url()).text.count("Delete the comment") == 1
+    assert [client.post(reverse("comment-delete", args=[one.pk])).status_code for one in (own, theirs)] == [200, 403]
+    assert run.comments.get() == theirs
+
+
+def test_the_table_can_leave_out_the_runs_of_uploads(client, project, queued):
+    experiment = queued()
+    Run.objects.bulk_create(Run(project=project, kind=kind) for kind in ("ingest", "diagnose"))
+    assert list(client.get(reverse("runs", args=[project.pk]), {"experiments": "true"}).context["page"]) == [experiment]
+
+
+def test_a_form_says_where_to_get_the_data_that_it_lacks(client, project):
+    assert "Upload your data" in client.get(reverse("run-new", args=[project.pk, "train-detector"])).text
+    assert "Upload your data" not in client.get(reverse("run-new", args=[project.pk, "train-localizer"])).text
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(0.004, "4 ms"), (0.067, "0.067 s"), (9.96, "10 s"), (60, "1 min"), (87.4, "1 min 27 s"), (3725, "1 h 2 min")],
+)
+def test_a_duration_is_worded_in_its_largest_units(seconds, text):
+    assert duration(seconds) == text
+
+
+def test_a_column_of_rounded_numbers_shows_the_same_decimals():
+    table = data_table([{"Share": 75.0, "Raw": 1 / 3}, {"Share": 75.1, "Raw": 20.0}, {"Share": None}], "Scores")
+    texts = [[cell["text"] for cell, _ in row] for row in table["rows"]]
+    assert texts == [["75.0", "0.3333"], ["75.1", "20"], ["–", "–"]]
 
 
 def test_progress_is_polled_until_the_run_ends(client, queued):
