@@ -137,7 +137,10 @@ class ErrorModel:
         ]
 
     def mistakes(self, voltages: np.ndarray, measured: np.ndarray) -> list[Causes]:
-        """A plant that is quite unlike its model, a branch that is out, a load that is not one, a wrong meter."""
+        """A plant that is quite unlike its model, a branch that is out, a load that is not one, a wrong meter.
+
+        Also angles that are given against a reference bus, whose own swing is then missing from all of them.
+        """
         grid, plants = self.grid, self.grid.generator_buses
         active, reactive = np.split(abs(self.units.to_voltages @ voltages), 2)
         response = active + reactive + abs(grid.generation * np.split(voltages, 2)[1])
@@ -146,12 +149,14 @@ class ErrorModel:
         loaded = np.flatnonzero(abs(grid.load) > abs(grid.load).mean())
         demand = 3 * abs(grid.load * np.split(voltages, 2)[1])
         branches = [self._in_branches(np.outer(signs, through).ravel()) for signs in ([1, -1, 0, 0], [0, 0, 1, -1])]
-        misread = self._misread(abs(measured))
+        misread, is_angle = self._misread(abs(measured)), self.rows < self.buses
+        reference = self._misread(3 * abs(measured * is_angle).max() * is_angle) @ sparse.csc_array(is_angle[:, None])
         return [
             Causes("plant", plants, self._inject(plants, response / 2, 0), self._inject(plants, 0, response / 2), 0.02),
             Causes("branch", np.full(len(through), -1), branches[0], branches[1], 0.003),
             Causes("demand", loaded, self._inject(loaded, demand, 0), self._inject(loaded, 0, demand), 0.01),
             Causes("meter", np.full(len(measured), -1), misread, 0 * misread, 0.002),
+            Causes("reference", np.array([-1]), reference, 0 * reference, 0.002),
         ]
 
     def _inject(self, buses: np.ndarray, active: np.ndarray | int, reactive: np.ndarray | int) -> sparse.sparray:

@@ -112,6 +112,16 @@ def test_response_matching_names_the_bus_and_kind_despite_model_error(source, hi
     assert max(found["bus_scores"], key=found["bus_scores"].get) == source[0]
 
 
+def test_angles_may_be_given_against_a_reference_bus():
+    recording = forced(("15", "load"), hidden=("15",))
+    angles = [row for row, channel in enumerate(recording.channels) if channel.quantity is Quantity.VOLTAGE_ANGLE]
+    values = recording.values.copy()
+    values[angles] -= values[angles[-1]]
+    found = locate(replace(recording, values=values), 0, 40, 0.7, load_grid("ieee39"))
+    assert [(source["bus"], source["kind"]) for source in found["sources"] if source["active"]] == [("15", "load")]
+    assert found["sources"][0]["methods"]["response_matching"] > 0.9
+
+
 def test_two_sources_are_reported_as_two():
     found = locate(forced(("32", "governor"), ("38", "exciter")), 0, 40, 0.7, load_grid("ieee39"))
     assert set(named(found, 2)) == {("32", "governor", None), ("38", "exciter", None)}
