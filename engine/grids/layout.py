@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import laplacian, shortest_path
-from scipy.sparse.linalg import splu
+from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse.csgraph import shortest_path
 
 from engine.grids.grid import Grid
 from engine.threads import one_blas_thread
@@ -67,13 +67,14 @@ def lay_out(buses: int, branch_ends: np.ndarray) -> np.ndarray:
     wanted = np.concatenate([4 - near.data, hops[pivot, other]])
     weights = wanted**-2.0 * np.where(wanted > 3, buses / len(pivots) / 2, 1)
 
-    pairs = sparse.csr_array((weights, (first, second)), shape=(buses, buses))
-    solver = splu((laplacian(pairs + pairs.T) + 1e-6 * sparse.eye_array(buses)).tocsc(), "MMD_AT_PLUS_A")
-    places = points[:, 0] + 1j * points[:, 1]
+    buses_of = sparse.eye_array(buses, format="csr")
+    differences = buses_of[first] - buses_of[second]
+    laplacian = differences.T @ sparse.diags_array(weights) @ differences
+    # Every bus is tied to the pivots, and a sparse solver takes longer to order such a matrix than this takes in all.
+    factor = cho_factor((laplacian + 1e-6 * buses_of).toarray(), overwrite_a=True, check_finite=False)
     for _ in range(60):
-        apart = places[first] - places[second]
-        pull = apart * (weights * wanted / (abs(apart) + 1e-9))
-        sums = [np.bincount(first, part, buses) - np.bincount(second, part, buses) for part in (pull.real, pull.imag)]
-        points = solver.solve(np.column_stack(sums))
-        places = points[:, 0] + 1j * points[:, 1]
+        across, up = (differences @ axis for axis in points.T)
+        pull = weights * wanted / np.sqrt(across**2 + up**2 + 1e-18)
+        sums = np.column_stack([differences.T @ (across * pull), differences.T @ (up * pull)])
+        points = cho_solve(factor, sums, check_finite=False)
     return points.round(3)

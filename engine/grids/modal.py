@@ -68,7 +68,7 @@ def modal_model(grid: Grid, tuning: Tuning) -> ModalModel:
 
     # The network has no dynamics of its own, so its voltages follow from the states and the inputs.
     network = bus_jacobian(grid) + load_jacobian(grid, np.array(tuning.load_exponents)[:, None]) - units[z, z]
-    inverse = splu(network.tocsc(), "MMD_AT_PLUS_A").solve(np.eye(terminals))
+    inverse = splu(network.tocsc()).solve(np.eye(terminals))
     voltages = np.hstack([inverse @ units[z, x], inverse @ units[z, u], -inverse])
     closed = units[x, z] @ voltages
     system = closed[:, x] + units[x, x].toarray()
@@ -87,10 +87,11 @@ def modal_model(grid: Grid, tuning: Tuning) -> ModalModel:
     resolvent = linalg.lu_solve(shifted, np.diag(time_constants)[:, moving])
     at_shift = linalg.lu_solve(shifted, inputs)
     inverse_poles, vectors = linalg.eig(resolvent[moving])
-    weights = np.linalg.solve(vectors, at_shift[moving])
     # The upper half of the poles' plane is the upper half of their inverses' too.
     kept = (abs(inverse_poles) > 1 / FASTEST_PER_S) & (inverse_poles.imag >= 0)
-    inverse_poles, weights = inverse_poles[kept], weights[kept]
-    shapes = outputs @ resolvent @ vectors[:, kept] / inverse_poles * np.where(inverse_poles.imag > 0, 2, 1)
-    direct += np.hstack([outputs, -shapes.real, shapes.imag]) @ np.vstack([at_shift, weights.real, weights.imag])
+    inverse_poles, weights = inverse_poles[kept], np.linalg.inv(vectors)[kept] @ at_shift[moving]
+    state_shapes = resolvent @ vectors[:, kept] / inverse_poles * np.where(inverse_poles.imag > 0, 2, 1)
+    direct += outputs @ (at_shift - (state_shapes @ weights).real)
+    # Viewed as pairs of reals, a complex matrix takes half the work to multiply by a real one.
+    shapes = (outputs @ np.ascontiguousarray(state_shapes).view(float)).view(complex)
     return ModalModel(SHIFT_PER_S - 1 / inverse_poles, weights / inverse_poles[:, None], shapes, direct)
