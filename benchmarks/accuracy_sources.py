@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -13,8 +14,11 @@ from benchmarks.report import Figure, public_data
 from engine.diagnosis import diagnose
 from engine.grids import load_grid
 from engine.grids.case import find_case
+from engine.localization.lcgs import localizer
 from engine.localization.sources import locate
-from engine.signals.preparation import open_prepared
+from engine.signals.preparation import open_prepared, prepare
+from engine.simulation.electromechanical.events import simulate_events
+from engine.simulation.electromechanical.settings import SimulateSettings
 
 # Each case's sources, the forced one first. The kinds are model-labelled.
 CONTEST = {
@@ -29,6 +33,7 @@ CONTEST = {
 
 def run(quick: bool) -> Iterator[Figure]:
     yield from _under_model_error("NPCC", ["npcc"], 3 if quick else 9)
+    yield from _with_the_bundled_localizer(12 if quick else 100)
     if data := public_data():
         files = sorted((data / "wecc240").glob("240bus*"))
         yield from _under_model_error("WECC 240", files, 3 if quick else 18)
@@ -63,6 +68,24 @@ def _under_model_error(name: str, files: list[Any], grids: int) -> Iterator[Figu
         ours, *baseline = 100 * np.mean(outcomes, axis=0)
         note = f"{len(outcomes)} simulated events"
         yield Figure(f"{name}: {measure}", ours, "%", baseline[0] if baseline else None, "energy flow", note)
+
+
+def _with_the_bundled_localizer(events: int) -> Iterator[Figure]:
+    """It joins by default on WECC 179, so it must not spoil what the other methods get right."""
+    grid, outcomes = load_grid("wecc179"), []
+    kinds = ("governor", "exciter", "load", "negative_damping", "limit_cycle", "weak_damping")
+    for event in simulate_events(SimulateSettings.parse({"events": events, "terminals": 60, "kinds": kinds}), 560):
+        truth = event.truth
+        span = truth.start_s + 1, truth.end_s, truth.frequency_hz
+        find = partial(locate, prepare(event.recording), *span, grid, natural=truth.verdict == "natural")
+        with patch.object(localizer, "bundled_localizer", return_value=None):
+            without = find()
+        firsts = (found["sources"][:1] for found in (find(), without))
+        outcomes.append([any(s["bus"] in truth.source_buses and not s["beyond"] for s in first) for first in firsts])
+    joined, left_out = np.array(outcomes).T
+    note = f"{events} simulated events; it spoils {np.sum(left_out & ~joined)}"
+    title = "WECC 179 with the bundled localizer: a true source first"
+    yield Figure(title, 100 * joined.mean(), "%", 100 * left_out.mean(), "without it", note)
 
 
 def _contest(data: Path, files: list[Path]) -> Iterator[Figure]:

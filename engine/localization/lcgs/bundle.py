@@ -14,8 +14,8 @@ from engine.localization.lcgs.settings import LocalizerSettings
 SETTINGS = LocalizerSettings(
     preset="electromechanical",
     grid=("wecc179",),
-    samples=60_000,
-    epochs=6,
+    samples=150_000,
+    epochs=7,
     observability=0.18,
     channel_share=0.45,
     channel_width=12,

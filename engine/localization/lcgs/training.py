@@ -91,7 +91,7 @@ def train_network(
     def validate() -> dict[str, float]:
         return {"validation_accuracy": np.mean(probabilities(network, validation).argmax(axis=1) == validation.source)}
 
-    # Mixed precision stays off: the differences that tell neighbouring buses apart are finer than bfloat16 resolves.
+    # Mixed precision stays off: a step on tones is too small to gain by it, and long sequences are unchecked in it.
     schedule = Schedule(settings.epochs, settings.batch_size, settings.learning_rate, 0.02, max_gradient_norm=1.0)
     fit(network, batch_loss, len(views), schedule, context, validate, name)
     return network
