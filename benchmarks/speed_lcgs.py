@@ -1,4 +1,7 @@
-"""LCGS-Net on IEEE 14: an epoch of 8,000 samples, and batched inference, beside the paper's form in plain PyTorch."""
+"""LCGS-Net on IEEE 14: an epoch of 8,000 samples, and batched inference, beside the paper's form in plain PyTorch.
+
+The default reads tones, which is far less work. On raw points it does what the plain network does, bar masked channels.
+"""
 
 import time
 from collections.abc import Iterator
@@ -7,6 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from benchmarks.hardware import against_the_limit, count_operations
 from benchmarks.report import Figure, seconds
 from engine.context import Context
 from engine.grids import load_grid
@@ -53,40 +57,43 @@ def plain_seconds_per_sample(batch_size: int, device: torch.device) -> tuple[flo
         optimizer.step()
         return loss.item()
 
-    training_s = seconds(step, repeats=2)
+    training_s = seconds(step, repeats=1)
     with torch.no_grad():
-        return training_s / batch_size, seconds(lambda: network(x.to(device)).cpu(), repeats=1) / batch_size
+        return training_s / batch_size, seconds(lambda: network(x.to(device)).cpu(), 1, warm_ups=0) / batch_size
 
 
 def run(quick: bool) -> Iterator[Figure]:
-    device, settings = choose_device("auto"), LocalizerSettings(samples=500 if quick else 10_000, epochs=4)
-    grid, started = load_grid(settings.grid), time.perf_counter()
-    samples = simulate_wideband(settings, grid, Context())
-    yield Figure("Simulate a wideband sample, IEEE 14", 1000 * (time.perf_counter() - started) / len(samples), "ms")
+    device, batch_size = choose_device("auto"), 8 if quick else 64
+    plain = plain_seconds_per_sample(batch_size, device)
+    default = LocalizerSettings(samples=500 if quick else 10_000, epochs=3)
+    yield from _measure("the default tones", default, plain, device)
+    few = 10_000 if device.type == "cuda" else 160
+    paper = LocalizerSettings(preset="paper", samples=50 if quick else few, epochs=2, batch_size=batch_size)
+    yield from _measure("the paper's raw points", paper, plain, device)
 
+
+def _measure(
+    name: str, settings: LocalizerSettings, plain_s: tuple[float, float], device: torch.device
+) -> Iterator[Figure]:
+    samples = simulate_wideband(settings, load_grid(settings.grid), Context())
     experiment = Experiment(wideband_examples([samples], settings.encoding, 0, device), 0)
-    scale = EPOCH_SAMPLES / len(experiment.split.train)
-    finding_s = seconds(lambda: experiment.examples.show(experiment.split.train, None, None), repeats=1, warm_ups=0)
-    yield Figure("Find the tones of 8,000 samples, once for a training", finding_s * scale, "s")
+    train, test = experiment.split.train, experiment.split.test
+    scale, started = EPOCH_SAMPLES / len(train), time.perf_counter()
+    rows = len(experiment.examples.show(train, None, None))
+    yield Figure(f"With {name}: prepare 8,000 samples, once", (time.perf_counter() - started) * scale, "s")
 
     ends: list[float] = []
     network = experiment.train(settings, Context(metrics=lambda *_: ends.append(time.perf_counter())))
-    batch_size = 4 if quick else 64
-    plain_training_s, plain_inference_s = plain_seconds_per_sample(batch_size, device)
-    yield Figure(
-        "One LCGS-Net epoch, IEEE 14, 8,000 samples",
-        (ends[-1] - ends[0]) / (len(ends) - 1) * scale,
-        "s",
-        plain_training_s * EPOCH_SAMPLES,
-        PLAIN,
-        f"ours includes validation; plain is extrapolated from two steps of {batch_size} samples",
-    )
-    inference_s = seconds(lambda: probabilities(network, experiment.test(settings)), repeats=3)
-    yield Figure(
-        "LCGS-Net inference, batched, a sample",
-        1000 * inference_s / len(experiment.split.test),
-        "ms",
-        1000 * plain_inference_s,
-        PLAIN,
-        "from the waveforms, finding the tones included",
-    )
+    epoch_s = (ends[-1] - ends[0]) / (len(ends) - 1) * scale
+    note = f"ours with validation, from {len(train):,} samples; plain is extrapolated from one step"
+    yield Figure(f"With {name}: an epoch of 8,000 samples", epoch_s, "s", plain_s[0] * EPOCH_SAMPLES, PLAIN, note)
+
+    trial = experiment.test(settings)
+    counted = trial.seen(trial.rows[:2])
+    operations = count_operations(lambda: network.train()(counted).logits.sum().backward()) / 2 * rows * scale
+    yield against_the_limit(f"With {name}: that epoch", epoch_s, operations, device)
+
+    network.eval()
+    inference_s = seconds(lambda: probabilities(network, experiment.test(settings)), repeats=3) / len(test)
+    title = f"With {name}: batched inference from waveforms, a sample"
+    yield Figure(title, 1e3 * inference_s, "ms", 1e3 * plain_s[1], PLAIN)
