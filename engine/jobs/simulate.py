@@ -13,7 +13,8 @@ def run(settings: SimulateSettings, context: Context) -> Result:
 
 def describe(result: Result) -> str:
     lines = [
-        f"{result['events']:,} simulated events on {result['grid']}: {result['windows']:,} signals of "
+        f"{result['events']:,} simulated event{'s' * (result['events'] > 1)} on {result['grid']}: "
+        f"{result['windows']:,} signal{'s' * (result['windows'] > 1)} of "
         f"{result['duration_s']:g} s at {result['rate_hz']:g} Hz.",
         *(f"  {kind['events']:>6,}  {kind['verdict']}: {kind['kind'].replace('_', ' ')}" for kind in result["kinds"]),
         *(f"Warning: {warning}." for warning in result["warnings"]),
