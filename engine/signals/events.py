@@ -27,6 +27,8 @@ _LARGEST_CHANNELS = 6
 _SAMPLES_PER_CYCLE = 16
 # The least rise in power that marks the moment of a sudden start.
 _SUDDEN = 8
+# Of the mains: how long a fault and the demodulator's response to it may last.
+_SWITCHING_CYCLES = 18
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def events_in(slopes: Slopes, bands: list[Band], low_hz: float, high_hz: float) 
     while True:
         leading = leading_tracks(slopes, tracks)[:MOST_EVENTS]
         measured |= {track: _measure(slopes, track) for track in leading if track not in measured}
-        false = {track for track in leading if not _rings(measured[track])}
+        false = {track for track in leading if not _rings(measured[track]) or _is_switching(measured[track], mains_hz)}
         if not false:
             return [measured[track] for track in leading]
         tracks = [track for track in tracks if track not in false]
@@ -92,6 +94,15 @@ def _is_multiple(track: Track, mains_hz: float) -> bool:
     """The mains and its harmonics ripple through a point-on-wave record, and are no oscillation of the grid."""
     order = round(track.frequency_hz / mains_hz)
     return order > 0 and abs(track.frequency_hz - order * mains_hz) < max(0.005 * mains_hz, 0.3 / track.duration_s)
+
+
+def _is_switching(event: Event, mains_hz: float | None) -> bool:
+    """A fault or a restrike rings briefly in the demodulator. So brief an event must be one clean mode to count."""
+    if not mains_hz or event.frequency_hz > 2 * mains_hz or event.end_s - event.start_s > _SWITCHING_CYCLES / mains_hz:
+        return False
+    if event.fit is None or event.mode is None:
+        return True
+    return bool(event.fit.modes.energy_share[event.mode] < 0.5 or event.fit.modes.residual_share > 0.01)
 
 
 def _rings(event: Event) -> bool:

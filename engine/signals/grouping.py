@@ -41,7 +41,7 @@ class _Group:
 
 def leading_tracks(slopes: Slopes, tracks: list[Track]) -> list[Track]:
     """One track for each event, the strongest first."""
-    tracks = [track for track in tracks if (abs(track.phasors) > slopes.resolution).any()]
+    tracks = [track for track in tracks if (abs(track.phasors) > slopes.resolution)[_reached(slopes, track)].any()]
     if len(tracks) < 2:
         return tracks
     energies = np.array([track.energy for track in tracks])

@@ -122,7 +122,9 @@ def _passed_noise(values: np.ndarray, period: float) -> float:
     length = min(len(values), round(_NOISE_CYCLES * period))
     window = np.blackman(length)
     spectra = np.fft.rfft(values[: len(values) // length * length].reshape(-1, length) * window)
-    return float(np.median(np.abs(spectra[:, : round(3 * length / period)])) * np.sqrt(3 / period / (window @ window)))
+    # In a short record a transient fills half of the bins. The median of noise alone is 1.55 times this quartile.
+    level = 1.55 * np.quantile(np.abs(spectra[:, : round(3 * length / period)]), 0.25)
+    return float(level * np.sqrt(3 / period / (window @ window)))
 
 
 def spread(filled: np.ndarray, rate_hz: float, found_hz: float) -> np.ndarray:

@@ -101,8 +101,9 @@ def take_slopes(
         scale[part] = np.where(high > low, high - low, 1)
         level[part] = np.maximum(abs(low), abs(high))
         spread[part] = levels[:, :: 1 + samples // 300].std(axis=1) + 1e-3 * scale[part]
-        resolution[part] = np.maximum(_resolution(levels, scale[part]), 3e-7 * level[part])
         np.divide(np.diff(levels), scale[part, None], out=values[part])
+        stairs = _stair_height(values[part]) * scale[part]
+        resolution[part] = np.max([_resolution(levels, scale[part]), stairs / 2, 3e-7 * level[part]], axis=0)
         counts = np.zeros((2, samples), np.int16)
         counts[1, 1:] = _remove_outliers(values[part])
         values[part] -= values[part].mean(axis=1, keepdims=True)
@@ -151,6 +152,19 @@ def _resolution(levels: np.ndarray, extent: np.ndarray) -> np.ndarray:
     bends = abs(np.diff(levels[:, -_BLOCK * 8 :], 2))
     digit = bends.min(axis=1, where=bends > 1e-7 * extent[:, None], initial=np.inf)
     return np.maximum(np.where(digit < extent / 20, digit / 2, 0), 1e-4 * extent)
+
+
+def _stair_height(slopes: np.ndarray) -> np.ndarray:
+    """For a channel that stands still between its moves, their size; else zero.
+
+    Values that are held between updates, and an idle input whose last digit flickers, make tones of their own.
+    """
+    moves = slopes != 0
+    stops = np.count_nonzero(moves[:, :-1] & ~moves[:, 1:], axis=1)
+    heights = np.zeros(len(slopes))
+    for row in np.flatnonzero(stops > 0.3 * np.count_nonzero(moves, axis=1)):
+        heights[row] = np.quantile(abs(slopes[row, moves[row]]), 0.9)
+    return heights
 
 
 def _remove_outliers(slopes: np.ndarray) -> np.ndarray:

@@ -52,8 +52,9 @@ def trace_all(slopes: Slopes, seeds: Sequence[Seed]) -> list[Track]:
         if parted_s * seed.frequency_hz > 8 and track.duration_s < 6 * parted_s:
             waiting[others] &= (window_s[others] < 6 * parted_s) | (amplitude[others] > 2 * seed.amplitude)
             continue
-        # Other octaves see it too, but less well than its own.
-        others = np.flatnonzero(waiting) if track.in_own_octave else others
+        # Other octaves see it too, but less well than its own. Beside a ringdown they may hold its other modes.
+        if track.in_own_octave and track.cycles > 12 and not track.dies_away:
+            others = np.flatnonzero(waiting)
         waiting[others] &= ~track.covers(time_s[others], frequency_hz[others], window_s[others])
         # A trace that strays this far has caught the leakage of something larger.
         true = abs(track.frequency_hz / seed.frequency_hz - 1) < 0.25 and track.span.stop - track.span.start >= 3

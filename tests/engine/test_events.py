@@ -95,6 +95,30 @@ def test_bursts_that_come_like_clockwork_are_not_a_comb_of_lines():
     assert sorted(event.start_s for event in events) == pytest.approx(range(180, 1800, 360), abs=1.5)
 
 
+def test_a_long_record_gives_each_burst_once_and_no_ghosts():
+    rng = np.random.default_rng(1)
+    ambient = draw_ambient(rng, 1500, 10, channels=30)
+    bursts = [(1.7, 200, 260), (1.3, 620, 720), (3.4, 1100, 1180)]
+    added = rng.normal(0, 2, (30, 3)) @ [tone(ambient.time_s, *burst) for burst in bursts]
+    events = find_events(replace(ambient, values=ambient.values + added))
+    found = sorted((event.frequency_hz, event.start_s, event.end_s) for event in events)
+    assert np.array(found) == pytest.approx(np.array(sorted(bursts)), rel=0.005)
+
+
+@pytest.mark.parametrize("held", [3, 30])
+def test_values_held_between_updates_make_no_tones(held):
+    updated_s = T[np.arange(len(T)) // held * held]
+    assert find_events(recorded((updated_s / 50) ** 2, noise=0)) == []
+    [event] = find_events(recorded(tone(updated_s, 0.13), noise=0))
+    assert event.frequency_hz == pytest.approx(0.13, rel=0.01)
+
+
+def test_idle_inputs_whose_last_digit_flickers_are_no_event():
+    rng = np.random.default_rng(0)
+    hum = 0.1 * tone(times(0.3, 2000), 430)
+    assert find_events(recorded(np.rint(1.4 + hum + rng.normal(0, 0.15, (12, len(hum)))), 2000, noise=0)) == []
+
+
 def test_a_fault_does_not_hide_the_forcing_that_follows_it():
     [event] = find_events(recorded(12 * ringdown(T, 0.6, 15, 30) + tone(T, 0.8, 30), noise=0.01))
     assert (event.frequency_hz, event.end_s) == pytest.approx((0.8, T[-1]), abs=0.005)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import resample_poly
 
 from engine.formats import ReadOptions
 from engine.formats.rates import estimate_rate_hz
@@ -186,11 +187,20 @@ def test_the_fundamental_is_never_an_event(fundamental_hz, envelope):
     assert find_events(recording) == []
 
 
+@pytest.mark.parametrize("pauses_s", [(0, 0.01, 0.03, 0.012, 0.035), (0, 0.03, 0.009, 0.033)])
+def test_the_neutrals_jumps_in_an_arcing_fault_are_no_event(pauses_s):
+    neutral = np.zeros_like(WAVE_S)
+    for number, strike_s in enumerate(1 + np.cumsum(pauses_s)):
+        neutral = np.where(strike_s < WAVE_S, 0.6 * (-1) ** number * np.exp(10 * (strike_s - WAVE_S)), neutral)
+    assert find_events(waveform(50, added=neutral), high_hz=100) == []
+
+
 @pytest.mark.parametrize(
     ("envelope", "added", "frequency_hz"),
     [
         (1 + 0.05 * np.sin(2 * np.pi * 8 * WAVE_S), 0, 8),
         (1, 0.05 * np.sin(2 * np.pi * 24 * WAVE_S), 60 - 24),
+        (1 + 0.2 * (WAVE_S > 1) * np.exp(12 * (1 - WAVE_S)) * np.sin(2 * np.pi * 25 * WAVE_S), 0, 25),
         (1, 0.05 * np.sin(2 * np.pi * 870 * WAVE_S), 870),
     ],
 )
@@ -223,6 +233,14 @@ def test_thinning_keeps_every_extreme_near_its_time(long_folder, start_s, log_sp
     wider = recording.values[1, recording.span(start_s - slack_s, end_s + 2 * slack_s)]
     assert wider.min() <= drawn.min() <= truth.min() and truth.max() <= drawn.max() <= wider.max()
     assert time_s[drawn.argmax()] == pytest.approx(recording.time_s[recording.values[1] == drawn.max()][0], abs=slack_s)
+
+
+@pytest.mark.parametrize(("up", "down"), [(1, 2), (6, 5), (3, 7), (30, 1)])
+def test_resampling_agrees_with_scipy(up, down):
+    values = np.random.default_rng(0).normal(size=(2, 3, 101))
+    values -= values.mean(axis=-1, keepdims=True)
+    theirs = resample_poly(values, up, down, axis=-1, window=("kaiser", 8.0), padtype="antireflect")
+    np.testing.assert_allclose(resample(values, 10 * down, 10 * up), theirs, atol=1e-12)
 
 
 @pytest.mark.parametrize(("from_hz", "to_hz"), [(30, 50), (120, 30), (59.94, 30), (20_000, 30)])
