@@ -13,7 +13,7 @@ from engine.detection.detector import Detector, verdicts
 from engine.detection.event_training import recording_of
 from engine.diagnosis import verdict_on
 from engine.errors import InputError
-from engine.formats import ReadOptions, arrays
+from engine.formats import Ambiguous, ReadOptions, arrays
 from engine.formats.catalog import FileSet, find_file_sets, group_files
 from engine.recording import Recording
 from engine.signals.events import find_events
@@ -67,8 +67,7 @@ def _dataset_tasks(datasets: Sequence[Path], rate_hz: float | None, detector: De
     dataset = load_datasets(datasets, rate_hz)
     for found in dataset.recordings:
         yield found.name, partial(_of_recording, found.name, None, found.recording, detector)
-    for number, samples in enumerate(dataset.sample_sets, 1):
-        name = f"sample set {number}"
+    for name, samples in zip(dataset.sample_set_names, dataset.sample_sets, strict=True):
         yield name, partial(_of_array, name, samples.x, samples.rate_hz, detector)
 
 
@@ -78,7 +77,15 @@ def _of_files(name: str, found: FileSet, rate_hz: float | None, detector: Detect
         if arrays.holds_windows(held):
             return _of_array(name, arrays.windows_of(held), arrays.rate_of(held, rate_hz), detector)
     options = ReadOptions()
-    return _of_recording(name, None, prepare(found.read(options).finished(options).recording()), detector)
+    try:
+        reading = found.read(options).finished(options)
+    except Ambiguous as doubt:
+        # The rate is for files that have none, and must not replace the others' times.
+        if doubt.option != "rate_hz" or not rate_hz:
+            raise
+        options = ReadOptions(rate_hz=rate_hz)
+        reading = found.read(options).finished(options)
+    return _of_recording(name, None, prepare(reading), detector)
 
 
 def _of_array(name: str, x: np.ndarray, rate_hz: float, detector: Detector) -> list[Item]:

@@ -72,6 +72,8 @@ class LabelledRecording:
 class Dataset:
     sample_sets: list[SampleSet] = field(default_factory=list)
     recordings: list[LabelledRecording] = field(default_factory=list)
+    # One for each sample set, where they were loaded from files.
+    sample_set_names: list[str] = field(default_factory=list)
 
     def windows(self, samples: int, rate_hz: float) -> SampleSet:
         """All of it as single-channel windows of one length and rate. Whatever is shorter than that is left out."""
@@ -172,6 +174,7 @@ def load_manifest(manifest: Manifest, beside: Path = Path()) -> Dataset:
             LabelledRecording(entry.name, stored.load_recording(beside / entry.folder), entry.labels)
             for entry in manifest.recordings
         ],
+        [entry.name for entry in manifest.sample_sets],
     )
 
 
@@ -204,7 +207,7 @@ def import_dataset(source: Source) -> tuple[Manifest, Dataset] | None:
             return None
         header, held = bundle
         manifest = Manifest.model_validate({kind: [item["entry"] for item in header[kind]] for kind in header})
-        dataset = Dataset()
+        dataset = Dataset(sample_set_names=[entry.name for entry in manifest.sample_sets])
         for entry, item in zip(manifest.recordings, header["recordings"], strict=True):
             recording = stored.from_header(item["facts"], *(held[f"{entry.folder}/{n}"] for n in _RECORDING_ARRAYS))
             dataset.recordings.append(LabelledRecording(entry.name, recording, entry.labels))
@@ -223,7 +226,7 @@ def import_dataset(source: Source) -> tuple[Manifest, Dataset] | None:
 
 def _load_one(path: Path, rate_hz: float | None) -> Dataset:
     if path.is_dir():
-        return Dataset([SampleSet.load(path)])
+        return Dataset([SampleSet.load(path)], [], [path.name])
     sources = open_sources([path])
     with blaming(path.name):
         if path.suffix.lower() == ".json":
@@ -235,14 +238,18 @@ def _load_one(path: Path, rate_hz: float | None) -> Dataset:
             return imported[1]
         if any(source.suffix not in arrays.SUFFIXES for source in sources):
             raise InputError("a dataset is a .npy or .npz file, a sample set's folder, or a manifest")
-        return Dataset([arrays.to_sample_set(arrays.load_arrays(source), rate_hz) for source in sources])
+        found = [arrays.to_sample_set(arrays.load_arrays(source), rate_hz) for source in sources]
+        return Dataset(found, [], [source.name for source in sources])
 
 
 def load_datasets(paths: Sequence[Path], rate_hz: float | None = None) -> Dataset:
     """`rate_hz` serves for arrays that do not state their own."""
     parts = [_load_one(Path(path), rate_hz) for path in paths]
-    recordings = [found for part in parts for found in part.recordings]
-    return Dataset([found for part in parts for found in part.sample_sets], _with_copies_as_one(recordings))
+    return Dataset(
+        [found for part in parts for found in part.sample_sets],
+        _with_copies_as_one([found for part in parts for found in part.recordings]),
+        [name for part in parts for name in part.sample_set_names],
+    )
 
 
 def _with_copies_as_one(recordings: list[LabelledRecording]) -> list[LabelledRecording]:

@@ -9,11 +9,13 @@ import numpy as np
 
 from engine.errors import InputError
 from engine.formats import limits
+from engine.formats.cells import is_time_name
 from engine.formats.options import Ambiguous
 from engine.formats.sources import Source, checked_members
 from engine.samples import FORCED, NATURAL, UNLABELLED, SampleSet
 
 SUFFIXES = (".npy", ".npz")
+_SHORTEST_WINDOW = 16
 _LABELS = {"forced": FORCED, "natural": NATURAL, "": UNLABELLED, "true": FORCED, "false": NATURAL, "nan": UNLABELLED}
 _LABELS |= {f"{label}{point}": label for label in (FORCED, NATURAL, UNLABELLED) for point in ("", ".0")}
 
@@ -48,9 +50,16 @@ def load_arrays(source: Source) -> dict[str, np.ndarray]:
 
 
 def holds_windows(arrays: Mapping[str, np.ndarray]) -> bool:
-    """Windows have no column of times beside them, and are not one long signal."""
+    """Windows have no times beside them or in them, and are not one long signal."""
     x = arrays.get("x", arrays.get("X"))
-    return x is not None and x.ndim > 1 and not {"t", "time", "time_s"} & set(arrays)
+    if x is None or x.ndim < 2 or any(map(is_time_name, arrays)):
+        return False
+    if x.ndim > 2 or x.dtype.kind not in "fiu" or not x.size or "y" in arrays:
+        return True
+    lengthwise = x[:, 0] if len(x) > x.shape[1] else x[0]
+    steps = np.diff(lengthwise.astype(float))
+    is_time = len(steps) >= _SHORTEST_WINDOW and (steps >= 0).all() and np.median(steps) > 0.9 * np.quantile(steps, 0.9)
+    return x.shape[1] >= min(_SHORTEST_WINDOW, len(x)) and not is_time
 
 
 def windows_of(arrays: Mapping[str, np.ndarray]) -> np.ndarray:

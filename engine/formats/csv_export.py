@@ -8,13 +8,9 @@ import polars as pl
 
 from engine.formats.naming import TYPE_CODES
 from engine.recording import Recording
+from engine.tables import as_cell
 
 _BLOCK_VALUES = 2_000_000
-
-
-def _as_text(cell: str) -> str:
-    """Keeps a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
 
 
 def write_csv(recording: Recording, path: Path) -> None:
@@ -24,7 +20,7 @@ def write_csv(recording: Recording, path: Path) -> None:
         place = f"bus={channel.bus or ''}; branch={channel.branch or ''}; far_bus={channel.far_bus or ''}"
         columns.append((channel.name, TYPE_CODES.get(channel.quantity, ("OTHER",))[0], channel.unit, place))
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(map(_as_text, row) for row in zip(*columns, strict=True))
+        csv.writer(file, lineterminator="\n").writerows(map(as_cell, row) for row in zip(*columns, strict=True))
     step = _BLOCK_VALUES // len(columns)
     with path.open("ab") as body:
         for first in range(0, len(recording.time_s), step):

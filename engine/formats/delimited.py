@@ -26,14 +26,20 @@ BLOCK_BYTES = 2**24
 HEAD_LINES = 300
 BLANKS = " "
 _SNIFFED_BYTES, _JUDGED_CHARACTERS = 2**16, 600
+# Unicode's, and the code pages in which Windows saves text.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_ENCODINGS += ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "gb18030", "cp932", "cp949", "cp950"]
 _SEPARATORS = (",", ";", "\t", "|", BLANKS)
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+({decimal}\d*)?$"
 
 
 def to_text(content: bytes) -> tuple[str, str]:
     """The text and its encoding."""
-    # Numbers say little about a language, and bytes are hardly ever valid UTF-8 by chance.
-    match = min(charset_normalizer.from_bytes(content), key=lambda match: match.encoding != "utf_8", default=None)
+    # Tables look like garbled text to the library, and bytes are hardly ever valid UTF-8 by chance.
+    matches = charset_normalizer.from_bytes(content, threshold=np.inf, cp_isolation=_ENCODINGS)
+    match = min(
+        matches, key=lambda m: (m.encoding != "utf_8", m.chaos, "cp1252" not in m.could_be_from_charset), default=None
+    )
     if match is None or "\0" in str(match):
         raise InputError("it is not text, nor any format that OscWeb reads (a COMTRADE .dat needs its .cfg)")
     return str(match), match.encoding
@@ -42,7 +48,9 @@ def to_text(content: bytes) -> tuple[str, str]:
 def text_blocks(file: IO[bytes]) -> Iterator[bytes]:
     """The file as UTF-8, in blocks of whole lines."""
     head = file.read(_SNIFFED_BYTES)
-    _, encoding = to_text(head if b"\0" in head else head[: head.rfind(b"\n") + 1] or head)
+    # Rows of digits would drown what the headings say about the encoding.
+    worded = b"".join(line for line in head.splitlines(keepends=True)[:-1] if not line.isascii())
+    _, encoding = to_text(head if b"\0" in head else worded or head)
     file.seek(0)
     # Decoding costs as much as parsing, so text that is fit already goes straight through.
     fit = encoding in ("ascii", "utf_8") and b"\n" in head

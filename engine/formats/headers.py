@@ -112,7 +112,7 @@ def channels_of(headings: Sequence[Heading]) -> list[Channel]:
     channels = []
     for heading in headings:
         # The quote that keeps a spreadsheet from running a name as a formula is no part of it.
-        channel = describe(re.sub(r"^'(?=[=+\-@])", "", heading.name), heading.unit, heading.code)
+        channel = describe(re.sub(r"^'(?=[=+\-@'])", "", heading.name), heading.unit, heading.code)
         if heading.code and repeats[heading.name] > 1:
             channel = replace(channel, name=f"{channel.name} {heading.code}")
         if match := re.fullmatch(r"bus=(.*); branch=(.*); far_bus=(.*)", heading.description):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -104,7 +105,7 @@ def _expand(source: Source, depth: int, path: Path | None = None) -> Iterator[So
             inner = [Source(source.name[:-3], source.size, partial(_gunzipped, source), source.packed)]
         else:
             archive = zipfile.ZipFile(path or io.BytesIO(source.read()))
-            folder = f"{source.name[:-4]}/" if depth else ""
+            folder = f"{source.name[:-4]}/" if depth or source.packed else ""
             inner = [
                 Source(folder + _inside(member.filename), member.file_size, partial(archive.open, member), True)
                 for member in checked_members(archive, source.size)
@@ -120,6 +121,12 @@ def _inside(name: str) -> str:
     return "/".join(part for part in re.split(r"[/\\]", name) if part not in ("", ".", ".."))
 
 
+def _files_in(folder: Path) -> list[tuple[str, Path]]:
+    """A folder is read as a zip of it would be."""
+    named = ((path.relative_to(folder).as_posix(), path) for path in folder.rglob("*") if path.is_file())
+    return sorted(islice((found for found in named if not _CLUTTER.search(found[0])), limits.MAX_FILES + 1))
+
+
 def open_sources(paths: Iterable[Path | str]) -> list[Source]:
     """The files at `paths`, with folders and archives replaced by what they hold."""
     sources: list[Source] = []
@@ -128,8 +135,8 @@ def open_sources(paths: Iterable[Path | str]) -> list[Source]:
         with blaming(given.name):
             if not given.exists():
                 raise InputError("no such file")
-            for path in sorted(filter(Path.is_file, given.iterdir())) if given.is_dir() else [given]:
-                loose = Source(path.name, path.stat().st_size, partial(path.open, "rb"), given.is_dir())
+            for name, path in _files_in(given) if given.is_dir() else [(given.name, given)]:
+                loose = Source(name, path.stat().st_size, partial(path.open, "rb"), given.is_dir())
                 for source in _expand(loose, 0, path):
                     sources.append(source)
                     total_bytes += source.size

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import scipy.io
 import xlsxwriter
+import xlwt
 
 RATE_HZ, SAMPLES = 50.0, 120
 TIME_S = np.arange(SAMPLES) / RATE_HZ
@@ -103,14 +104,47 @@ def workbook(folder, sheets):
     return [folder / "a.xlsx"]
 
 
+def old_workbook(folder):
+    book = xlwt.Workbook()
+    sheet, as_date = book.add_sheet("Data"), xlwt.easyxf(num_format_str="yyyy-mm-dd hh:mm:ss.000")
+    for column, name in enumerate(["Timestamp", *NAMES]):
+        sheet.write(0, column, name)
+    for number, (stamp, *values) in enumerate(_DATED_ROWS, 1):
+        sheet.write(number, 0, (stamp - datetime(1899, 12, 30)) / timedelta(days=1), as_date)
+        for column, value in enumerate(values, 1):
+            sheet.write(number, column, value)
+    book.save(folder / "a.xls")
+    return [folder / "a.xls"]
+
+
+def open_document(folder):
+    def cell(value):
+        if isinstance(value, str):
+            return f'<table:table-cell office:value-type="string"><text:p>{value}</text:p></table:table-cell>'
+        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
+
+    rows = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in [["t", *NAMES], *ROWS])
+    members = {
+        "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+        "META-INF/manifest.xml": "<manifest:manifest/>",
+        "content.xml": f'<office:spreadsheet><table:table table:name="Data">{rows}</table:table></office:spreadsheet>',
+    }
+    return zipped(folder / "a.ods", members)
+
+
 def parquet(folder, times):
     pl.DataFrame({"when": times, **dict(zip(NAMES, VALUES, strict=True))}).write_parquet(folder / "a.parquet")
     return [folder / "a.parquet"]
 
 
-def npz(folder):
-    np.savez_compressed(folder / "a.npz", time=TIME_S, north=VALUES[0], south=VALUES[1])
+def npz(folder, time=TIME_S):
+    np.savez_compressed(folder / "a.npz", Time=time, x=VALUES)
     return [folder / "a.npz"]
+
+
+def npy(folder):
+    np.save(folder / "a.npy", np.array(ROWS))
+    return [folder / "a.npy"]
 
 
 def long_rows(by_terminal):
@@ -154,9 +188,13 @@ WRITERS = {
     "mat 7.3": matlab_hdf5,
     "xlsx": lambda folder: workbook(folder, {"About": [["A title"]], "Data": [["Report"], [], ["t", *NAMES], *ROWS]}),
     "xlsx dates": lambda folder: workbook(folder, {"Data": [["Timestamp", *NAMES], *_DATED_ROWS]}),
+    "xls": old_workbook,
+    "ods": open_document,
     "parquet": lambda folder: parquet(folder, STAMPS),
     "parquet zoned": lambda folder: parquet(folder, pl.Series(STAMPS).dt.replace_time_zone("Asia/Tokyo")),
     "npz": npz,
+    "npz dates": lambda folder: npz(folder, np.array(STAMPS, "datetime64[us]")),
+    "npy": npy,
     "gzip": lambda folder: write(folder, a__csv__gz=gzip.compress(CSV.encode())),
     "zip": lambda folder: zipped(folder / "a.zip", {"x/a.csv": CSV, "README.txt": "Hello", "__MACOSX/x/._a.csv": "?"}),
     "zipped pair": lambda folder: zipped(

@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +89,22 @@ def test_an_impossible_scope_is_refused_in_one_line(two_events, capsys, scope, c
     assert cause in capsys.readouterr().err.splitlines()[-1]
 
 
+def test_a_batchs_rate_serves_only_the_files_that_have_none(two_events, tmp_path, capsys):
+    np.savetxt(tmp_path / "bare.csv", tone(times(60, 20), 0.7, 10), header="P", comments="")
+    assert main(["classify-batch", two_events, str(tmp_path / "bare.csv"), "--rate", "20", "--json"]) == 0
+    items = json.loads(capsys.readouterr().out)["first_items"]
+    assert [item["frequency_hz"] for item in items] == pytest.approx([1.5, 0.7], abs=0.01)
+
+
+def test_the_commands_load_no_heavy_library(tmp_path):
+    time_s = times(60, 50)
+    path = write(tmp_path / "pmu.csv", time_s, P=tone(time_s, 1, 10))
+    check = "import sys, engine.cli; [engine.cli.main([name, sys.argv[1]]) for name in ('diagnose', 'classify-batch')];"
+    check += "print('heavy:', *{'torch', 'sklearn', 'scipy.signal', 'scipy.optimize', 'pandas'} & set(sys.modules))"
+    printed = subprocess.run([sys.executable, "-c", check, path], capture_output=True, check=True, text=True).stdout
+    assert "1 forced" in printed and printed.endswith("heavy:\n")
+
+
 def test_scada_data_gets_its_event_but_no_verdict(tmp_path, capsys):
     time_s = times(3600, 0.1)
     result = run(capsys, write(tmp_path / "scada.csv", time_s, P=tone(time_s, 0.02, 1000, 2500)))
@@ -129,8 +147,9 @@ def test_simulated_forcing_is_traced_to_its_machine():
 
 
 def test_the_starter_can_be_rebuilt(tmp_path, capsys):
-    assert main(["build-starter", "--grid-events", "60", "--archetypes", "60", "--out", str(tmp_path / "new")]) == 0
-    assert load_detector(tmp_path / "new").metrics["event_accuracy"] > 0.5
+    assert main(["build-starter", "--grid-events", "30", "--archetypes", "40", "--out", str(tmp_path / "new")]) == 0
+    built = load_detector(tmp_path / "new")
+    assert built.metrics["event_accuracy"] > 0.5 and built.event_stage.whitening.size
 
 
 @pytest.mark.parametrize(

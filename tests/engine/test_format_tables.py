@@ -42,6 +42,7 @@ SAVED_AS = {
     "time last": lines([[*NAMES, "Time"], *([*row[1:], row[0]] for row in ROWS)]),
     "milliseconds": lines([["time_ms", *NAMES], *([round(row[0] * 1000), *row[1:]] for row in ROWS)]),
     "negatives in brackets": lines([["Time", *NAMES], *([*row[:2], f"({-row[2]})"] for row in ROWS)]),
+    "typographic minus": CSV.replace(",", "\t").replace("-", "−"),
     "a column of remarks": lines([["Time", *NAMES, "Remark"], *([*row, "fine"] for row in ROWS)]),
 }
 TIMES = {
@@ -117,6 +118,14 @@ def test_asks_where_the_file_is_ambiguous(content, option, answer, rate_hz, tmp_
     assert np.diff(read(tmp_path, content, **{option: answer}).time_s) == pytest.approx(1 / rate_hz, rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Estação Norte", "cp1252"), ("Angle (°)", "cp1252"), ("Мощность линии", "cp1251"), ("電圧の位相", "cp932")],
+)
+def test_names_survive_a_windows_code_page(name, encoding, tmp_path):
+    assert read(tmp_path, CSV.replace(NAMES[0], name).encode(encoding)).channels[0].name == name
+
+
 def test_thousands_marks_are_no_decimals(tmp_path):
     for content in ("t;P\n0,5;1.234,5\n1,0;2.000\n1,5;1 000,25\n", 't,P\n0.5,"1,234.5"\n1.0,"2,000"\n1.5,1000.25\n'):
         assert read(tmp_path, content).values.tolist() == [[1234.5, 2000, 1000.25]]
@@ -174,7 +183,7 @@ def test_names_tell_what_is_measured(name, quantity, unit, bus):
 names = st.text("ab 1=+-@'\",;é<>", min_size=1, max_size=12).map(lambda name: " ".join(f"{name}x".split()))
 
 
-@given(st.lists(names.filter(lambda name: name[0] != "'"), min_size=1, max_size=4, unique=True), st.integers(0, 99))
+@given(st.lists(names, min_size=1, max_size=4, unique=True), st.integers(0, 99))
 def test_written_csv_reads_back_and_runs_no_formula(tmp_path_factory, names, seed):
     path = tmp_path_factory.mktemp("csv") / "a.csv"
     channels = tuple(Channel(name, Quantity.ACTIVE_POWER, "MW", "7", "7-9-1", "9") for name in names)

@@ -46,6 +46,16 @@ def test_an_archive_of_many_stores_the_good_and_names_the_bad(tmp_path):
     np.testing.assert_array_equal(read_recording(paths, ReadOptions(member="two.csv")).values, VALUES)
 
 
+def test_a_folder_is_read_as_its_zip_would_be(tmp_path):
+    (tmp_path / "in/March").mkdir(parents=True)
+    write(tmp_path / "in", a__csv=CSV, __DS_Store="?", README__txt="Hello")
+    for name in ("one", "two"):
+        zipped(tmp_path / f"in/March/{name}.zip", {"a.csv": CSV})
+    result = ingested([tmp_path / "in"])
+    assert [made["name"] for made in result["recordings"]] == ["March/one/a.csv", "March/two/a.csv", "a.csv"]
+    assert not result["failed"]
+
+
 def test_a_question_makes_nothing(tmp_path):
     paths = files.workbook(tmp_path, {"Before": [["t", *NAMES], *ROWS], "After": [["t", *NAMES], *ROWS[:50]]})
     result = ingested(paths)

@@ -141,7 +141,9 @@ def _reading(config: Cfg, zone: timezone | None, file: IO[bytes]) -> Reading:
     # Rising numbers show which samples a recorder skipped. Any others say nothing.
     counted = len(numbers) and (np.diff(numbers) > 0).all() and numbers[-1] - numbers[0] < max(declared, len(numbers))
     numbers = numbers - numbers[0] + 1 if counted else np.arange(1.0, len(numbers) + 1)
-    if not len(numbers) or numbers[-1] < declared:
+    if not len(numbers):
+        raise InputError("it is cut short, or its rows are not numbers with commas between them")
+    if numbers[-1] < declared:
         raise InputError(f"it is cut short (truncated): it holds {len(numbers):,} of {declared:,} samples")
     if len(numbers) > declared > 0:
         message = f"The data file holds {len(numbers):,} samples where {declared:,} are declared; all were read."

@@ -8,6 +8,7 @@ import polars.selectors as cs
 from engine.errors import InputError
 from engine.formats import limits
 from engine.formats.bundles import PARQUET_SUFFIXES, parquet_errors
+from engine.formats.cells import is_time_name
 from engine.formats.options import ReadOptions
 from engine.formats.reading import Reader, Reading, by_suffix
 from engine.formats.sources import Source
@@ -23,7 +24,10 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Reading:
         limits.check_shape(columns - 1, rows)
         if not rows or not columns:
             raise InputError("it has no rows of numbers")
+        texts = scan.select(cs.string()).head(100).collect()
+        times = [c.name for c in texts if is_time_name(c.name) and not c.cast(pl.Float64, strict=False).has_nulls()]
         scan = scan.with_columns(
+            cs.by_name(times).cast(pl.Float64, strict=False),
             cs.duration().dt.total_nanoseconds() / 1e9,
             (cs.datetime() | cs.date() | cs.time()).dt.to_string(),
             cs.enum().cast(pl.String),
