@@ -1,7 +1,7 @@
 """The detector's second stage: small networks on an event's physics, pooled with HKD-SVM's votes on its channels."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Protocol, Self
 
 import numpy as np
@@ -82,11 +82,23 @@ class EventStage:
     output: np.ndarray
     # A logistic regression on `inputs`.
     pooling: np.ndarray
+    # Takes standardized features to a vector that is longer than one for one training event in a hundred.
+    whitening: np.ndarray = field(default_factory=lambda: np.empty(0))
 
-    def standardize(self, features: list[Features]) -> np.ndarray:
-        names = self.names.tobytes().decode().split()
+    @property
+    def feature_names(self) -> list[str]:
+        return self.names.tobytes().decode().split()
+
+    def standardize(self, features: list[Features], furthest: float = _FURTHEST) -> np.ndarray:
+        names = self.feature_names
         values = np.array([[row[name] for name in names] for row in features])
-        return ((values - self.centre) / self.spread).clip(-_FURTHEST, _FURTHEST)
+        return ((values - self.centre) / self.spread).clip(-furthest, furthest)
+
+    def strangeness(self, features: Features) -> float:
+        """The Mahalanobis distance from the training events, on the scale of `whitening`; zero without one."""
+        if not self.whitening.size:
+            return 0.0
+        return float(np.linalg.norm(self.standardize([features], np.inf) @ self.whitening))
 
     def member_log_odds(self, standard: np.ndarray) -> np.ndarray:
         """Members by events."""
@@ -112,4 +124,10 @@ class EventStage:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self | None:
         own = without_prefix(_PREFIX, arrays)
-        return cls(**own) if own else None
+        if not own:
+            return None
+        stage = cls(**own)
+        usual = dict(zip(stage.feature_names, stage.centre, strict=True))
+        if not np.isfinite(stage.p_forced([Evidence(usual, np.empty(0))])[0] + stage.strangeness(usual)):
+            raise ValueError("the event stage gives no probability")
+        return stage

@@ -86,7 +86,14 @@ def fit_networks(features: list[Features], forced: np.ndarray, seed: int) -> Eve
             network.partial_fit(jittered, forced, classes=[False, True])
         members.append([np.vstack(layer) for layer in zip(network.coefs_, network.intercepts_, strict=True)])
     first, second, output = (np.stack(layers) for layers in zip(*members, strict=True))
-    return replace(stage, first=first, second=second, output=output)
+    return replace(stage, first=first, second=second, output=output, whitening=fit_whitening(stage, features))
+
+
+def fit_whitening(stage: EventStage, features: list[Features]) -> np.ndarray:
+    covariance = 0.9 * np.cov(stage.standardize(features).T) + 0.1 * np.eye(len(stage.centre))
+    whitening = np.linalg.cholesky(np.linalg.inv(covariance))
+    lengths = np.linalg.norm(stage.standardize(features, np.inf) @ whitening, axis=1)
+    return (whitening / np.quantile(lengths, 0.99)).astype(np.float32)
 
 
 def fit_pooling(

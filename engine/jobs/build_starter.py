@@ -6,8 +6,8 @@ from engine.settings import Settings, setting
 
 
 class BuildStarterSettings(Settings):
-    grid_events: int = setting(2400, "Events simulated on the built-in grids.", ge=60, le=50_000)
-    archetypes: int = setting(7200, "Events simulated on random small systems.", ge=60, le=200_000)
+    grid_events: int = setting(2400, "Events simulated on the built-in grids.", ge=30, le=50_000)
+    archetypes: int = setting(7200, "Events simulated on random small systems.", ge=30, le=200_000)
 
 
 def run(settings: BuildStarterSettings, context: Context) -> Result:

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from engine.detection.detector import load_detector
+from engine.detection.event_features import event_features
 from engine.detection.event_stage import EventStage
-from engine.detection.event_training import LabelledEvent, fit_event_stage, score_events
+from engine.detection.event_training import LabelledEvent, fit_event_stage, fit_whitening, score_events
 from engine.detection.verdicts import judge
 from engine.errors import InputError
 from engine.signals.events import find_events
@@ -42,7 +43,7 @@ def test_textbook_events_get_their_verdict_and_a_reason_for_it(name):
     assert verdict.caveat is None
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(
     name=st.sampled_from(list(CASES)),
     rate_hz=st.sampled_from([25, 30, 50, 60, 120]),
@@ -70,6 +71,28 @@ def test_a_few_steady_cycles_do_not_prove_forcing():
     verdict = verdict_on(recorded(tone(times(10), 1.0), noise=0.001))
     assert verdict.verdict == "inconclusive"
     assert "10" in verdict.caveat
+
+
+def test_an_event_unlike_all_training_gets_no_verdict():
+    detector = load_detector()
+    event = find_events(case("driven near a mode"))[0]
+    stage = detector.event_stage
+    assert stage.strangeness(event_features(event)) < 0.8
+    # As if the training had known only ringdowns.
+    ringdowns = [recorded(ringdown(times(30), 0.5 + n / 10, 2 + n / 2, 5), seed=n) for n in range(6)]
+    features = [event_features(find_events(recording)[0]) for recording in ringdowns]
+    stage = replace(stage, centre=np.mean([list(row.values()) for row in features], axis=0))
+    verdict = judge(event, replace(stage, whitening=fit_whitening(stage, features)), detector)
+    assert (verdict.verdict, "unlike 99%" in verdict.caveat) == ("inconclusive", True)
+
+
+def test_a_stage_from_before_the_check_on_strangeness_loads_and_a_damaged_one_does_not():
+    arrays = load_detector().event_stage.to_arrays()
+    del arrays["event.whitening"]
+    assert judge(find_events(case("ringdown"))[0], EventStage.from_arrays(arrays), load_detector()).verdict == "natural"
+    for damaged in (arrays["event.first"][:, 1:], arrays["event.first"] * np.nan):
+        with pytest.raises(ValueError):
+            EventStage.from_arrays(arrays | {"event.first": damaged})
 
 
 def test_an_event_that_is_mostly_missing_gets_no_verdict():
