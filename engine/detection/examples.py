@@ -12,14 +12,16 @@ from engine.detection.conditioning import repair
 from engine.detection.settings import MAX_WINDOW_SAMPLES, MIN_WINDOW_SAMPLES
 from engine.errors import InputError
 from engine.learning.splits import split_by_event
-from engine.samples import FORCED, NATURAL, UNLABELLED
+from engine.samples import FORCED, NATURAL, UNLABELLED, USUAL_WINDOW_S
 
 # In the order of their labels.
 CLASSES = ("natural", "forced")
-USUAL_WINDOW_S, USUAL_RATE_HZ = 40.0, 30.0
+USUAL_RATE_HZ = 30.0
 MAX_WINDOWS = 200_000
 # One to test on, and two for the folds of the search.
 MIN_EVENTS = 3
+# The most that a class's synthetic windows weigh together, against its real ones.
+SYNTHETIC_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,28 @@ class Examples:
     @property
     def untestable(self) -> frozenset[str]:
         return self.synthetic | self.already_learned
+
+    @property
+    def is_synthetic(self) -> np.ndarray:
+        return np.isin(self.event, list(self.synthetic))
+
+    def real(self) -> Self:
+        """The real windows, to choose and to calibrate on; or all, where a class has too few real events for folds."""
+        real = self[~self.is_synthetic]
+        return real if min(real.events_by_class()) >= MIN_EVENTS - 1 else self
+
+    def weights(self) -> np.ndarray:
+        """With a mean of one. The classes count alike, and a class's synthetic windows never outweigh its real ones.
+
+        They otherwise teach that whatever looks real belongs to the class that has none.
+        """
+        weights, synthetic = np.ones(len(self)), self.is_synthetic
+        for own in (self.y == NATURAL, self.y == FORCED):
+            made, real = np.sum(own & synthetic), np.sum(own & ~synthetic)
+            if made > SYNTHETIC_WEIGHT * real > 0:
+                weights[own & synthetic] = SYNTHETIC_WEIGHT * real / made
+            weights[own] *= len(self) / (2 * weights[own].sum())
+        return weights
 
     def __len__(self) -> int:
         return len(self.y)
@@ -60,8 +84,7 @@ class Examples:
                     f"no {name} event is left to test on: each is synthetic, or was learned by a generator or by the "
                     f"model being fine-tuned; add a {name} event that is neither"
                 )
-        synthetic = np.isin(self.event, list(self.synthetic))
-        split = split_by_event(self.y, self.event, test_share, seed, synthetic, self.already_learned)
+        split = split_by_event(self.y, self.event, test_share, seed, self.is_synthetic, self.already_learned)
         return self[split.train], self[split.test]
 
     def identity(self) -> str:
@@ -81,19 +104,23 @@ def spread_over_events(event: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 def window_shape(dataset: Dataset, window_s: float | None) -> tuple[int, float]:
-    """The samples and the rate of a new model's window: those of the data's own windows, where it has any."""
-    windowed = [found for found in dataset.sample_sets if found.layout == "windows"]
-    whole = [found for found in dataset.sample_sets if found.layout == "events"]
-    rates = [found.rate_hz for found in windowed]
-    rates = rates or [found.rate_hz for found in whole] + [found.recording.rate_hz for found in dataset.recordings]
+    """The samples and the rate of a new model's window: those of the data's own windows, where it has any.
+
+    Synthetic windows can only shorten it, so that detectors trained with and without them read the same windows.
+    """
+    sets = [found for found in dataset.sample_sets if found.layout != "buses"]
+    windowed = [found for found in sets if found.layout == "windows" and found.origin != "synthetic"]
+    rates = [found.rate_hz for found in windowed or sets]
+    if not windowed:
+        rates += [found.recording.rate_hz for found in dataset.recordings]
     if not rates:
         raise InputError("the data has no windows, events or recordings")
     rate_hz = min(rates)
-    lengths_s = sorted({found.x.shape[1] / found.rate_hz for found in windowed})
     if window_s is None and not windowed:
-        window_s = min([USUAL_WINDOW_S, *(found.x.shape[2] / found.rate_hz for found in whole)])
+        window_s = min([USUAL_WINDOW_S, *(found.x.shape[-1] / found.rate_hz for found in sets)])
         rate_hz = min(rate_hz, USUAL_RATE_HZ * USUAL_WINDOW_S / window_s)
     elif window_s is None:
+        lengths_s = sorted({found.x.shape[1] / found.rate_hz for found in windowed})
         window_s = lengths_s[0]
         if lengths_s[-1] - window_s > 1 / rate_hz:
             raise InputError(

@@ -16,7 +16,6 @@ from engine.detection.network import Network
 from engine.detection.settings import Pipeline
 from engine.detection.svm_training import (
     Search,
-    balanced_weights,
     calibrate,
     fit_projection,
     fit_svm,
@@ -24,11 +23,13 @@ from engine.detection.svm_training import (
 )
 from engine.detection.tracks import STEPS
 from engine.learning.device import choose_device, one_thread
+from engine.learning.splits import folds_by_event
 from engine.learning.state import module_arrays
 from engine.learning.training import History, Schedule, fit, in_batches, seed_torch
 
-# With fewer in a class, no event can be spared for calibration, and the search's folds serve.
+# With fewer in a class, no event can be spared for calibration.
 MIN_EVENTS_TO_KEEP_BACK = 20
+CROSS_CALIBRATION_FOLDS, CROSS_CALIBRATION_WINDOWS = 3, 900
 # Batches shrink on little data, so that an epoch still moves the network.
 MIN_STEPS_PER_EPOCH = 16
 WATCHED_WINDOWS = 256
@@ -73,12 +74,13 @@ def learn_features(
         network = Network.trained(start.architecture, start.weights) if start else Network(pipeline)
         watched = watched.at_most(WATCHED_WINDOWS, context.seed)
         watched = replace(watched, x=extractor.describe(watched.x).views)
-        views = Examples(described.views, y, event)
+        views = replace(train, x=described.views, y=y, event=event)
         with one_thread(extractor.architecture.view == "tracks"):
             history = _train(network, views, watched, pipeline, context.stage(0.1, 0.95), bool(start))
         extractor = replace(extractor, weights=module_arrays(network))
     rows = spread_over_events(event, SVM_WINDOWS_WITH_COPIES if copies > 1 else SVM_WINDOWS, context.seed)
-    seen = Examples(extractor.fuse(Described(described.knowledge[rows], described.views[rows])), y[rows], event[rows])
+    features = extractor.fuse(Described(described.knowledge[rows], described.views[rows]))
+    seen = replace(train, x=features, y=y[rows], event=event[rows])
     return Learned(extractor, history, seen, replace(kept_back, x=extractor(kept_back.x)) if kept_back else None)
 
 
@@ -89,19 +91,37 @@ def fit_classifier(
         return _refit_classifier(learned, start), None
     seen = learned.seen
     projection = fit_projection(seen.x, pipeline)
-    points = projection(seen.x)
-    search = search_svm(points, seen.y, seen.event, pipeline, context.stage(0, 0.7))
+    real = seen.real()
+    search = search_svm(projection(real.x), real.y, real.event, pipeline, context.stage(0, 0.7))
     context.progress(0.7, "Fitting the SVM")
-    svm = fit_svm(points, seen.y, balanced_weights(seen.y), search.penalty, search.gamma)
-    slope = calibrate(search.decisions, seen.y[search.rows], sum(seen.events_by_class()))
+    svm = fit_svm(projection(seen.x), seen.y, seen.weights(), search.penalty, search.gamma)
+    slope = calibrate(search.decisions, real.y[search.rows], sum(real.events_by_class()))
     return _calibrated(Detector(learned.extractor, projection, svm, slope), learned.kept_back), search
+
+
+def cross_calibrated(detector: Detector, train: Examples, pipeline: Pipeline, context: Context) -> Detector:
+    """Where no events could be kept back, smaller detectors show how far one like it holds on events new to it."""
+    some = train.real().at_most(CROSS_CALIBRATION_WINDOWS, context.seed)
+    fold, decisions = folds_by_event(some.y, some.event, CROSS_CALIBRATION_FOLDS, context.seed), np.zeros(len(some))
+    for number in np.unique(fold):
+        context.progress(number / CROSS_CALIBRATION_FOLDS, "Calibrating on events left out in turn")
+        quiet, left_out = Context(seed=context.seed, device=context.device), some[fold == number]
+        if not all((rest := some[fold != number]).events_by_class()):
+            continue
+        learned = learn_features(rest, left_out, detector.rate_hz, pipeline, quiet)
+        seen, projection = learned.seen, fit_projection(learned.seen.x, pipeline)
+        svm = fit_svm(
+            projection(seen.x), seen.y, seen.weights(), detector.svm.penalty.item(), detector.svm.gamma.item()
+        )
+        decisions[fold == number] = svm(projection(learned.extractor(left_out.x)))
+    return replace(detector, slope=calibrate(decisions, some.y, sum(some.events_by_class())))
 
 
 def _refit_classifier(learned: Learned, start: Detector) -> Detector:
     """The old support vectors stand for all that the detector learned before, and the new windows join them."""
     seen, old = learned.seen, start.svm
     points, y = np.vstack([start.projection(seen.x), old.support]), np.append(seen.y, old.weights > 0)
-    weights = np.append(balanced_weights(seen.y), np.ones(len(old.weights)))
+    weights = np.append(seen.weights(), np.ones(len(old.weights)))
     svm = fit_svm(points, y, weights, old.penalty.item(), old.gamma.item())
     return _calibrated(Detector(learned.extractor, start.projection, svm, start.slope), learned.kept_back)
 
@@ -119,12 +139,13 @@ def _train(
     device = choose_device(context.device)
     network.to(device)
     x, y, watched_x, watched_y = (torch.as_tensor(a, device=device) for a in (train.x, train.y, watched.x, watched.y))
-    class_weights = (len(y) / (2 * y.bincount())).float()
+    weights = torch.tensor(train.weights(), dtype=torch.float32, device=device)
 
     def batch_loss(rows: torch.Tensor) -> torch.Tensor:
         # While tuning, the normalization keeps its statistics, which a few events would skew.
         network.train(not tuning)
-        return functional.cross_entropy(network(x[rows]), y[rows], class_weights)
+        losses = functional.cross_entropy(network(x[rows]), y[rows], reduction="none")
+        return (losses * weights[rows]).sum() / weights[rows].sum()
 
     def validate() -> dict[str, float]:
         scores = in_batches(network, watched_x)

@@ -108,5 +108,14 @@ class TrainDetectorSettings(Pipeline, LabelledData):
     presets = {"default": {}, "paper": PAPER}
 
     preset: Literal["default", "paper"] = setting("default", "The pipeline that measures best, or the paper's own.")
-    fine_tune: bool = setting(False, "Adapt the starter detector to this data, instead of starting from nothing.")
+    fine_tune: bool = setting(
+        False, "Adapt the starter to this data. With a few dozen events, that beats starting from nothing."
+    )
     start_from: DetectorFolder = setting(None, "Fine-tune this detector instead of the starter.")
+
+    @model_validator(mode="after")
+    def _tuning_keeps_the_architecture(self) -> Self:
+        changed = [name for name, usual in Architecture() if getattr(self, name) != usual]
+        if changed and (self.fine_tune or self.start_from):
+            raise ValueError(f"fine-tuning keeps the detector's architecture, so it cannot set {', '.join(changed)}")
+        return self

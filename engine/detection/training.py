@@ -5,14 +5,16 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from engine.context import Context
 from engine.datasets import Dataset, load_datasets
-from engine.detection.assessment import assess, whole_events
+from engine.detection.assessment import Assessment, assess, whole_events
 from engine.detection.detector import Detector, event_digests, load_detector
 from engine.detection.event_training import fit_event_stage
 from engine.detection.evidence import write_curves, write_predictions, write_splits
 from engine.detection.examples import MIN_EVENTS, labelled_windows, require_both_classes, window_shape
-from engine.detection.fitting import Learned, fit_classifier, learn_features
+from engine.detection.fitting import Learned, cross_calibrated, fit_classifier, learn_features
 from engine.detection.settings import TrainDetectorSettings
 from engine.errors import InputError
 from engine.learning.device import choose_device
@@ -39,14 +41,18 @@ def train_detector(settings: TrainDetectorSettings, context: Context) -> dict[st
     logger.info("Training on %d windows and testing on %d", len(train), len(test))
 
     extractor = start.extractor if start else None
-    learned = learn_features(train, test, rate_hz, settings, context.stage(0, 0.7), extractor)
-    detector, search = fit_classifier(learned, settings, context.stage(0.7, 0.85), start)
+    learned = learn_features(train, test, rate_hz, settings, context.stage(0, 0.6), extractor)
+    detector, search = fit_classifier(learned, settings, context.stage(0.6, 0.7), start)
+    if settings.calibration_share and not (start or learned.kept_back):
+        detector = cross_calibrated(detector, train, settings, context.stage(0.7, 0.85))
     context.progress(0.85, "Fitting the event stage")
     detector = _with_event_stage(detector, start, dataset, learned, context.seed)
     context.progress(0.92, "Testing on held-out events")
     assessment = assess(detector, test, rate_hz, dataset)
     if len(assessment.events) < FEW_TEST_EVENTS:
         notes.append(f"Only {len(assessment.events)} events are held out, so these figures are rough.")
+    if not start:
+        notes += _beside_the_starter(assessment)
     limits = [
         f"{'Fine-tuned' if start else 'Trained'} on {sum(train.events_by_class()):,} events, "
         f"in windows of {detector.window_s:g} s at {rate_hz:g} Hz.",
@@ -84,6 +90,17 @@ def train_detector(settings: TrainDetectorSettings, context: Context) -> dict[st
         "model_version": detector.version,
         "notes": notes,
     }
+
+
+def _beside_the_starter(assessment: Assessment) -> list[str]:
+    try:
+        p_forced = load_detector().classify(assessment.windows.x, assessment.rate_hz)
+    except InputError:
+        return []
+    accuracy = np.mean((p_forced > 0.5) == assessment.windows.y)
+    if accuracy <= assessment.metrics["accuracy"]:
+        return []
+    return [f"The bundled starter does better on these windows, with {accuracy:.1%}. Consider fine-tuning it instead."]
 
 
 def _with_event_stage(

@@ -11,7 +11,7 @@ import numpy as np
 from engine.datasets import Dataset, LabelledRecording, load_datasets
 from engine.errors import InputError
 from engine.recording import Quantity
-from engine.samples import FORCED, NATURAL, SampleSet
+from engine.samples import FORCED, NATURAL, USUAL_WINDOW_S, SampleSet
 from engine.signals.modes import detrend
 from engine.synthesis.settings import Label, RealWindows
 
@@ -40,7 +40,10 @@ def load_windows(paths: Sequence[Path], settings: RealWindows) -> SampleSet:
     rates = {found.rate_hz for found in sets} | ({settings.rate_hz} if settings.rate_hz else set())
     rate_hz = _the_one(rates or {round(each.recording.rate_hz, 3) for each in dataset.recordings}, "sample rates in Hz")
     lengths = {found.x.shape[1] for found in sets if found.layout == "windows"}
-    samples = _the_one(lengths or {round(settings.window_s * rate_hz)}, "window lengths in samples")
+    samples = _the_one(
+        lengths or {_samples_to_cut(Dataset(sets, dataset.recordings), settings.window_s, rate_hz)},
+        "window lengths in samples",
+    )
     if not SHORTEST <= samples <= LONGEST:
         raise InputError(f"windows must have {SHORTEST} to {LONGEST} samples, and these have {samples}")
     if sum(found.x.size for found in sets) > _MOST_READ:
@@ -82,6 +85,14 @@ def check_learnable(windows: np.ndarray) -> None:
 def check_count(count: int, samples: int) -> None:
     if count * samples > _MOST_MADE:
         raise InputError(f"at most {_MOST_MADE // samples:,} windows of {samples} samples can be made at once")
+
+
+def _samples_to_cut(dataset: Dataset, window_s: float | None, rate_hz: float) -> int:
+    if window_s:
+        return round(window_s * rate_hz)
+    durations_s = [found.x.shape[-1] / found.rate_hz for found in dataset.sample_sets]
+    longest_s = max(durations_s + [found.recording.duration_s - 2 / rate_hz for found in dataset.recordings])
+    return min(round((USUAL_WINDOW_S if longest_s >= USUAL_WINDOW_S else longest_s / 2) * rate_hz), LONGEST)
 
 
 def _the_one(values: set[T], what: str) -> T:

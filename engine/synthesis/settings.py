@@ -42,7 +42,9 @@ class RealWindows(Settings):
     rate_hz: float | None = setting(
         None, "Sample rate of arrays, or the rate to resample to", unit="Hz", flag="--rate", gt=0, le=100_000
     )
-    window_s: float = setting(20.0, "Length of the windows cut from labelled recordings", unit="s", gt=0, le=3600)
+    window_s: float | None = setting(
+        None, "Length of the windows cut from recordings. Left out, a detector's 40 s", unit="s", gt=0, le=3600
+    )
 
 
 class OneClass(RealWindows):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-SMALL = {"epochs": 4, "altered_copies": 1, "widths": (16, 16), "penalties": (1, 10), "gammas": (0.02,), "folds": 2}
+SMALL = {"epochs": 4, "altered_copies": 1, "penalties": (1, 10), "gammas": (0.02,), "folds": 2}
 
 
 def oscillation(forced, seed, duration_s=20.0, rate_hz=15.0, channels=1):

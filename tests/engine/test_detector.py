@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from engine.cli import main
 from engine.context import Context
-from engine.datasets import Label, Manifest, RecordingEntry
+from engine.datasets import Dataset, Label, LabelledRecording, Manifest, RecordingEntry
 from engine.detection.detector import load_detector
 from engine.detection.event_training import recording_of
+from engine.detection.examples import Examples, window_shape
 from engine.errors import InputError
 from engine.formats.csv_export import write_csv
 from engine.jobs import find_job
@@ -107,6 +108,32 @@ def test_synthetic_windows_and_their_sources_stay_out_of_the_test(tmp_path):
         train(tmp_path / "refused", tmp_path / "real", tmp_path / "greedy")
 
 
+def test_synthetic_windows_never_outweigh_their_classs_real_ones():
+    y, event = np.repeat([0, 1, 1], [10, 10, 500]), np.arange(520).astype(str)
+    weights = Examples(np.zeros(520), y, event, frozenset(event[20:])).weights()
+    assert [weights[:10].sum(), weights[10:].sum()] == pytest.approx([260, 260])
+    assert weights[20:].sum() <= weights[10:20].sum()
+
+
+def test_a_detector_that_only_memorized_its_few_events_is_not_sure_of_new_ones(tmp_path):
+    arrays, fresh = labelled(24, 6, duration_s=40), labelled(40, 1, first_seed=100, duration_s=40)
+    result = train(tmp_path, saved(tmp_path / "data.npz", arrays | {"y": arrays["event"] // 2 % 2}), epochs=12)
+    assert abs(load_detector(tmp_path).classify(fresh["x"], 15) - 0.5).mean() < 0.2
+    assert result["metrics"]["accuracy"] < 0.9
+
+
+def test_a_training_that_the_starter_beats_says_so(tmp_path):
+    data = saved(tmp_path / "data.npz", labelled(24, 1, duration_s=40))
+    result = train(tmp_path, data, epochs=1, encoder="none", feature_groups=["energy"], penalties=[1e-3], gammas=[1e3])
+    assert "starter does better" in result["notes"][-1]
+
+
+def test_synthetic_windows_leave_the_window_of_a_detector_on_recordings_as_it_is():
+    recordings = [LabelledRecording("one", recording_of(oscillation(True, 0, 90, 60), 60), ())]
+    made = SampleSet(np.zeros((1, 2400)), np.ones(1), np.array(["made"]), 60, "synthetic")
+    assert window_shape(Dataset([made], recordings), None) == window_shape(Dataset([], recordings), None) == (1200, 30)
+
+
 def test_the_starter_is_fine_tuned_on_a_few_labelled_recordings(tmp_path):
     entries = []
     for number in range(6):
@@ -131,6 +158,7 @@ def test_the_starter_is_fine_tuned_on_a_few_labelled_recordings(tmp_path):
         ({"event": np.arange(96) // 6 % 4}, {}, "2 forced and 2 natural, and at least 3 of each"),
         ({"x": labelled()["x"][:, :20]}, {}, "has 20 samples, and needs from 64"),
         ({}, {"fine_tune": True}, "too short: this model needs 40 s, which is 600 samples"),
+        ({}, {"fine_tune": True, "wavelet": "db2"}, "keeps the detector's architecture, so it cannot set wavelet"),
         ({}, {"window_s": 30}, "too short: this model needs 30 s"),
     ],
 )
@@ -140,7 +168,7 @@ def test_unfit_data_is_refused_before_training(tmp_path, change, given, message)
         path = saved(tmp_path / "data.npz", labelled() | change)
         train(tmp_path / "model", path, context={"progress": lambda *step: steps.append(step)}, **given)
     assert not steps
-    assert not any((tmp_path / "model").iterdir())
+    assert not any(tmp_path.glob("model/*"))
 
 
 def test_windows_of_two_lengths_are_refused(data, tmp_path):
