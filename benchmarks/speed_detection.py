@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
+import torch
+from scipy import fft
 from sklearn.svm import SVC
 
+from benchmarks.hardware import against_the_limit, count_operations
 from benchmarks.minirocket import MISSING, minirocket
 from benchmarks.plain_detection import PlainNetwork, plain_step, plain_window
 from benchmarks.report import Figure, seconds
@@ -16,6 +19,7 @@ from engine.detection.conditioning import standardize
 from engine.detection.detector import load_detector
 from engine.detection.examples import Examples, labelled_windows
 from engine.detection.fitting import fit_classifier, learn_features
+from engine.detection.network import Network
 from engine.detection.settings import PAPER, Pipeline
 from engine.detection.studies import simulated
 from engine.learning.device import choose_device
@@ -42,6 +46,8 @@ def _classifying(x: np.ndarray, y: np.ndarray) -> Iterator[Figure]:
     yield Figure(name, each_ms, "ms a window", plain_ms, "plain loop", note)
     rocket = minirocket(standardize(x[::20]), y[::20], standardize(x[:2000]))
     yield Figure(name, each_ms, "ms a window", rocket and rocket[1] / 2, "MiniRocket", "" if rocket else MISSING)
+    transform_ms = 1e3 * seconds(lambda: fft.rfft(x[:200], 2 * SAMPLES, workers=-1), 20) / 200
+    yield Figure(name, each_ms, "ms a window", transform_ms, "one Fourier transform of it")
     one_ms = 1e3 * seconds(lambda: detector.classify(one[None], RATE_HZ), 200, 10)
     yield Figure("Classify one window, warm", one_ms, "ms", plain_ms, "plain loop")
 
@@ -62,6 +68,9 @@ def _training(train: Examples) -> Iterator[Figure]:
     plain_total_s = paper.epochs * steps * plain_step_s + plain_search_s
 
     yield Figure("The paper's training step", 1e3 * epoch_s / steps, "ms", 1e3 * plain_step_s, "plain step")
+    windows = torch.zeros(paper.batch_size, 1, SAMPLES)
+    operations = count_operations(lambda: Network(paper)(windows).sum().backward())
+    yield against_the_limit("The paper's training step", epoch_s / steps, operations, choose_device("auto"))
     note = "the baseline is 3 of the 450 fits, extrapolated and divided among the cores"
     yield Figure("Search 45 settings by 10 folds, and fit", search_s, "s", plain_search_s, "plain grid search", note)
     note = f"50 epochs, extrapolated from {TIMED_EPOCHS} (the baseline's from 10 steps), and the search"

@@ -1,16 +1,19 @@
 """The WGAN: a round of the paper's architecture, pretraining and adapting, beside the paper's form in plain PyTorch."""
 
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
+from benchmarks.hardware import against_the_limit, count_operations
+from benchmarks.jobs import run_job
 from benchmarks.report import Figure, seconds
 from engine.context import Context
-from engine.jobs import find_job
-from engine.learning.device import choose_device
+from engine.learning.device import CALLS_BEFORE_CAPTURE, choose_device
 from engine.simulation.wind.dataset import simulate_wind
 from engine.simulation.wind.settings import WindSettings
 from engine.synthesis.networks import Critic, GeneratorNetwork
@@ -57,21 +60,22 @@ def plain_round_s(paper: TrainGeneratorSettings, device: torch.device) -> float:
     return seconds(one_round, repeats=2)
 
 
-def round_s(settings: TrainGeneratorSettings, device: torch.device) -> float:
+def trainer_for(settings: TrainGeneratorSettings, device: torch.device) -> Trainer:
     networks = GeneratorNetwork(settings, SAMPLES).to(device), Critic(settings, SAMPLES).to(device)
-    trainer = Trainer(*networks, np.random.default_rng(0).normal(size=(BATCH, SAMPLES)), 0, settings)
-
-    def one_round() -> float:
-        trainer.round()
-        return trainer.summed_distance.item()
-
-    return seconds(one_round, repeats=3, warm_ups=5 if device.type == "cuda" else 1)
+    return Trainer(*networks, np.random.default_rng(0).normal(size=(BATCH, SAMPLES)), 0, settings)
 
 
-def job_s(name: str, **given: object) -> float:
-    job = find_job(name)
-    with tempfile.TemporaryDirectory() as folder:
-        return seconds(lambda: job.execute(job.settings.parse(given), Context(Path(folder))), repeats=1, warm_ups=0)
+def round_s(settings: TrainGeneratorSettings, device: torch.device) -> float:
+    """Timed within a real training, which reports after every round, once its graph is captured."""
+    warm_ups, ended = CALLS_BEFORE_CAPTURE + 1 if device.type == "cuda" else 1, []
+    context = Context(metrics=lambda *_: ended.append(time.perf_counter()))
+    trainer_for(settings.model_copy(update={"rounds": warm_ups + 4}), device).train(context, "")
+    return float(np.median(np.diff(ended[warm_ups - 1 :])))
+
+
+def job_s(kind: str, **given: Any) -> float:
+    with tempfile.TemporaryDirectory() as scratch:
+        return seconds(lambda: run_job(kind, Path(scratch), **given), repeats=1, warm_ups=0)
 
 
 def run(quick: bool) -> Iterator[Figure]:
@@ -82,7 +86,9 @@ def run(quick: bool) -> Iterator[Figure]:
     yield Figure("Adapt to 80 windows, report, and sample 1,000", adapting_s, "s", note="imports included")
 
     plain_s = plain_round_s(paper, device)
-    yield Figure("One WGAN round, the paper's architecture", 1000 * round_s(paper, device), "ms", 1000 * plain_s, PLAIN)
+    name, ours_s = "One WGAN round, the paper's architecture", round_s(paper, device)
+    yield Figure(name, 1000 * ours_s, "ms", 1000 * plain_s, PLAIN)
+    yield against_the_limit(name, ours_s, count_operations(trainer_for(paper, device).round), device)
     patched_s = round_s(paper.model_copy(update={"patch": 20}), device)
     yield Figure("The same with 20 samples in each LSTM step", 1000 * patched_s, "ms", 1000 * plain_s, PLAIN)
     if not quick:
