@@ -54,8 +54,16 @@ def _facts(run: Run, found: dict[str, Any]) -> dict[str, Any]:
 
 
 def _store_upload(run: Run, upload: Upload) -> None:
-    found, member = run.result["recordings"], run.settings["member"]
-    alone = len(found) + len(run.result["failed"]) == 1 and not member
+    found = run.result["recordings"]
+    failed = {failure["name"]: failure["message"] for failure in run.result["failed"]}
+    alone = len(found) + len(failed) == 1 and not run.settings["member"]
+    if upload.unread and upload.options:
+        # The options were given for the members that could not be read, and would misread the others.
+        for one in (one for one in found if one["name"] not in upload.unread):
+            remove_on_commit(run.folder / one["folder"])
+        found = [one for one in found if one["name"] in upload.unread]
+        read = {one["name"] for one in [*found, *run.result["sample_sets"]]}
+        failed = {name: failed.get(name, message) for name, message in upload.unread.items() if name not in read}
     recordings = [_add_recording(run, upload, one, alone) for one in found]
     sample_sets = []
     for one in run.result["sample_sets"]:
@@ -68,11 +76,7 @@ def _store_upload(run: Run, upload: Upload) -> None:
     if upload.dataset:
         upload.dataset.recordings.add(*recordings)
         upload.dataset.sample_sets.add(*sample_sets)
-    failed = upload.unread if member else {failure["name"]: failure["message"] for failure in run.result["failed"]}
-    read = {*upload.recordings.values_list("member", flat=True), *(one["name"] for one in found)}
-    read |= {sample_set.name for sample_set in sample_sets}
-    upload.unread = {name: message for name, message in failed.items() if name not in read}
-    upload.settled = not upload.unread
+    upload.unread, upload.settled = failed, not failed
     upload.save(update_fields=["dataset", "unread", "settled"])
 
 

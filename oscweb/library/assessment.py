@@ -97,7 +97,6 @@ def _assessed(recording: Recording, event: Mapping[str, Any], rank: int) -> dict
     return {
         **event,
         "rank": rank,
-        "peak_to_peak": 2 * event["amplitude"],
         "clock": {name: clock_time(recording, event[f"{name}_s"]) for name in ("start", "peak", "end")},
         "severity": severity_of(event, recording.project),
         "remedies": remedies_for(event),

@@ -12,12 +12,10 @@ from django.core.files import File
 from django.core.files.base import ContentFile
 
 from engine.errors import InputError
-from engine.formats import group_files
-from engine.formats.catalog import _PAPERWORK
+from engine.formats import group_files, is_paperwork
 from engine.grids.case import MAX_FILE_MB
 from oscweb.library.files import check_names, name_of
 
-is_paperwork = _PAPERWORK.search
 MAX_GRID_BYTES = 2 * MAX_FILE_MB * 10**6
 PSSE_SUFFIXES = (".raw", ".dyr")
 

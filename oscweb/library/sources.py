@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from django.db.models import Count
 from django.http import JsonResponse
 
 from engine.datasets import Manifest
 from engine.errors import InputError
 from engine.grids import BUILT_IN
 from oscweb.accounts.models import Project
+from oscweb.charts.wording import counted
 from oscweb.library.datasets import manifest_of, members, recording_digest
 from oscweb.library.files import digest_of_texts
 from oscweb.library.grids import choose_grid, grid_choices
@@ -41,6 +43,16 @@ def _resolve_grid(project: Project, ids: list[str], folder: Path) -> Resolved:
         return Resolved(ids, [Reference("grid", ids[0], BUILT_IN[ids[0]])])
     grid = choose_grid(project, None, ids[0])
     return Resolved(grid.sources, [reference(grid, grid.digest)])
+
+
+def _dataset_choices(project: Project) -> list[tuple[int, str]]:
+    datasets = project.dataset_set.annotate(recording_count=Count("recordings")).prefetch_related("sample_sets")
+    choices = []
+    for dataset in datasets.order_by("-pk"):
+        sizes = {"recording": dataset.recording_count, "sample": sum(row.samples for row in dataset.sample_sets.all())}
+        size = " and ".join(counted(count, noun) for noun, count in sizes.items() if count)
+        choices.append((dataset.pk, f"{dataset} ({size or 'empty'})"))
+    return choices
 
 
 def _resolve_datasets(project: Project, ids: list[str], folder: Path) -> Resolved:
@@ -76,6 +88,6 @@ def snapshot_response(run: Run) -> JsonResponse:
 
 SOURCES = {
     "recording": Source(lambda project: list(project.recording_set.values_list("pk", "name")), _resolve_recording),
-    "dataset": Source(lambda project: list(project.dataset_set.values_list("pk", "name")), _resolve_datasets),
+    "dataset": Source(_dataset_choices, _resolve_datasets),
     "grid": Source(grid_choices, _resolve_grid),
 }

@@ -115,7 +115,8 @@ def read_again(recording: Recording, user: User | None, options: Mapping[str, An
 
 def unreadable(project: Project) -> QuerySet[Upload]:
     """The uploads of which nothing could be read."""
-    return project.upload_set.filter(run__state__in=ENDED_BADLY, recordings=None, sample_sets=None)
+    barren = project.upload_set.filter(recordings=None, earlier_recordings=None, sample_sets=None)
+    return barren.filter(run__state__in=ENDED_BADLY)
 
 
 def dismiss(upload: Upload) -> None:

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from django.core.files.base import ContentFile
 from django.db import transaction
 from django.test import Client
@@ -66,8 +65,10 @@ def text_of(response):
 def walk(client, objects):
     fields = ids(objects) | {"name": "x", "text": "x", "verdict": "natural", "role": 3, "confirm": "true"}
     for name, address, names_object in addresses(objects):
-        yield name, "get", names_object, client.get(address)
         yield name, "get", names_object, client.get(address, ids(objects))
+        # The schema takes no parameters of ours, and a second to build.
+        if name != "schema":
+            yield name, "get", names_object, client.get(address)
         if name not in OWN_BUSINESS:
             yield name, "post", names_object, client.post(address, fields)
             for method in ("put", "patch", "delete"):
@@ -110,12 +111,8 @@ def post(client, path, body):
     return client.post(f"/api/v1/{path}", body, format="multipart" if path == "uploads/" else "json")
 
 
-@pytest.fixture
-def objects(project, owner):
-    return populate(project, owner)
-
-
-def test_no_route_leaks_or_changes_anything(objects, project, owner, viewer, outsider, api, files_dir):
+def test_no_route_leaks_or_changes_anything(project, owner, viewer, outsider, api, files_dir):
+    objects = populate(project, owner)
     own_project = outsider.memberships.get().project
     own_dataset = Dataset.objects.create(project=own_project, name="Own")
     strangers = [browser_of(None), browser_of(outsider), api(outsider)]
@@ -158,8 +155,9 @@ def test_no_route_leaks_or_changes_anything(objects, project, owner, viewer, out
 
 
 def test_deleting_a_project_removes_all_its_rows_and_files(
-    objects, project, owner, api, files_dir, django_capture_on_commit_callbacks
+    project, owner, api, files_dir, django_capture_on_commit_callbacks
 ):
+    populate(project, owner)
     with django_capture_on_commit_callbacks(execute=True):
         assert api(owner).delete(f"/api/v1/projects/{project.pk}/").status_code == 204
     rows, files = stored_state(files_dir)

@@ -33,7 +33,9 @@ class UploadSerializer(serializers.ModelSerializer):
     finished = serializers.SerializerMethodField(help_text="Nothing is being read or diagnosed any more.")
     question = serializers.SerializerMethodField()
     problems = shared.texts()
-    recordings = serializers.PrimaryKeyRelatedField(source="all_recordings", many=True, read_only=True)
+    recordings = serializers.SerializerMethodField(
+        help_text="With those that the project had already, from other files."
+    )
     repeated = serializers.BooleanField(help_text="In the answer to a POST: these files had been uploaded before.")
 
     class Meta:
@@ -43,6 +45,9 @@ class UploadSerializer(serializers.ModelSerializer):
             *["question", "problems", "repeated", "run", "recordings", "sample_sets", "dataset"],
             *["created_by", "created_at"],
         ]
+
+    def get_recordings(self, upload: Upload) -> list[int]:
+        return [recording.pk for recording in upload.all_recordings]
 
     def get_finished(self, upload: Upload) -> bool:
         runs = [upload.run, *(recording.latest_run for recording in upload.all_recordings)]
@@ -59,6 +64,11 @@ class ReadingSerializer(StrictSerializer):
 
 class NewUploadsSerializer(ReadingSerializer):
     files = shared.files(allow_empty=False)
+    folders = serializers.ListField(
+        child=serializers.CharField(allow_blank=True),
+        required=False,
+        help_text="For each file, the folder that it lay in. Files in different folders are different recordings.",
+    )
     project = ProjectField(required=False, help_text="Your own first project unless given.")
     grid = shared.GridField()
     localizer = shared.localizer()

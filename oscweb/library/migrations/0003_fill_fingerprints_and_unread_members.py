@@ -1,4 +1,5 @@
 import json
+from typing import Any
 
 from django.db import migrations
 
@@ -6,7 +7,7 @@ from engine.formats.stored import is_stored, load_recording
 from oscweb.runs.storage import absolute
 
 
-def fill(apps, _):
+def fill(apps: Any, _: Any) -> None:
     for recording in apps.get_model("library", "Recording").objects.all():
         if is_stored(folder := absolute(recording.folder)):
             recording.fingerprint = load_recording(folder).fingerprint

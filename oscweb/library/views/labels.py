@@ -92,7 +92,8 @@ def labels(request: Any, pk: int) -> HttpResponse:
     }
     if request.htmx:
         return render(request, "library/label_panel.html", context)
-    context |= viewer_context(recording, next(iter(recording.found_events), None))
+    rank = chosen.rank if isinstance(chosen, Event) else 0
+    context |= viewer_context(recording, next(iter(recording.found_events[rank:]), None))
     return render(request, "library/labelling.html", context)
 
 
@@ -104,7 +105,7 @@ def next_unlabelled(request: Any, project_id: int) -> HttpResponse:
         return redirect("labels", pk)
     if not recordings.exists():
         return redirect(project)
-    messages.success(request, "Every recording has a label. Next, put them in a dataset and train on it.")
+    messages.success(request, "Every recording has a label. Next, open or create a dataset of them, and train on it.")
     return redirect("datasets", project.pk)
 
 

@@ -52,15 +52,21 @@ def _asking_the_same(upload: Upload) -> list[Upload]:
     return [other for other in others if gist(other) == gist(upload)] if gist(upload) else []
 
 
+def _where_it_went(request: Any, upload: Upload, made: list[Any]) -> str | None:
+    """A better page than its own for an upload that needs no attention."""
+    is_copy = upload.earlier_recordings.exists()
+    if len(made) == 1:
+        if is_copy:
+            messages.info(request, f"{upload} holds the same measurements as this recording, so no second was made.")
+        return made[0].get_absolute_url()
+    return None if is_copy or upload.dataset else f"{upload.project.get_absolute_url()}?upload={upload.pk}"
+
+
 def upload(request: Any, pk: int) -> HttpResponse:
     upload = get_allowed(request, Upload, pk)
     made: list[Any] = [*upload.all_recordings, *upload.sample_sets.all()]
-    if request.method != "POST" and upload.settled and len(made) == 1:
-        if upload.earlier_recordings.exists():
-            messages.info(
-                request, f"{upload} holds the same measurements as this recording, so no second one was made."
-            )
-        return redirect(made[0])
+    if upload.settled and (url := _where_it_went(request, upload, made)):
+        return redirect(url)
     question, alike = upload.result.get("question"), _asking_the_same(upload)
     data = request.POST if request.method == "POST" and not upload.settled else None
     form = SettingsForm(find_job("ingest"), upload.project, data, only=READING_OPTIONS, initial=upload.options)

@@ -55,6 +55,8 @@ def test_the_balance_counts_overlapping_labels_as_one_event_and_leaves_out_dispu
         "unlabelled_recordings": 0,
         "disputed_labels": 2,
     }
+    form = browser.get(reverse("run-new", args=[dataset.project_id, "train-detector"])).text
+    assert "Spring (1 recording and 4 samples)" in form
     assert "4 events" in browser.get(dataset.get_absolute_url()).text
     assert "2 forced" in browser.get(reverse("datasets", args=[dataset.project_id])).text
     (seen,) = load_datasets(training_on(dataset).stored_paths("datasets")).recordings
@@ -131,6 +133,7 @@ def test_what_a_waiting_run_or_another_dataset_needs_is_not_deleted(dataset, rec
 def test_an_archive_goes_with_the_last_of_its_recordings(uploaded, browser, project, stored_files):
     upload = uploaded("two.zip", zipped({f"{seed}.csv": pmu_csv("none", seed=seed) for seed in range(2)}))
     first, second = upload.recordings.all()
+    assert browser.get(upload.get_absolute_url()).url == f"{project.get_absolute_url()}?upload={upload.pk}"
     url = reverse("recordings-act", args=[project.pk])
     browser.post(url, {"action": "delete", "chosen": first.pk, "confirmed": ""})
     assert not first.path.exists() and second.path.exists() and upload.paths[0].exists()

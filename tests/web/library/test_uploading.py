@@ -166,6 +166,14 @@ def test_an_archive_gives_what_can_be_read_and_names_the_rest(uploaded, browser,
     assert (upload.problems, upload.settled) == (["0.csv: the file is empty"], False)
 
 
+def test_an_answer_for_one_member_does_not_misread_another(uploaded, recording, browser):
+    upload = uploaded("mixed.zip", zipped({"copy.csv": pmu_csv(), "untimed.csv": NO_TIMES}))
+    browser.post(upload.get_absolute_url(), {"rate_hz": "50"})
+    work()
+    assert dict(Recording.objects.values_list("name", "rate_hz")) == {"forced.csv": 30, "untimed.csv": 50}
+    assert Upload.objects.get(pk=upload.pk).settled
+
+
 def test_an_array_of_windows_becomes_a_dataset_and_is_not_diagnosed(uploaded, browser):
     packed = io.BytesIO()
     np.savez(packed, x=np.random.default_rng(0).normal(size=(6, 90)), y=[1, 1, 0, 0, 0, 0], event=[1, 1, 2, 2, 3, 3])
