@@ -1,4 +1,4 @@
-"""Builds the demo project from ordinary runs, a step at a time, so that finished results appear early."""
+"""Builds the demo project from ordinary runs, which have no author."""
 
 import csv
 import math
@@ -13,7 +13,7 @@ from oscweb.library.grids import built_in_grid
 from oscweb.library.labelling import add_label
 from oscweb.library.models import Dataset
 from oscweb.library.uploads import add_uploads
-from oscweb.runs.models import ACTIVE, Run, State
+from oscweb.runs.models import Run, State
 from oscweb.runs.submission import submit
 
 GRID = "wecc179"
@@ -31,7 +31,7 @@ class Step(NamedTuple):
     settings: dict[str, Any]
     seed: int = 0
     # The name of the step whose samples it reads.
-    data: str = ""
+    data: str | None = None
 
 
 STEPS = [
@@ -50,7 +50,7 @@ STEPS = [
 def start_demo(owner: User) -> Project:
     description = "Simulated recordings, with finished examples of detection, synthesis and localization."
     project = Project(name="Demo", description=description, is_demo=True).save_with_owner(owner)
-    _advance(project)
+    _submit(project, [step for step in STEPS if not step.data])
     return project
 
 
@@ -61,24 +61,17 @@ def continue_demo(run: Run) -> None:
         _label_examples(run)
     elif run.name in (EXAMPLES, PRACTICE):
         _upload_recordings(run)
-    _advance(run.project)
+    elif following := [step for step in STEPS if step.data == run.name]:
+        _submit(run.project, following, datasets=[Dataset.objects.get(sample_sets__run=run).pk])
 
 
 def demo_runs(project: Project) -> QuerySet[Run]:
     return Run.objects.filter(project=project, created_by=None)
 
 
-def _advance(project: Project) -> None:
-    """Start the next step once all that followed from the last is done."""
-    runs = demo_runs(project)
-    started = set(runs.values_list("name", flat=True))
-    step = next((step for step in STEPS if step.name not in started), None)
-    if step and not runs.filter(state__in=ACTIVE).exists():
-        datasets = project.dataset_set.filter(sample_sets__run__in=runs.filter(name=step.data))
-        data = {"datasets": [dataset.pk for dataset in datasets]} if step.data else {}
-        submit(project, None, step.kind, step.settings | data, name=step.name, seed=step.seed)
-    # A first upload must not wait behind the demo.
-    runs.filter(state=State.QUEUED).update(queue="training")
+def _submit(project: Project, steps: list[Step], **inputs: Any) -> None:
+    for step in steps:
+        submit(project, None, step.kind, step.settings | inputs, name=step.name, seed=step.seed)
 
 
 def _truths(run: Run) -> dict[str, dict[str, str]]:

@@ -1,7 +1,6 @@
 // The list of recordings: ticking rows reveals what can be done with them, and work under way shows as it ends.
 const REFRESH_MS = 1000;
-const listing = () => document.getElementById("listing");
-const inUse = () => listing().querySelector("[name=chosen]:checked, :focus");
+const inUse = (part) => part.querySelector("[name=chosen]:checked, :focus, .menu[open]");
 
 document.addEventListener("change", ({ target }) => {
   const form = target.closest("form[data-selection]");
@@ -13,12 +12,15 @@ document.addEventListener("change", ({ target }) => {
   form.querySelector("[data-count]").textContent = form.elements.all?.checked ? "All selected" : `${count} selected`;
 });
 
-while ("refresh" in listing().dataset) {
+while (document.querySelector("[data-refresh]")) {
   await new Promise((done) => setTimeout(done, REFRESH_MS));
-  if (document.hidden || inUse()) continue;
+  if (document.hidden) continue;
   const text = await fetch(location).then((response) => response.text(), String);
   const page = new DOMParser().parseFromString(text, "text/html");
-  if (!page.getElementById("listing") || inUse()) continue;
-  for (const id of ["listing", "label-tools"]) document.getElementById(id).replaceWith(page.getElementById(id));
-  htmx.trigger(listing(), "htmx:afterSettle");
+  for (const part of document.querySelectorAll("#demo-guide, #label-tools, #listing")) {
+    const fresh = page.getElementById(part.id);
+    if (!fresh || inUse(part)) continue;
+    part.replaceWith(fresh);
+    htmx.trigger(fresh, "htmx:afterSettle");
+  }
 }

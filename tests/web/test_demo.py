@@ -1,18 +1,20 @@
 from oscweb.accounts.models import User
 from oscweb.demo.project import start_demo
-from oscweb.library.models import Label, Recording
+from oscweb.library.models import Label, Recording, Upload
 from oscweb.runs.models import Run, State
 from tests.web.working import work
 
 
-def test_the_demo_shows_a_source_first_and_finishes_all_three_methods_without_the_quick_queue(owner, client):
+def test_the_demo_shows_a_source_first_and_finishes_all_three_methods(owner, client):
     project = start_demo(owner)
     client.force_login(owner)
-    work("training", until=lambda: Recording.objects.exclude(verdict="").count() == 4)
+    work("training", until=Upload.objects.exists)
+    work("quick")
     early = client.get(project.get_absolute_url()).text
-    assert "a source found" in early and "step 2 of" in early
+    assert "a source found" in early and "1 of 7 runs" in early
 
     work("training")
+    work("quick")
     assert list(Run.objects.exclude(state=State.SUCCEEDED).values_list("name", "state", "error")) == []
     assert set(Label.objects.values_list("origin", flat=True)) == {Label.Origin.SIMULATOR}
     assert list(User.objects.all()) == [owner]

@@ -19,7 +19,7 @@ def demo_results(project: Project) -> dict[str, Any]:
     return {
         "preparing": runs.filter(state__in=ACTIVE).exists(),
         "steps": len(STEPS),
-        "step": runs.filter(name__in=[step.name for step in STEPS]).count(),
+        "done": finished.filter(name__in=[step.name for step in STEPS]).count(),
         "source": examples.filter(verdict="forced").order_by("-certainty", "pk").first(),
         "practice": project.dataset_set.filter(name=PRACTICE).first(),
         "detector": finished.filter(kind="train-detector").last(),
