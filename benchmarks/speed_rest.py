@@ -3,20 +3,23 @@
 import io
 import json
 import statistics
-import sys
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
-from urllib.error import URLError
-from urllib.request import Request, urlopen
+from functools import partial
+from http.client import HTTPConnection
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
 
 import numpy as np
 
 from benchmarks.report import Figure, seconds
-from benchmarks.trial.installation import forget_services, scratch_project
-from benchmarks.trial.services import Service, free_port, wait_until
+from benchmarks.trial.server import Server
+from benchmarks.trial.services import wait_until
 
 RATE_HZ, SAMPLES, CLIENTS = 30, 1200, 20
+NPY, JSON = "application/x-npy", "application/json"
 
 
 def _windows(count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -28,70 +31,72 @@ def _windows(count: int) -> tuple[np.ndarray, np.ndarray]:
     return (waves + chance.normal(0, 0.05, waves.shape)).astype(np.float32), steady
 
 
-def _npy(array: np.ndarray) -> bytes:
+def _body(windows: np.ndarray, content_type: str) -> bytes:
+    if content_type == JSON:
+        return json.dumps({"windows": windows.astype(float).round(5).tolist()}).encode()
     packed = io.BytesIO()
-    np.save(packed, array)
+    np.save(packed, windows)
     return packed.getvalue()
 
 
-def _is_up(url: str) -> bool:
-    try:
-        return urlopen(f"{url}/healthz").status == 200
-    except URLError:
-        return False
+def _classify(server: Server, body: bytes, content_type: str = NPY) -> None:
+    # The plainest client, since it shares the cores with the server.
+    connection = HTTPConnection(urlsplit(server.url).netloc)
+    headers = {"Authorization": f"Token {server.token}", "Content-Type": content_type}
+    connection.request("POST", f"/api/v1/classify/?rate_hz={RATE_HZ}", body, headers)
+    if "p_forced" not in json.load(connection.getresponse()):
+        raise OSError("the call was refused")
 
 
-def _start_training(project: Any) -> Any:
-    from oscweb.runs.extensions import Resolved
-    from oscweb.runs.storage import absolute
-    from oscweb.runs.submission import submit
+def _one_client(server: Server, counts: list[int]) -> Iterator[Figure]:
+    from engine.detection.detector import load_detector
 
-    x, y = _windows(4000)
-    np.savez(absolute("training.npz"), x=x, y=y, event=np.arange(len(x)) % 40)
-    ready = {"datasets": Resolved([absolute("training.npz")])}
-    run = submit(project, None, "train-detector", {"rate_hz": RATE_HZ, "preset": "paper"}, ready=ready)
-    wait_until(run.curves)
-    return run
+    for count in counts:
+        windows, repeats = _windows(count)[0], 3 if count > 100 else 40
+        in_process_ms = 1000 * seconds(partial(load_detector().report, windows, RATE_HZ), repeats)
+        for name, content_type in ((".npy", NPY), ("JSON", JSON)):
+            ms = 1000 * seconds(partial(_classify, server, _body(windows, content_type), content_type), repeats)
+            yield Figure(f"Classify {count:,} through REST, as {name}", ms, "ms", in_process_ms, "in process")
+
+
+def _crowd(server: Server, calls: int) -> tuple[int, float]:
+    """The errors, and the median answer in ms."""
+    call = partial(_classify, server, _body(_windows(10)[0], NPY))
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        answers = [clients.submit(seconds, call, repeats=1, warm_ups=0) for _ in range(calls)]
+    times_s = [answer.result() for answer in answers if not answer.exception()]
+    return calls - len(times_s), 1000 * statistics.median(times_s)
+
+
+def _start_training(server: Server) -> str:
+    """The run's address, once it has finished an epoch."""
+    x, y = _windows(2000)
+    packed = io.BytesIO()
+    np.savez(packed, x=x, y=y, event=np.arange(len(x)) % 40, rate_hz=RATE_HZ)
+    (upload,) = server.api("POST", "uploads/", files={"files": ("training.npz", packed.getvalue())}).json()["uploads"]
+    dataset = wait_until(lambda: server.api("GET", f"uploads/{upload['id']}/").json()["dataset"])
+    settings = {"datasets": [dataset], "preset": "paper"}
+    address = f"runs/{server.api('POST', 'runs/', json={'kind': 'train-detector', 'settings': settings}).json()['id']}/"
+    wait_until(lambda: server.api("GET", f"{address}curves/").json() or server.api("GET", address).json()["error"])
+    return address
 
 
 def run(quick: bool) -> Iterator[Figure]:
-    from engine.detection.detector import load_detector
+    start = time.perf_counter()
+    with TemporaryDirectory() as folder, Server(Path(folder), "--no-demo") as server:
+        yield Figure("A first `oscweb up`, until it answers", time.perf_counter() - start, "s")
+        # A run ends only once the workers have started, and their imports must not share the cores with a timing.
+        server.api("POST", "runs/", json={"kind": "simulate-wind", "settings": {"count": 1}})
+        wait_until(lambda: server.api("GET", "runs/?state=succeeded").json()["count"])
+        first_s = seconds(partial(_classify, server, _body(_windows(1)[0], NPY)), repeats=1, warm_ups=0)
+        yield Figure("The first call to classify", 1000 * first_s, "ms")
+        yield from _one_client(server, [1, 100, 1000 if quick else 10_000])
 
-    forget_services()
-    windows, _ = _windows(1000 if quick else 10_000)
-    port = free_port()
-    url = f"http://127.0.0.1:{port}"
-    up = [sys.executable, "-m", "oscweb.cli", "up", "--no-demo", "--port", str(port)]
-    with scratch_project() as (project, owner), Service(up):
-        from oscweb.runs.models import State, Worker
-
-        secret = owner.tokens.create(name="benchmark").secret
-        headers = {"Authorization": f"Token {secret}", "Content-Type": "application/x-npy"}
-
-        def post(body: bytes) -> Any:
-            return json.load(urlopen(Request(f"{url}/api/v1/classify/?rate_hz={RATE_HZ}", body, headers)))
-
-        def timed_call(body: bytes) -> float | None:
-            try:
-                return seconds(lambda: post(body), repeats=1, warm_ups=0)
-            except OSError:
-                return None
-
-        wait_until(lambda: _is_up(url) and Worker.objects.count() == 2)
-        detector, many, few = load_detector(), _npy(windows), _npy(windows[:10])
-        in_process = len(windows) / seconds(lambda: detector.report(windows, RATE_HZ))
-        through_rest = len(windows) / seconds(lambda: post(many))
-        yield Figure(f"Classify {len(windows):,} windows as .npy", through_rest, "windows/s", in_process, "in process")
-
-        def crowd() -> list[float | None]:
-            with ThreadPoolExecutor(CLIENTS) as clients:
-                return list(clients.map(timed_call, [few] * CLIENTS * (3 if quick else 15)))
-
-        idle = crowd()
-        training = _start_training(project)
-        busy = crowd()
-        training.refresh_from_db()
-        note = f"{len(busy)} calls of 10 windows" + ("" if training.state == State.RUNNING else "; it ended early")
-        yield Figure(f"Errors, {CLIENTS} clients while training", busy.count(None), "", idle.count(None), "idle", note)
-        medians = [1000 * statistics.median(filter(None, times)) for times in (busy, idle)]
-        yield Figure(f"Median answer, {CLIENTS} clients while training", medians[0], "ms", medians[1], "idle", note)
+        calls = CLIENTS * (3 if quick else 15)
+        idle = _crowd(server, calls)
+        training = _start_training(server)
+        busy = _crowd(server, calls)
+        ended = server.api("GET", training).json()["state"] != "running"
+        note = f"{calls} calls of 10 windows" + ("; the training ended early" if ended else "")
+        yield Figure(f"Errors, {CLIENTS} clients while training", busy[0], "", idle[0], "idle", note)
+        yield Figure(f"Median answer, {CLIENTS} clients while training", busy[1], "ms", idle[1], "idle", note)

@@ -10,9 +10,14 @@ if __name__ == "__main__":
 
     django.setup()
 
+    from oscweb.runs import fork_server
     from oscweb.runs.extensions import on_success
     from oscweb.runs.worker import serve
 
+    # It is restarted often, so it loads no other job, and no torch to look for a GPU.
+    all_jobs().clear()
+    all_jobs()[JOB.name] = JOB
+    fork_server.find_gpu = lambda: ""
     # One comment for each time that a run is finished.
     on_success(lambda run: run.comments.create(text="finished"))
     serve("training")

@@ -20,29 +20,18 @@ def new_run(server):
     return lambda kind, query="": f"/projects/{project}/runs/new/{kind}/?datasets={dataset['id']}&{query}"
 
 
-def start(page, url, answer):
-    page.goto(url)
-    page.get_by_role("button", name="Start").click()
-    expect(page.get_by_text(answer)).to_be_visible()
-    drawn(page)
-
-
-def test_a_cell_of_a_trainings_confusion_matrix_opens_its_windows(page, new_run, check_page):
-    start(page, new_run("train-detector"), "The new detector is right on 100.0% of held-out events")
-    cells = page.locator("figure[data-opens] .nsewdrag").first
-    cells.click(position={"x": 30, "y": 20}, force=True)
-    expect(page.get_by_text("12 of the 12 natural windows called natural")).to_be_visible()
-    check_page(page)
-
-
 @pytest.mark.parametrize(
     ("kind", "query", "answer"),
     [
         ("study-detector", "studies=heads&studies=noise&seeds=2&epochs=1", "HKD-SVM is right on"),
-        ("evaluate-detector", "", "The candidate is right on"),
+        ("evaluate-detector", "", "The candidate, Bundled detector, is right on"),
+        ("study-augmentation", "folds=2&rounds=1", "Doubling the training data"),
         ("classify-batch", "", "Of 96 items"),
     ],
 )
 def test_a_result_page_gives_the_answer_and_draws_its_charts(page, new_run, check_page, kind, query, answer):
-    start(page, new_run(kind, query), answer)
+    page.goto(new_run(kind, query))
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_text(answer)).to_be_visible()
+    drawn(page)
     check_page(page)

@@ -17,8 +17,8 @@ def test_simulated_samples_train_a_localizer_from_the_browser(page, project, che
     page.get_by_role("button", name="Start").click()
     expect(page.get_by_text("400 simulated samples on IEEE 14-bus")).to_be_visible()
     drawn(page)
-    page.locator(".nsewdrag").first.click(force=True)
-    expect(page.get_by_text("Voltage at bus")).to_be_visible()
+    page.get_by_label("Open a part of Voltage swings").select_option(index=3)
+    expect(page.get_by_text("Voltage at bus 3, sample 1")).to_be_visible()
     check_page(page)
 
     page.goto(f"/projects/{project}/runs/new/train-localizer/")

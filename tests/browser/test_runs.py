@@ -25,7 +25,7 @@ def project(server):
 
 def open_form(page, project):
     page.goto(f"/projects/{project}/runs/new/train-detector/")
-    page.get_by_label("swings").check()
+    expect(page.get_by_label("swings")).to_be_checked()
     page.get_by_text("Advanced").click()
 
 
@@ -65,11 +65,18 @@ def test_a_sweep_is_trained_compared_and_its_model_promoted(page, project, check
     assert saved(page, "Download Metrics by step as PNG").startswith(b"\x89PNG")
     assert b"Loss,Step,1,Loss," in saved(page, "Download Metrics by step as CSV")
     page.locator("figure[data-opens] .nsewdrag").first.click(position={"x": 40, "y": 40})
+    expect(page.locator(".chart-opened")).to_contain_text("natural events called natural")
+    page.get_by_label("Open a part of Windows").press("End")
+    expect(page.locator(".chart-opened")).to_contain_text("forced windows called forced")
     expect(page.locator(".chart-opened .scatterlayer .trace").first).to_be_attached()
     page.get_by_label("Your comment").fill("Good enough.")
-    check_page(page)
     page.get_by_role("button", name="Add the comment").click()
     expect(page.locator(".comment")).to_contain_text("Good enough.")
+    drawn(page)
+    check_page(page)
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Delete the comment").click()
+    expect(page.locator(".comment")).to_have_count(0)
 
     page.locator(".made a").click()
     expect(page.get_by_text("for the current default")).to_be_visible()
@@ -90,6 +97,20 @@ def test_a_training_shows_its_progress_and_curves_until_it_is_cancelled(page, pr
     check_page(page)
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_text("was cancelled")).to_be_visible()
+    # Its setting called `matches` must raise no script error.
+    page.goto(f"/projects/{project}/runs/new/diagnose/")
     page.goto("/status/")
     expect(page.get_by_text("Idle")).to_have_count(2)
     check_page(page)
+
+
+def test_the_api_reference_makes_calls_as_its_reader(page, check_page):
+    page.goto("/api/v1/docs/")
+    operation = page.locator(".opblock-post", has_text="/api/v1/projects/")
+    expect(operation).to_be_visible()
+    check_page(page)
+    operation.click()
+    page.get_by_role("button", name="Try it out").click()
+    operation.locator("textarea").fill('{"name": "From the reference"}')
+    page.get_by_role("button", name="Execute").click()
+    expect(operation.locator(".live-responses-table")).to_contain_text("201")

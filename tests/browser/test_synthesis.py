@@ -17,9 +17,9 @@ def test_simulated_windows_become_a_synthetic_dataset(page, server, project, che
     check_page(page)
 
     dataset = server.api("GET", "datasets/", params={"project": project}).json()["results"][0]["id"]
-    page.goto(f"/projects/{project}/runs/new/synthesize/?datasets={dataset}&count=100")
+    page.goto(f"/projects/{project}/runs/new/synthesize/?datasets={dataset}&count=100&rounds=2")
     page.get_by_role("button", name="Start").click()
-    expect(page.get_by_text("Made 100 synthetic windows from 40 real natural windows")).to_be_visible()
+    expect(page.get_by_text("Made 100 synthetic windows from 40 simulated natural windows")).to_be_visible()
     expect(page.get_by_role("cell", name="Share that a classifier tells apart")).to_be_visible()
     drawn(page)
     check_page(page)
@@ -27,3 +27,11 @@ def test_simulated_windows_become_a_synthetic_dataset(page, server, project, che
         found["origin"] for found in server.api("GET", "sample-sets/", params={"project": project}).json()["results"]
     ]
     assert sorted(origins) == ["simulated", "synthetic"]
+
+    page.locator(".made a").first.click()
+    page.get_by_role("link", name="Sample a generator").click()
+    page.get_by_label("Count").fill("1")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_text("Made 1 synthetic window of natural oscillations.")).to_be_visible()
+    drawn(page)
+    check_page(page)

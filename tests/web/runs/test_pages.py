@@ -146,6 +146,14 @@ def test_the_table_can_leave_out_the_runs_of_uploads(client, project, queued):
     assert list(client.get(reverse("runs", args=[project.pk]), {"experiments": "true"}).context["page"]) == [experiment]
 
 
+def test_a_form_does_not_ask_how_to_read_what_is_stored(client, project):
+    def asks_the_rate(kind):
+        return "rate_hz" in client.get(reverse("run-new", args=[project.pk, kind])).context["form"].fields
+
+    kinds = ["diagnose", "train-detector", "classify-batch", "simulate"]
+    assert list(map(asks_the_rate, kinds)) == [False, False, True, True]
+
+
 def test_a_form_says_where_to_get_the_data_that_it_lacks(client, project):
     assert "Upload your data" in client.get(reverse("run-new", args=[project.pk, "train-detector"])).text
     assert "Upload your data" not in client.get(reverse("run-new", args=[project.pk, "train-localizer"])).text
