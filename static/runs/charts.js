@@ -10,6 +10,7 @@ window.oscCharts ??= (() => {
   const latestRequest = new WeakMap();
   const prepared = new WeakSet();
   let plotlyLoaded;
+  let lastTurn = Promise.resolve();
 
   const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
   const plotOf = (figure) => figure.querySelector(".chart-plot");
@@ -71,13 +72,18 @@ window.oscCharts ??= (() => {
     figure.dispatchEvent(new CustomEvent("chartdrawn", { bubbles: true, detail: { plot } }));
   }
 
+  // Figures below the screen are drawn one to a frame, so that those in view are painted first.
+  function laterTurn() {
+    const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+    return (lastTurn = lastTurn.then(painted));
+  }
+
   async function load(figure, url) {
     const request = Symbol();
     latestRequest.set(figure, request);
-    plotly();
-    const spec = await fetch(url)
-      .then((response) => response.json())
-      .catch(() => ({}));
+    const fetched = fetch(url).then((response) => response.json());
+    const [spec] = await Promise.all([fetched.catch(() => ({})), plotly()]);
+    if (figure.getBoundingClientRect().top > innerHeight) await laterTurn();
     if (latestRequest.get(figure) !== request) return;
     if (spec.data) return draw(figure, spec);
     const textContent = spec.message ?? "This figure could not be loaded.";

@@ -4,13 +4,14 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
+from engine.detection.settings import rate_setting
 from engine.formats import ReadOptions
 from engine.jobs import Job
 from engine.settings import stored_input
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
 from oscweb.runs.forms import SettingsForm, unchanged
-from oscweb.runs.kinds import offered_jobs
+from oscweb.runs.kinds import offered_jobs, upload_fields
 from oscweb.runs.launch import LaunchForm
 from oscweb.runs.models import Run
 
@@ -35,11 +36,20 @@ def choose_kind(request: HttpRequest, project_id: int) -> HttpResponse:
     return render(request, "runs/choose.html", {"groups": groups})
 
 
-def _asked(job: Job, earlier: Run | None) -> list[str]:
-    """The data and the preset come first. A stored recording has been read already, so nothing asks how to read it."""
+def _needless(job: Job) -> set[str]:
+    """The settings on how to read a file. What is stored has been read already."""
+    if upload_fields(job):
+        return set()
+    if issubclass(job.settings, ReadOptions):
+        return set(ReadOptions.model_fields)
     fields = job.settings.model_fields
-    needless = set(ReadOptions.model_fields) if issubclass(job.settings, ReadOptions) else set()
-    needless &= unchanged(job, earlier.settings if earlier else {})
+    return {name for name, field in fields.items() if field.description == rate_setting().description}
+
+
+def _asked(job: Job, earlier: Run | None) -> list[str]:
+    """The data and the preset come first."""
+    fields = job.settings.model_fields
+    needless = _needless(job) & unchanged(job, earlier.settings if earlier else {})
 
     def place(name: str) -> tuple[bool, bool]:
         stored = stored_input(fields[name])
