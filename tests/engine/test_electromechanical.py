@@ -91,6 +91,16 @@ def test_a_seed_fixes_the_events_and_their_names():
     assert short[1].id == long[1].id and not {event.id for event in long} & {event.id for event in other}
 
 
+def test_events_are_the_same_on_any_number_of_cores(monkeypatch):
+    # On NPCC several events share a variant of the grid.
+    def simulated(cores, at_once):
+        monkeypatch.setattr("engine.threads.CORES", cores)
+        monkeypatch.setattr("engine.simulation.electromechanical.events.MOST_AT_ONCE", at_once)
+        return [event.recording.values for event in events(grid=("npcc",), events=3, duration_s=10, terminals=2)]
+
+    np.testing.assert_equal(simulated(cores=1, at_once=1), simulated(cores=2, at_once=16))
+
+
 def test_the_library_has_nine_natural_and_eighteen_forced_events(tmp_path):
     job = find_job("simulate")
     job.execute(SimulateSettings(preset="library", terminals=6), Context(tmp_path))
@@ -117,6 +127,7 @@ def test_the_job_saves_events_that_read_back_as_recordings(tmp_path):
     ("given", "cause"),
     [
         ({"preset": "library", "grid": ["npcc"]}, "for the grid wecc179"),
+        ({"preset": "library", "duration_s": 600}, "grow past any real size"),
         ({"events": 20_000, "terminals": 500}, "over the limit"),
         ({"grid": ["nowhere"]}, "no built-in grid"),
     ],

@@ -170,6 +170,7 @@ def test_data_that_cannot_train_a_localizer_is_refused_with_its_cause(tmp_path, 
     for given, cause in [
         ({"datasets": [wideband[0] / "data", tmp_path / "high"]}, "one grid and one band"),
         ({"datasets": [tmp_path / "empty.json"]}, "neither a wideband sample set nor a recording"),
+        ({"grid": ["npcc"]}, "a source bus needs three"),
         ({"data": "electromechanical", "encoding": "patches"}, "wideband waveforms"),
         ({"data": "electromechanical", "candidates": ["1", "2", "7"]}, "synchronous machine or a load"),
     ]:

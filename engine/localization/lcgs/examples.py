@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from engine.errors import InputError
 from engine.learning.splits import split_by_event
 from engine.localization.lcgs.layout import Layout
 from engine.localization.lcgs.views import Views
@@ -38,6 +39,9 @@ class Examples:
         """8:1:1 by event, and source by source where each event has one."""
         one_source = len(set(zip(self.event, self.source, strict=True))) == len(set(self.event))
         strata = self.source * one_source
-        first = split_by_event(strata, self.event, 1 / 10, seed)
-        second = split_by_event(strata[first.train], self.event[first.train], 1 / 9, seed)
+        try:
+            first = split_by_event(strata, self.event, 1 / 10, seed)
+            second = split_by_event(strata[first.train], self.event[first.train], 1 / 9, seed)
+        except InputError:
+            raise InputError("too few events to train, validate and test on: a source bus needs three") from None
         return Split(first.train[second.train], first.train[second.test], first.test)

@@ -1,3 +1,5 @@
+"""What the electromechanical simulator is asked for."""
+
 from typing import ClassVar, Literal, Self, get_args
 
 from pydantic import model_validator
@@ -10,6 +12,7 @@ Kind = Literal[NaturalKind, ForcedKind, "quiet"]
 Waveform = Literal["sine", "square", "drifting", "modulated"]
 NATURAL_KINDS: tuple[NaturalKind, ...] = get_args(NaturalKind)
 FORCED_KINDS: tuple[ForcedKind, ...] = get_args(ForcedKind)
+LIBRARY_DURATION_S = 40.0
 
 
 class SimulateSettings(Settings):
@@ -17,7 +20,7 @@ class SimulateSettings(Settings):
         "randomized": {},
         "library": {
             "events": 27,
-            "duration_s": 40.0,
+            "duration_s": LIBRARY_DURATION_S,
             "terminals": 526,
             "layout": "windows",
             "ambient": False,
@@ -53,7 +56,9 @@ class SimulateSettings(Settings):
     )
 
     @model_validator(mode="after")
-    def _library_is_on_wecc(self) -> Self:
+    def _library_is_as_published(self) -> Self:
         if self.preset == "library" and self.grid != ("wecc179",):
             raise ValueError("the library preset's recipes are for the grid wecc179")
+        if self.preset == "library" and self.duration_s > LIBRARY_DURATION_S:
+            raise ValueError(f"the library's unstable events grow past any real size after {LIBRARY_DURATION_S:g} s")
         return self
