@@ -21,9 +21,9 @@ class Case:
     name: str
     kind: str
     settings: dict[str, Any] = field(default_factory=dict)
-    # Files that are sent with the work, and one that the web has stored as a dataset beforehand.
+    # Files that are sent with the work, and those that the web has stored as a dataset beforehand.
     files: tuple[Path, ...] = ()
-    dataset: Path | None = None
+    datasets: tuple[Path, ...] = ()
 
 
 def _as_npz(folder: Path, samples: int, rate_hz: float) -> Path:
@@ -58,9 +58,9 @@ def cases(scratch: Path, quick: bool) -> Iterator[Case]:
         yield Case(f"Simulate {count} events", "simulate", {"events": count})
     for count in sizes(20, 200):
         events = run_job("simulate", scratch, SEED, grid=["npcc"], events=count, terminals=50, duration_s=40)
-        yield Case(f"Train a detector on {count} events", "train-detector", dataset=_as_npz(events, 1200, 30))
+        yield Case(f"Train a detector on {count} events", "train-detector", datasets=(_as_npz(events, 1200, 30),))
     for count in sizes(80, 2000):
         windows = run_job("simulate-wind", scratch, SEED, preset="forced", count=count)
-        yield Case(f"Synthesize from {count:,} windows", "synthesize", dataset=_as_npz(windows, 200, 200))
+        yield Case(f"Synthesize from {count:,} windows", "synthesize", datasets=(_as_npz(windows, 200, 200),))
     for count in sizes(500, 10_000):
         yield Case(f"Train a localizer on {count:,} samples", "train-localizer", {"samples": count, "epochs": 10})

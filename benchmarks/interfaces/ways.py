@@ -21,14 +21,12 @@ PATIENCE_S = 600
 
 
 def in_process(scratch: Path, case: Case) -> Work:
-    inputs: dict[str, Any] = (
-        {"files": case.files} if case.files else {"datasets": [case.dataset]} if case.dataset else {}
-    )
+    inputs = {name: paths for name, paths in (("files", case.files), ("datasets", case.datasets)) if paths}
     return lambda: run_job(case.kind, scratch, **case.settings | inputs)
 
 
 def by_command(scratch: Path, case: Case) -> Work:
-    inputs = [*case.files, *filter(None, [case.dataset])]
+    inputs = [*case.files, *case.datasets]
     flags = [f"--{name}={value}" for name, value in case.settings.items()]
     command = [sys.executable, "-m", "oscweb.cli", case.kind, *inputs, *flags, "--out", tempfile.mkdtemp(dir=scratch)]
     return lambda: subprocess.run(command, check=True, capture_output=True)
@@ -81,7 +79,7 @@ class Web:
 
     def _project(self, case: Case) -> tuple[int, dict[str, Any]]:
         project = self._call("POST", "projects/", json={"name": case.name})["id"]
-        stored = {"datasets": [self._upload(project, (case.dataset,))["dataset"]]} if case.dataset else {}
+        stored = {"datasets": [self._upload(project, case.datasets)["dataset"]]} if case.datasets else {}
         return project, case.settings | stored
 
     def _upload(self, project: int, files: tuple[Path, ...]) -> Any:
