@@ -32,6 +32,10 @@ def _own_apps() -> list[str]:
     return [app.label for app in apps.get_app_configs() if app.name.startswith("oscweb.")]
 
 
+def _has_users() -> bool:
+    return User._meta.db_table in connection.introspection.table_names() and User.objects.exists()
+
+
 def _write_rows(file: IO[bytes]) -> None:
     migrations = [node for node in MigrationLoader(connection).graph.leaf_nodes() if node[0] in _own_apps()]
     file.write(to_json({"format_version": FORMAT_VERSION, "migrations": migrations}) + b"\n")
@@ -49,6 +53,11 @@ def back_up(archive: Path) -> None:
         raise InputError(f"{archive} already exists; name a new file")
     if archive.resolve().is_relative_to(settings.FILES_DIR):
         raise InputError(f"{archive} is among the stored files; name a file elsewhere")
+    if not archive.absolute().parent.is_dir():
+        raise InputError(f"there is no folder {archive.parent}")
+    # Under the wrong account or environment, an empty backup would pass for the real one.
+    if not _has_users():
+        raise InputError(f"{settings.DATA_DIR} holds no installation; set OSCWEB_DATA_DIR as the server has it")
     migrate()
     with tempfile.TemporaryDirectory(dir=archive.absolute().parent) as scratch:
         rows, unfinished = Path(scratch, ROWS), Path(scratch, "backup.tar")
@@ -87,14 +96,9 @@ def _load_rows(file: IO[bytes], models: Any) -> None:
         connection.cursor().execute(statement)
 
 
-def _is_empty() -> bool:
-    has_users = User._meta.db_table in connection.introspection.table_names() and User.objects.exists()
-    return not has_users and not any(settings.FILES_DIR.iterdir())
-
-
 def restore(archive: Path) -> None:
     with setup_lock(), tempfile.TemporaryDirectory(dir=settings.DATA_DIR) as scratch:
-        if not _is_empty():
+        if _has_users() or any(settings.FILES_DIR.iterdir()):
             raise InputError("this installation already holds data; restore into a new data folder and database")
         try:
             with tarfile.open(archive) as tar:

@@ -57,3 +57,8 @@ def test_backup_and_restore_overwrite_nothing(owner, tmp_path):
     with pytest.raises(InputError, match="already holds data"):
         restore(archive)
     assert archive.read_text() == "precious"
+
+
+def test_an_installation_that_was_never_started_is_not_backed_up(db, tmp_path):
+    with pytest.raises(InputError, match="OSCWEB_DATA_DIR"):
+        back_up(tmp_path / "backup.tar")
