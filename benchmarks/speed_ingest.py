@@ -1,6 +1,7 @@
 """Ingesting an hour of 200 channels at 60 Hz, and ten times that, and zooming in what was stored."""
 
 import multiprocessing
+import os
 import resource
 import sys
 import tempfile
@@ -62,6 +63,8 @@ def _measure(work: Callable[[Path], None], path: Path) -> tuple[float, float, fl
 
 def in_own_process(work: Callable[[Path], None], path: Path) -> tuple[float, float, float]:
     """Wall time, processor time and peak memory, in a process of its own."""
+    # Else the disk would still be busy with the input that was just written.
+    os.sync()
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         return pool.submit(_measure, work, path).result()
 

@@ -16,8 +16,9 @@ MOST_SURE = 0.99
 # Nor for more than this where the other kind can look just the same, however seldom it does in simulation.
 MOST_SURE_OF_A_LIKENESS = 0.89
 
-# About one training event in twenty is stranger than this.
-_UNUSUAL = 0.8
+# Distances from the training events: one in thirty lies beyond the first, and one in a hundred beyond the second.
+_UNUSUAL, _STRANGE, _FOREIGN = 0.8, 1.0, 2.0
+_SURE_OF_THE_STRANGE = 0.95
 _LEAST_MEASURED = 0.6
 # With fewer cycles, a steady swing that shows no build-up and no harmonics could as well be an undamped mode.
 _FEWEST_STEADY_CYCLES = 14
@@ -52,10 +53,11 @@ def judge(event: Event, stage: EventStage, window_stage: WindowStage) -> Verdict
     strangeness = stage.strangeness(evidence.features)
     if strangeness > _UNUSUAL:
         most_forced = most_natural = MOST_SURE_OF_A_LIKENESS
-    p_forced = float(stage.p_forced([evidence])[0].clip(round(1 - most_natural, 2), most_forced))
+    unbounded = stage.p_forced([evidence])[0]
+    p_forced = float(unbounded.clip(round(1 - most_natural, 2), most_forced))
     leaning: Literal["forced", "natural"] = "forced" if p_forced > 0.5 else "natural"
     reasons = tuple(sorted(reasons_for(event, evidence), key=lambda reason: reason.favours != leaning))
-    if strangeness > 1:
+    if strangeness > _FOREIGN or (strangeness > _STRANGE and max(unbounded, 1 - unbounded) < _SURE_OF_THE_STRANGE):
         caveat = "It is unlike 99% of the events that the detector learned from, so judge it by the reasons and tracks."
         return Verdict("inconclusive", min(max(p_forced, 1.01 - SURE_ENOUGH), SURE_ENOUGH - 0.01), reasons, caveat)
     if leaning == "forced" and _could_be_undamped(event, evidence):

@@ -99,13 +99,17 @@ class _Frames:
         taper = np.hanning(length + 2)[1:-1].astype(np.float32)
         self._taper, self._starts, self._size = (taper / taper.sum()).astype(np.complex64), starts, size
         self._stretches = sliding_window_view(band.components, length, axis=1)
-        # No neighbour of the core lies beyond this.
-        points = min(int(1.16 * core[-1] + 9 * self.per_bin), size)
-        self.power = np.empty((len(band.components), len(starts), points), np.float32)
+        # No neighbour of the core lies outside these points, so the power is left at zero below them.
+        self.near = slice(
+            max(int(0.84 * core[0] - 9 * self.per_bin), 0), min(int(1.16 * core[-1] + 9 * self.per_bin), size)
+        )
+        self.power = np.zeros((len(band.components), len(starts), self.near.stop), np.float32)
         at_once = max(_CACHED_POINTS // size, 1)
         for first in range(0, len(starts), at_once):
             frames = slice(first, first + at_once)
-            self.power[:, frames] = np.abs(self._spectra(frames)[..., :points]) ** 2 + np.float32(1e-30)
+            np.abs(self._spectra(frames)[..., self.near], out=self.power[:, frames, self.near])
+        self.power *= self.power
+        self.power += np.float32(1e-30)
 
     def _spectra(self, frames: slice | np.ndarray) -> np.ndarray:
         stretches = self._stretches[:, self._starts[frames]]
@@ -159,10 +163,11 @@ class _Frames:
         frames, count = len(self.time_s), len(cells.point)
         if frames <= 4:
             return np.zeros(count), np.zeros(count, bool), np.ones(count)
-        over_time = self.power.swapaxes(1, 2)[..., :: 1 + frames // _MOST_FRAMES_RANKED].copy()
+        over_time = self.power.swapaxes(1, 2)[:, self.near, :: 1 + frames // _MOST_FRAMES_RANKED].copy()
         over_time.sort()
         ranked, height = over_time.shape[2], self.power[cells]
-        quiet, usual = over_time[..., ranked // 4], over_time[..., ranked // 2]
+        quiet, usual = spectra = np.zeros((2, len(self.power), self.near.stop), np.float32)
+        quiet[:, self.near], usual[:, self.near] = over_time[..., ranked // 4], over_time[..., ranked // 2]
         burst = height / (
             rank_threshold(min(self.windows, ranked), 0.25, false_alarm) * quiet[cells.component, cells.point]
         )
@@ -171,7 +176,6 @@ class _Frames:
         if persists.any():
             component, _, point = cells.only(persists)
             near, usable, allowance = self._neighbours(point, reach=0.15)
-            spectra = np.stack([usual, quiet])
             least = _median(spectra[:, component[:, None], near], usable) * allowance * (2 + 30 / self.windows**0.75)
             persists[persists] = (spectra[:, component, point] > least).all(axis=0)
         loudness = uniform_filter1d(np.log(floor), min(25, frames // 3 + 1))

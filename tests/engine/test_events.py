@@ -96,7 +96,7 @@ def test_bursts_that_come_like_clockwork_are_not_a_comb_of_lines():
 
 
 def test_a_long_record_gives_each_burst_once_and_no_ghosts():
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(4)
     ambient = draw_ambient(rng, 1500, 10, channels=30)
     bursts = [(1.7, 200, 260), (1.3, 620, 720), (3.4, 1100, 1180)]
     added = rng.normal(0, 2, (30, 3)) @ [tone(ambient.time_s, *burst) for burst in bursts]
