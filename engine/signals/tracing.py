@@ -109,8 +109,9 @@ def _is_a_swell(seed: Seed, track: Track) -> bool:
     if seed.window_s * seed.frequency_hz > 12 or track.duration_s < 20 * seed.window_s:
         return False
     amplitude = track.amplitude[track.span]
+    throughout = len(amplitude) > 0.95 * len(track.amplitude)
     at_seed = track.amplitude[abs(track.band.time_s - seed.time_s) < seed.window_s].max()
-    return bool(amplitude.std() > 0.33 * amplitude.mean() and at_seed < 4 * np.median(amplitude))
+    return bool(throughout and amplitude.std() > 0.33 * amplitude.mean() and at_seed < 4 * np.median(amplitude))
 
 
 def _trace(slopes: Slopes, band: Band, seed: Seed) -> tuple[Track, float]:
