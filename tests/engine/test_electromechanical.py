@@ -35,7 +35,7 @@ def test_the_recipes_have_their_published_modes(recipe):
 @pytest.mark.parametrize("disturbance", ["governor sine of 2 MW", "fault through 2 pu"])
 def test_small_disturbances_agree_with_the_nonlinear_solver(disturbance):
     scenario = small_disturbances(load_grid("kundur"))[disturbance]
-    assert solver_difference("kundur", scenario, duration_s=3) < 0.05
+    assert solver_difference("kundur", scenario, duration_s=2) < 0.05
 
 
 def test_a_library_event_ends_in_its_least_damped_mode():

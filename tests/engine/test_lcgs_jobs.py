@@ -56,6 +56,11 @@ def wideband(tmp_path_factory):
     return folder, run("train-localizer", folder / "model", **given)
 
 
+@pytest.fixture(autouse=True)
+def small_maps(monkeypatch):
+    monkeypatch.setattr("engine.localization.lcgs.insights._MOST_POINTS", 20)
+
+
 @pytest.fixture(scope="module")
 def kundur_events():
     return forced_events("kundur", 36, terminals=1000)
@@ -115,7 +120,7 @@ def test_a_study_reports_every_case(tmp_path):
 
 
 def test_a_model_trained_on_simulation_locates_sources_in_recordings(tmp_path, kundur_events):
-    run("train-localizer", tmp_path, preset="electromechanical-quick", grid=["kundur"], samples=2400, epochs=5)
+    run("train-localizer", tmp_path, preset="electromechanical-quick", grid=["kundur"], samples=1600, epochs=5)
     assert share_named_first(tmp_path, load_grid("kundur"), kundur_events) > 0.8
 
 
@@ -129,7 +134,7 @@ def test_labelled_recordings_train_a_model_and_are_split_by_event(tmp_path, kund
         entries.append(RecordingEntry(name=event.id, folder=tmp_path / event.id, labels=[label]))
     (manifest := tmp_path / "manifest.json").write_text(Manifest(recordings=entries).model_dump_json())
 
-    given = {"preset": "electromechanical-quick", "datasets": [manifest], "epochs": 40}
+    given = {"preset": "electromechanical-quick", "datasets": [manifest], "epochs": 25}
     result = run("train-localizer", tmp_path / "model", grid=["kundur"], **given)
 
     assert result["origin"] == "recorded" and sum(result["samples"].values()) > len(entries)

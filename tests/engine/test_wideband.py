@@ -88,25 +88,26 @@ def solve_in_time(controls, injection, time_s):
     return np.moveaxis(channels, 0, -1)
 
 
-@pytest.mark.parametrize("frequency_hz", [38, 410])
-def test_frequency_domain_agrees_with_a_nonlinear_solution_in_time(frequency_hz):
-    circuit, pole, size = small_circuit(), np.array([-0.5 + 2j * np.pi * frequency_hz]), 0.002 * np.exp(0.7j)
+def test_frequency_domain_agrees_with_a_nonlinear_solution_in_time():
+    circuit, poles, size = small_circuit(), -0.5 + 2j * np.pi * np.array([[38], [410]]), 0.002 * np.exp(0.7j)
     # By then the transient of switching the injection on, which the simulator leaves out, has died away.
     time_s = np.linspace(0.55, 0.6, 60)
 
     def injection(t):
-        return np.real(size * np.exp(pole[0] * t - 1j * LAGS))
+        return np.real(size * np.exp(poles * t - 1j * LAGS)).sum(axis=0)
 
     expected = solve_in_time(circuit.controls, injection, time_s)
 
     steady = three_phase(operating_point(circuit)[:, None], np.array([[1j * W0]]), time_s)[0]
-    pair = respond(circuit, pole, np.array([1])) * np.array([size, size.conjugate()])[:, None, None]
-    oscillation = three_phase(pair, np.stack([pole, mirror_pole(pole)], axis=1), time_s)[0]
+    tones = []
+    for pole in poles:
+        pair = respond(circuit, pole, np.array([1])) * np.array([size, size.conjugate()])[:, None, None]
+        tones.append(three_phase(pair, np.stack([pole, mirror_pole(pole)], axis=1), time_s)[0])
     # Nothing holds the grid's common angle, so switching on leaves the whole operating point turned a little.
     turned = three_phase(1j * operating_point(circuit)[:, None], np.array([[1j * W0]]), time_s)[0]
-    left = steady + oscillation - expected
+    left = steady + sum(tones) - expected
     left -= turned * (left * turned).sum() / (turned**2).sum()
-    error = np.linalg.norm(left, axis=2) / np.linalg.norm(oscillation, axis=2)
+    error = np.linalg.norm(left, axis=2) / np.linalg.norm(tones, axis=3)
     assert error.max() < 0.005
 
 

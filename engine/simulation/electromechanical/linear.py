@@ -53,7 +53,7 @@ def solve_linear(grid: Grid, model: ModalModel, scenario: Scenario, duration_s: 
         held = _hold(model.poles, since_on[on, None]) - _hold(model.poles, since_off[on, None])
         modes[on] += held * (model.drive[:, inputs] @ loads)
         directs.append(fault_sag(model.direct[voltages, inputs] @ loads)[:, None])
-        signals.append(((time_s > edges_s[0]) & (time_s <= edges_s[1]))[None])
+        signals.append(((time_s > edges_s[0]) & (time_s <= edges_s[1]))[None].astype(float))
     if scenario.instability:
         _step_with_feedback(modes, model, scenario.instability, 2 * buses, time_s)
     else:
