@@ -5,9 +5,10 @@ from playwright.sync_api import expect
 
 def drawn(page):
     """Waits until every figure is drawn, and none shows an error."""
-    for figure in page.locator("figure:visible").all():
+    page.wait_for_load_state()
+    for figure in page.locator("figure.chart:visible").all():
         figure.scroll_into_view_if_needed()
-    expect(page.locator(".chart-plot:empty:visible")).to_have_count(0)
+        expect(figure.locator(".chart-plot:empty:visible")).to_have_count(0)
     expect(page.locator(".chart-message")).to_have_count(0)
 
 
@@ -15,3 +16,11 @@ def downloaded(page, control):
     with page.expect_download() as download:
         control.click()
     return download.value
+
+
+def drop(page, *paths):
+    """Drops files or folders on the page, as from a file manager."""
+    devtools = page.context.new_cdp_session(page)
+    dragged = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": step, "x": 600, "y": 500, "data": dragged})

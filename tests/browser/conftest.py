@@ -6,7 +6,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from tests.server import Server
+from benchmarks.trial.server import Server
 
 PASSWORD = "inter-area 0.37 Hz"
 TIMEOUT_MS = 120_000

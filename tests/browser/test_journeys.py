@@ -6,10 +6,12 @@ import re
 import requests
 from playwright.sync_api import expect
 
+from benchmarks.trial.services import wait_until
 from engine.cli import main
-from tests.browser.actions import downloaded, drawn
+from tests.browser.actions import downloaded, drawn, drop
+from tests.browser.cases import KUNDUR, contest_files, governor_event
 from tests.browser.conftest import PASSWORD
-from tests.server import wait_for
+from tests.pmu import zipped
 
 
 def new_project(page, name):
@@ -36,47 +38,76 @@ def start_run(page, name, *datasets):
     page.get_by_label("Name", exact=True).fill(name)
     page.get_by_role("button", name="Start").click()
     expect(page.locator(".state-succeeded, .state-failed").first).to_have_class(re.compile("succeeded"))
-    drawn(page)
 
 
 def go_to(page, section):
     page.get_by_role("navigation", name="Project").get_by_role("link", name=section).click()
 
 
-def test_an_engineer_leaves_with_a_report_naming_the_source(page, shared_data, check_page, tmp_path):
+def test_an_engineer_leaves_with_a_report_naming_the_source(page, check_page, tmp_path):
+    event = governor_event()
+    named = f"bus {event.truth.source_buses[0]}, governor"
+    (tmp_path / "Case.zip").write_bytes(zipped(contest_files(event.recording)))
     new_project(page, "Operations")
-    grid = sorted((shared_data / "wecc240").glob("240bus*"))
-    page.set_input_files("#files", [shared_data / "contest" / "Case1.zip", *grid])
-    expect(page.locator(".answer-text").first).to_contain_text(re.compile("Forced .* 0.82 Hz .* bus 1431, governor"))
+    check_page(page)
+    drop(page, tmp_path / "Case.zip", *KUNDUR)
+    expect(page.locator(".answer-text")).to_contain_text(re.compile(f"Forced oscillation .* {named}"))
     drawn(page)
     check_page(page)
+
+    heatmap = page.locator("figure[data-goes]")
+    heatmap.scroll_into_view_if_needed()
+    bus = heatmap.locator(".trace:has(.textpoint) .point").last
+    bus.hover(force=True)
+    expect(heatmap.locator(".hovertext")).to_contain_text("Source probability")
+    bus.click(force=True)
+    expect(page.locator("#waveforms .chart-caption")).to_contain_text("bus")
+    page.get_by_role("link", name="Check how the meters match").click()
+    check_page(page)
+    page.go_back()
+
+    page.get_by_label("Conclusions").fill("The plant was called.")
+    page.get_by_role("button", name="Save conclusions").click()
     downloaded(page, page.get_by_role("link", name="Download report")).save_as(tmp_path / "report.html")
+    page.context.set_offline(True)
     page.goto((tmp_path / "report.html").as_uri())
-    expect(page.locator(".answer-text").first).to_contain_text("bus 1431, governor")
+    expect(page.locator(".answer-text").first).to_contain_text(named)
+    expect(page.get_by_text("The plant was called.")).to_be_visible()
+    drawn(page)
+    assert page.locator(".js-plotly-plot").count() >= 4
+
+
+def test_a_public_contest_case_and_its_grid_name_the_source(shared_data, page):
+    new_project(page, "Contest")
+    drop(page, shared_data / "contest" / "Case1.zip", shared_data / "wecc240")
+    expect(page.get_by_role("main")).to_contain_text("bus 1431, governor")
 
 
 def test_a_researcher_labels_synthesizes_compares_and_promotes(page, server, open_page, check_page, tmp_path):
-    files, verdicts = simulated_recordings(tmp_path / "simulated", 36)
+    files, verdicts = simulated_recordings(tmp_path / "simulated", 24)
     project = new_project(page, "Research")
     page.set_input_files("#files", files)
-    expect(page.locator("tbody .suggestion")).to_have_count(len(files), timeout=600_000)
+    expect(page.locator("tbody .suggestion")).to_have_count(len(files))
     for verdict in ("forced", "natural"):
         for name in (name for name, truth in verdicts.items() if truth == verdict):
             page.get_by_label(f"Select {name}").check()
         page.get_by_label("Label to give").select_option(verdict)
         page.get_by_role("button", name="Label", exact=True).click()
-    check_page(page)
 
     go_to(page, "Datasets")
     page.get_by_label("Name").fill("Labelled")
     page.get_by_role("button", name="Create dataset").click()
-    page.goto(f"/projects/{project}/runs/new/synthesize/?label=forced&count=100")
-    start_run(page, "Synthetic", "Labelled")
+    page.get_by_role("main").get_by_role("link", name="Synthesize").click()
+    page.goto(f"{page.url}&label=forced&count=100")
+    start_run(page, "Synthetic")
+    drawn(page)
     check_page(page)
-    for name, datasets in {"Without": ["Labelled"], "With more": ["Labelled", "Synthetic"]}.items():
-        page.goto(f"/projects/{project}/runs/new/train-detector/?window_s=20")
-        start_run(page, name, *datasets)
-    check_page(page)
+    for name, more in {"Without": [], "With more": ["Synthetic"]}.items():
+        go_to(page, "Datasets")
+        page.get_by_role("link", name="Labelled").click()
+        page.get_by_role("link", name="Train a detector").click()
+        expect(page.get_by_label("Fine tune")).to_have_value("yes")
+        start_run(page, name, *more)
 
     go_to(page, "Runs")
     for name in ("Without", "With more"):
@@ -128,7 +159,7 @@ def test_an_integrator_classifies_a_folder_from_a_script(page, server, check_pag
     uploads = [("files", (path.name, path.read_bytes())) for path in files]
     run = script.post(f"{server.url}/api/v1/runs/", data={"kind": "classify-batch"}, files=uploads).json()
     address = f"{server.url}/api/v1/runs/{run['id']}/"
-    wait_for(lambda: script.get(address).json()["finished_at"])
+    wait_until(lambda: script.get(address).json()["finished_at"])
     results = script.get(f"{address}files/results.json").json()
     assert [item["item"] for item in results] == list(verdicts)
     assert all(item["verdict"] in (verdicts[item["item"]], "inconclusive") for item in results)

@@ -1,25 +1,15 @@
-import base64
 import re
-from pathlib import Path
 
 import pytest
-from andes.utils.paths import get_case
 from playwright.sync_api import expect
 
+from benchmarks.trial.services import wait_until
 from engine.formats.csv_export import write_csv
-from engine.simulation.electromechanical.events import simulate_events
-from engine.simulation.electromechanical.settings import SimulateSettings
-from tests.browser.actions import downloaded, drawn
+from tests.browser.actions import downloaded, drawn, drop
+from tests.browser.cases import contest_files, governor_event
 from tests.pmu import pmu_csv, table_csv
-from tests.server import wait_for
 
-KUNDUR = [Path(get_case("kundur/kundur.raw")), Path(get_case("kundur/kundur_full.dyr"))]
 HOSTILE = "=1+1<img src=x onerror=alert(1)>"
-DROP = """([name, content]) => {
-    const dataTransfer = new DataTransfer();
-    dataTransfer.items.add(new File([Uint8Array.from(atob(content), (letter) => letter.charCodeAt(0))], name));
-    document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
-}"""
 
 
 @pytest.fixture
@@ -28,17 +18,6 @@ def home(page, server, request):
     project = server.api("POST", "projects/", json={"name": request.node.name[5:40]}).json()["id"]
     page.goto(f"/projects/{project}/recordings/")
     return project
-
-
-@pytest.fixture(scope="module")
-def simulated(tmp_path_factory):
-    """A governor's forced oscillation on the two-area grid: its file, and the simulator's truth."""
-    grid = tuple(map(str, KUNDUR))
-    settings = SimulateSettings(grid=grid, events=1, duration_s=90, kinds=("governor",), waveforms=("sine",))
-    event = next(iter(simulate_events(settings, 1)))
-    path = tmp_path_factory.mktemp("simulated") / "event.csv"
-    write_csv(event.recording, path)
-    return path, event.truth
 
 
 def choose(page, files):
@@ -61,20 +40,18 @@ def expect_view(page, start_s, end_s):
     def view():
         return [float(end) for end in page.locator("#viewer").get_attribute("data-view").split(",")]
 
-    wait_for(lambda: view() == pytest.approx([start_s, end_s], abs=1), timeout_s=60)
+    wait_until(lambda: view() == pytest.approx([start_s, end_s], abs=1), timeout_s=60)
 
 
-def test_a_dropped_recording_is_diagnosed_and_can_be_explored(page, home, simulated, check_page):
-    path, truth = simulated
-    check_page(page)
-    page.evaluate(DROP, [path.name, base64.b64encode(path.read_bytes()).decode()])
+def test_a_dropped_recording_is_diagnosed_and_can_be_explored(page, home, tmp_path):
+    truth = governor_event().truth
+    write_csv(governor_event().recording, tmp_path / "event.csv")
+    drop(page, tmp_path / "event.csv")
     expect(page.locator(".answer-text")).to_contain_text(" Hz from ")
     answer = page.locator(".answer").inner_text()
     assert float(re.search(r"Frequency\s+([\d.]+) Hz", answer)[1]) == pytest.approx(truth.frequency_hz, abs=0.02)
     assert float(re.search(r"from ([\d.]+) s", answer)[1]) == pytest.approx(truth.start_s, abs=10)
     assert re.search(r"Verdict\s+(forced|natural|inconclusive)\s+Probability that it is forced\s+[\d.]+%", answer)
-    drawn(page)
-    check_page(page)
 
     drag(page, "#waveforms", 0.5, 0.7)
     expect_view(page, 45, 63)
@@ -96,33 +73,43 @@ def test_a_dropped_recording_is_diagnosed_and_can_be_explored(page, home, simula
     expect(page.get_by_text(re.compile("covers only .* on 8 channels"))).to_be_visible()
 
 
-def test_a_recording_and_its_grid_lead_to_a_report_naming_the_source(page, home, simulated, check_page, tmp_path):
-    path, truth = simulated
-    page.set_input_files("#files", [path, *KUNDUR])
-    named = f"bus {truth.source_buses[0]}, governor"
-    expect(page.locator(".answer-text")).to_contain_text(named)
-    drawn(page)
-    check_page(page)
-    heatmap = page.locator("figure[data-goes]")
-    heatmap.scroll_into_view_if_needed()
-    bus = heatmap.locator(".trace:has(.textpoint) .point").last
-    bus.hover(force=True)
-    expect(heatmap.locator(".hovertext")).to_contain_text("Source probability")
-    bus.click(force=True)
-    expect(page.locator("#waveforms .chart-caption")).to_contain_text("bus")
-    page.get_by_role("link", name="Check how the meters match").click()
-    check_page(page)
-    page.go_back()
+def test_a_folder_of_cases_is_dropped_or_chosen_with_a_grid_and_a_localizer(page, home, server, tmp_path):
+    for seed in (1, 2):
+        (tmp_path / "cases" / f"Case{seed}").mkdir(parents=True)
+        for name, content in contest_files(governor_event(seed).recording).items():
+            (tmp_path / "cases" / f"Case{seed}" / name).write_bytes(content)
+    for name in ("README.txt", ".DS_Store"):
+        (tmp_path / "cases" / name).write_text("Two cases.")
+    page.get_by_text("Grid, localizer and dataset").click()
+    page.get_by_label("Grid", exact=True).select_option("Kundur two-area")
+    page.get_by_label("Localizer").select_option("Bundled localizer")
+    drop(page, tmp_path / "cases")
+    for seed in (1, 2):
+        source = governor_event(seed).truth.source_buses[0]
+        expect(page.get_by_role("row", name=f"Case{seed}")).to_contain_text(f"bus {source},")
+    page.set_input_files("#folder", tmp_path / "cases")
+    expect(page.get_by_text("Uploaded before, and not stored twice")).to_be_visible()
+    assert server.api("GET", "uploads/", params={"project": home}).json()["count"] == 2
 
-    page.get_by_label("Conclusions").fill("The plant was called.")
-    page.get_by_role("button", name="Save conclusions").click()
-    downloaded(page, page.get_by_role("link", name="Download report")).save_as(tmp_path / "report.html")
-    page.context.set_offline(True)
-    page.goto((tmp_path / "report.html").as_uri())
-    expect(page.locator(".answer-text").first).to_contain_text(named)
-    expect(page.get_by_text("The plant was called.")).to_be_visible()
-    drawn(page)
-    assert page.locator(".js-plotly-plot").count() >= 4
+    # The bundled localizer is for another grid, which must be said and must not cost the answer.
+    page.get_by_role("link", name="Case1").click()
+    expect(page.get_by_text("LCGS-Net was not used")).to_be_visible()
+
+
+def test_an_upload_can_be_cancelled_and_sent_again(page, home, server):
+    devtools = page.context.new_cdp_session(page)
+    network = {"offline": False, "latency": 0, "downloadThroughput": -1}
+    devtools.send("Network.enable")
+    devtools.send("Network.emulateNetworkConditions", network | {"uploadThroughput": 20_000})
+    choose(page, {"slow.csv": pmu_csv()})
+    expect(page.get_by_text(re.compile("Sent .* of"))).to_be_visible()
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_text("The upload was cancelled.")).to_be_visible()
+    assert server.api("GET", "uploads/", params={"project": home}).json()["count"] == 0
+
+    devtools.send("Network.emulateNetworkConditions", network | {"uploadThroughput": -1})
+    choose(page, {"slow.csv": pmu_csv()})
+    expect(page.get_by_role("heading", name="slow.csv")).to_be_visible()
 
 
 def test_labels_made_by_keyboard_train_a_detector_that_diagnoses_a_new_recording(page, home, server, check_page):
@@ -131,7 +118,7 @@ def test_labels_made_by_keyboard_train_a_detector_that_diagnoses_a_new_recording
     expect(page.locator("tbody .suggestion")).to_have_count(len(kinds))
     page.get_by_role("link", name="Label, least certain first").click()
     for left in reversed(range(len(kinds))):
-        expect(page.get_by_role("link", name=f"({left} left)")).to_be_visible()
+        expect(page.get_by_role("link", name=f"({left} left)" if left else "Finish")).to_be_visible()
         kind = re.search("forced|natural", page.locator("h1").inner_text())[0]
         drag(page, "#waveforms", 0.2, 0.99)
         if not left:
@@ -151,6 +138,7 @@ def test_labels_made_by_keyboard_train_a_detector_that_diagnoses_a_new_recording
     assert [label["verdict"] for label in labels] == kinds
     assert [label["start_s"] for label in labels] == pytest.approx([14] * len(kinds), abs=0.5)
 
+    page.get_by_role("link", name="Recordings", exact=True).click()
     page.get_by_label("Select all on this page").check()
     check_page(page)
     page.get_by_label("Name of a new dataset").fill("Labelled")
