@@ -62,7 +62,11 @@ def _run_links(dataset: Dataset) -> dict[str, dict[str, str]]:
     for job in sorted(offered_jobs().values(), key=lambda job: job.title):
         inputs = {name: stored_input(field) for name, field in job.settings.model_fields.items()}
         if fields := [name for name, stored in inputs.items() if stored and stored.kind == "dataset"]:
-            url = reverse("run-new", args=[dataset.project_id, job.name], query={fields[0]: dataset.pk})
+            query: dict[str, Any] = {fields[0]: dataset.pk}
+            # Labelled recordings are seldom enough to train on from nothing.
+            if job.name == "train-detector" and dataset.recordings.exists():
+                query["fine_tune"] = "yes"
+            url = reverse("run-new", args=[dataset.project_id, job.name], query=query)
             links[job.name] = {"title": job.title, "url": url}
     return links
 
