@@ -1,6 +1,7 @@
 """Every change of a run's state. Each is one conditional UPDATE, so of two that race only one takes effect."""
 
 import math
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -28,7 +29,7 @@ def _held(run: Run) -> QuerySet[Run]:
     return Run.objects.filter(pk=run.pk, key=run.key, state=State.RUNNING, attempt=run.attempt)
 
 
-def _next_in_turn(waiting: QuerySet[Run], queue: str) -> dict[str, Any] | None:
+def _next_in_turn(waiting: QuerySet[Run], queue: str) -> Mapping[str, Any] | None:
     """The oldest run of the shortest backlog, so that nobody waits behind a colleague's sweep or 200 files.
 
     In the quick queue each kind is a backlog too, so that a file is diagnosed as soon as it has been read.

@@ -1,5 +1,7 @@
 """Classification that answers at once, in the web process."""
 
+import threading
+from contextlib import nullcontext
 from http import HTTPStatus
 from typing import Any
 
@@ -23,6 +25,9 @@ from oscweb.runs.models import TrainedModel
 MAX_BODY_BYTES = 256 * 2**20
 MAX_WINDOWS = 100_000
 MAX_LENGTHS = 1000
+# Small calls take turns: side by side, their many short array operations mostly pass the GIL back and forth.
+SMALL_BODY_BYTES = 2**19
+_small_calls = threading.Lock()
 
 
 class Question(Settings):
@@ -79,7 +84,7 @@ class Classify(APIView):
 
         With a .npy or CSV body, the other values go in the query string.
         """
-        if int(request.META.get("CONTENT_LENGTH") or 0) > MAX_BODY_BYTES:
+        if (body_bytes := int(request.META.get("CONTENT_LENGTH") or 0)) > MAX_BODY_BYTES:
             raise TooLarge
         given = request.query_params.dict() | {name: request.data[name] for name in request.data}
         windows = given.pop("windows", None)
@@ -96,9 +101,10 @@ class Classify(APIView):
         from engine.detection.detector import load_detector
 
         detector = load_detector(model.folder if model else None)
-        if isinstance(windows, np.ndarray):
-            return Response(detector.report(windows, question.rate_hz))
-        return Response(_report_on_rows(detector, windows, question.rate_hz))
+        with _small_calls if body_bytes <= SMALL_BODY_BYTES else nullcontext():
+            if isinstance(windows, np.ndarray):
+                return Response(detector.report(windows, question.rate_hz))
+            return Response(_report_on_rows(detector, windows, question.rate_hz))
 
     def _model(self, question: Question) -> TrainedModel | None:
         detectors = TrainedModel.objects.filter(kind="detector")
