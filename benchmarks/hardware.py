@@ -21,12 +21,12 @@ def count_operations(work: Callable[[], object]) -> int:
     """Those of its matrix products and convolutions."""
     # The fused LSTM kernels hide their products from the counter.
     with (
-        torch.backends.mkldnn.flags(allow_tf32=None),
-        torch.backends.cudnn.flags(),
-        FlopCounterMode(display=False) as n,
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        torch.backends.cudnn.flags(enabled=False),
+        FlopCounterMode(display=False) as counter,
     ):
         work()
-    return n.get_total_flops()
+    return counter.get_total_flops()
 
 
 def against_the_limit(name: str, taken_s: float, operations: float, device: torch.device) -> Figure:

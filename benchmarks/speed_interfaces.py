@@ -2,14 +2,14 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from benchmarks.interfaces.cases import cases
-from benchmarks.interfaces.ways import Web, by_command, in_process
+from benchmarks.interfaces.cases import Case, cases
+from benchmarks.interfaces.ways import Web, Work, by_command, in_process
 from benchmarks.report import Figure, seconds
 from benchmarks.trial.server import Server
 
@@ -20,7 +20,11 @@ def run(quick: bool) -> Iterator[Figure]:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         with Server(scratch / "data", "--no-demo") as server:
             web = Web(server, browser.new_page())
-            ways = {"command": partial(by_command, scratch), "REST": web.by_rest, "page": web.by_page}
+            ways: dict[str, Callable[[Case], Work]] = {
+                "command": partial(by_command, scratch),
+                "REST": web.by_rest,
+                "page": web.by_page,
+            }
             for case in cases(scratch, quick):
                 alone_s = seconds(in_process(scratch, case), repeats=1, warm_ups=case.kind not in warm)
                 warm.add(case.kind)

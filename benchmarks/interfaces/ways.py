@@ -22,11 +22,11 @@ PATIENCE_S = 600
 
 def in_process(scratch: Path, case: Case) -> Work:
     inputs = {name: paths for name, paths in (("files", case.files), ("datasets", case.datasets)) if paths}
-    return lambda: run_job(case.kind, scratch, **case.settings | inputs)
+    return lambda: run_job(case.kind, scratch, 0, **case.settings | inputs)
 
 
 def by_command(scratch: Path, case: Case) -> Work:
-    inputs = [*case.files, *case.datasets]
+    inputs = map(str, [*case.files, *case.datasets])
     flags = [f"--{name}={value}" for name, value in case.settings.items()]
     command = [sys.executable, "-m", "oscweb.cli", case.kind, *inputs, *flags, "--out", tempfile.mkdtemp(dir=scratch)]
     return lambda: subprocess.run(command, check=True, capture_output=True)

@@ -13,9 +13,6 @@ from engine.errors import InputError
 from engine.recording import Channel, Recording
 from engine.signals.events import Event, find_events
 
-# With fewer events than this, networks trained from nothing are worse than the starter's.
-EVENTS_TO_START_AFRESH = 200
-
 _MEMBERS = 6
 _LAYERS = (96, 48)
 _EPOCHS = 25
@@ -52,21 +49,11 @@ def recording_of(values: np.ndarray, rate_hz: float) -> Recording:
     return Recording(np.arange(values.shape[1]) / rate_hz, values, rate_hz, channels)
 
 
-def fit_event_stage(
-    examples: Iterable[LabelledEvent], window_stage: WindowStage, seed: int, base: EventStage | None = None
-) -> EventStage:
-    """With a `base`, its networks stay and the pooling moves as far as the examples justify."""
+def fit_event_stage(examples: Iterable[LabelledEvent], window_stage: WindowStage, base: EventStage) -> EventStage:
+    """The base's networks stay, and its pooling moves as far as the examples justify."""
     found = [(event, example.forced) for example in examples if (event := example.find())]
     evidence = [gather_evidence(event, window_stage) for event, _ in found]
-    forced = np.array([label for _, label in found])
-    if base:
-        return fit_pooling(base, evidence, forced) if found else base
-    if len(found) < EVENTS_TO_START_AFRESH or len(set(forced)) < 2:
-        raise InputError(f"a new event stage needs {EVENTS_TO_START_AFRESH} events of both kinds; found {len(found)}")
-    order = np.random.default_rng(seed).permutation(len(found))
-    kept_back, train = order[: len(order) // 5], order[len(order) // 5 :]
-    stage = fit_networks([evidence[row].features for row in train], forced[train], seed)
-    return fit_pooling(stage, [evidence[row] for row in kept_back], forced[kept_back], features_too=False)
+    return fit_pooling(base, evidence, np.array([forced for _, forced in found])) if found else base
 
 
 def fit_networks(features: list[Features], forced: np.ndarray, seed: int) -> EventStage:

@@ -46,7 +46,7 @@ def train_detector(settings: TrainDetectorSettings, context: Context) -> dict[st
     if settings.calibration_share and not (start or learned.kept_back):
         detector = cross_calibrated(detector, train, settings, context.stage(0.7, 0.85))
     context.progress(0.85, "Fitting the event stage")
-    detector = _with_event_stage(detector, start, dataset, learned, context.seed)
+    detector = _with_event_stage(detector, start, dataset, learned)
     context.progress(0.92, "Testing on held-out events")
     assessment = assess(detector, test, rate_hz, dataset)
     if len(assessment.events) < FEW_TEST_EVENTS:
@@ -103,12 +103,11 @@ def _beside_the_starter(assessment: Assessment) -> list[str]:
     return [f"The bundled starter does better on these windows, with {accuracy:.1%}. Consider fine-tuning it instead."]
 
 
-def _with_event_stage(
-    detector: Detector, start: Detector | None, dataset: Dataset, learned: Learned, seed: int
-) -> Detector:
+def _with_event_stage(detector: Detector, start: Detector | None, dataset: Dataset, learned: Learned) -> Detector:
     """Adapts the starting event stage to the whole events among those trained on, or else keeps it as it is."""
     base = (start if start and start.event_stage else load_detector()).event_stage
+    assert base, "the starter has an event stage"
     # Events that the first stage has not learned show how far it can be trusted.
     wanted = set((learned.kept_back or learned.seen).event.tolist())
     events = [example for _, example in islice(whole_events(dataset, wanted), MAX_WHOLE_EVENTS)]
-    return replace(detector, event_stage=fit_event_stage(events, detector, seed, base) if events else base)
+    return replace(detector, event_stage=fit_event_stage(events, detector, base))

@@ -11,7 +11,6 @@ from engine.detection.event_features import event_features
 from engine.detection.event_stage import EventStage
 from engine.detection.event_training import LabelledEvent, fit_event_stage, fit_whitening, score_events
 from engine.detection.verdicts import judge
-from engine.errors import InputError
 from engine.signals.events import find_events
 from tests.engine.oscillations import recorded, resonance, ringdown, times, tone
 
@@ -109,13 +108,8 @@ def test_a_teams_own_events_move_the_stage_and_it_survives_saving():
     # This team knows its steady whole-record lines to be limit cycles.
     own = [LabelledEvent(recorded(tone(times(60), 1 + seed / 10), seed=seed), False) for seed in range(8)]
     own += [LabelledEvent(case(name), True) for name in ("square wave", "driven near a mode")]
-    tuned = EventStage.from_arrays(fit_event_stage(own, detector, 0, detector.event_stage).to_arrays())
+    tuned = EventStage.from_arrays(fit_event_stage(own, detector, detector.event_stage).to_arrays())
     unseen = [LabelledEvent(recorded(tone(times(60), 1.25), seed=9), False), LabelledEvent(case("ringdown"), False)]
     before, after = (score_events(stage, detector, unseen) for stage in (detector.event_stage, tuned))
     assert after[0].p_forced < before[0].p_forced - 0.15
     assert after[1].verdict == "natural"
-
-
-def test_a_new_stage_from_a_few_events_is_refused():
-    with pytest.raises(InputError, match="needs 200 events of both kinds; found 1"):
-        fit_event_stage([LabelledEvent(case("ringdown"), False)], load_detector(), 0)
