@@ -59,7 +59,7 @@ def _file_tasks(files: Sequence[Path], rate_hz: float | None, detector: Detector
             yield name, partial(list, [Item(name, error=str(error))])
             continue
         for found in sets:
-            label = name if len(sets) == 1 else f"{name}/{found.name}"
+            label = name if len(sets) == 1 and not paths[0].is_dir() else f"{name}/{found.name}"
             yield label, partial(_of_files, label, found, rate_hz, detector)
 
 

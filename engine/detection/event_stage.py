@@ -128,6 +128,7 @@ class EventStage:
             return None
         stage = cls(**own)
         usual = dict(zip(stage.feature_names, stage.centre, strict=True))
-        if not np.isfinite(stage.p_forced([Evidence(usual, np.empty(0))])[0] + stage.strangeness(usual)):
-            raise ValueError("the event stage gives no probability")
+        with np.errstate(all="ignore"):
+            if not np.isfinite(stage.p_forced([Evidence(usual, np.empty(0))])[0] + stage.strangeness(usual)):
+                raise ValueError("the event stage gives no probability")
         return stage

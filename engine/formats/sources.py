@@ -18,6 +18,7 @@ from engine.formats import limits
 from engine.formats.options import blaming
 
 MAX_NESTING = 2
+_FEW_MEMBERS = 50
 _CLUTTER = re.compile(r"(^|/)(__MACOSX/|\.[^/.]|~\$|Thumbs\.db$|desktop\.ini$)")
 _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError)
 
@@ -106,8 +107,10 @@ def _expand(source: Source, depth: int, path: Path | None = None) -> Iterator[So
         else:
             archive = zipfile.ZipFile(path or io.BytesIO(source.read()))
             folder = f"{source.name[:-4]}/" if depth or source.packed else ""
+            # A batch may name more zips than a process may keep open, and a short list is quick to read again.
+            opener = partial(_member_of, path) if path and len(archive.filelist) <= _FEW_MEMBERS else archive.open
             inner = [
-                Source(folder + _inside(member.filename), member.file_size, partial(archive.open, member), True)
+                Source(folder + _inside(member.filename), member.file_size, partial(opener, member), True)
                 for member in checked_members(archive, source.size)
                 if not _CLUTTER.search(member.filename)
             ]
@@ -115,6 +118,12 @@ def _expand(source: Source, depth: int, path: Path | None = None) -> Iterator[So
                 raise InputError("the archive is empty")
     for member in inner:
         yield from _expand(member, depth + 1)
+
+
+def _member_of(path: Path, member: zipfile.ZipInfo) -> IO[bytes]:
+    # The file stays open until the member is closed.
+    with zipfile.ZipFile(path) as archive:
+        return archive.open(member)
 
 
 def _inside(name: str) -> str:

@@ -7,11 +7,13 @@ import sys
 
 import comtrade
 import numpy as np
+import psutil
 import pytest
 
 from engine.context import Context
 from engine.errors import InputError
 from engine.formats import Ambiguous, ReadOptions, group_files, limits, read_recording
+from engine.formats.catalog import find_file_sets
 from engine.jobs import ingest
 from engine.signals.preparation import prepare
 from tests.engine import format_files as files
@@ -54,6 +56,12 @@ def test_a_folder_is_read_as_its_zip_would_be(tmp_path):
     result = ingested([tmp_path / "in"])
     assert [made["name"] for made in result["recordings"]] == ["March/one/a.csv", "March/two/a.csv", "a.csv"]
     assert not result["failed"]
+
+
+def test_zips_that_wait_to_be_read_keep_no_file_open(tmp_path):
+    waiting = find_file_sets([zipped(tmp_path / f"{number}.zip", {f"{number}.csv": CSV})[0] for number in range(3)])
+    assert not [file for file in psutil.Process().open_files() if file.path.startswith(str(tmp_path))]
+    assert [len(found.read(ReadOptions()).time_s) for found in waiting] == [len(ROWS)] * 3
 
 
 def test_a_question_makes_nothing(tmp_path):
