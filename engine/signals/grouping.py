@@ -117,10 +117,16 @@ def _is_harmonic(group: _Group, host: _Group) -> bool:
     weak = host.dwarfs(group, 20)
     if not weak and overlap_s < 0.6 * fundamental.duration_s:
         return False
-    time_s = track.band.time_s[track.span]
-    weights = track.amplitude[track.span] * np.interp(time_s, fundamental.band.time_s, fundamental.amplitude)
-    slip = track.phase[track.span] - order * np.interp(time_s, fundamental.band.time_s, fundamental.phase)
-    return bool(abs(np.average(np.exp(1j * slip), weights=weights)) > (0.4 if weak else 0.75))
+
+    def lock(stride: int) -> float:
+        part = slice(track.span.start, track.span.stop, stride)
+        time_s = track.band.time_s[part]
+        weights = track.amplitude[part] * np.interp(time_s, fundamental.band.time_s, fundamental.amplitude)
+        slip = track.phase[part] - order * np.interp(time_s, fundamental.band.time_s, fundamental.phase)
+        return float(abs(np.exp(1j * slip) @ weights) / weights.sum())
+
+    # A glance at a few hundred samples rules out most pairs.
+    return lock(1 + (track.span.stop - track.span.start) // 300) > 0.2 and lock(1) > (0.4 if weak else 0.75)
 
 
 def _is_set_off(group: _Group, host: _Group) -> bool:

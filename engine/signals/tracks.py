@@ -35,11 +35,11 @@ class Track:
     def phase(self) -> np.ndarray:
         return self.carrier + np.unwrap(np.angle(self.envelope))
 
-    @property
+    @cached_property
     def start_s(self) -> float:
         return float(self.band.time_s[self.span.start])
 
-    @property
+    @cached_property
     def end_s(self) -> float:
         return float(self.band.time_s[self.span.stop - 1])
 
@@ -82,12 +82,40 @@ class Track:
     def is_transient(self) -> bool:
         return self.dies_away or self.cycles < _FEWEST_LASTING_CYCLES
 
+    @cached_property
+    def _carrier_hz(self) -> np.ndarray:
+        return np.gradient(self.carrier) * self.band.rate_hz / (2 * np.pi)
+
+    @cached_property
+    def _range_hz(self) -> tuple[float, float]:
+        return self._carrier_hz.min(), self._carrier_hz.max()
+
+    def _reach_hz(self, window_s: np.ndarray | float) -> np.ndarray:
+        """How far from the carrier a window of this length may see it."""
+        return np.maximum(2.2 / (2 * np.pi * self.smoothing_s), 1 / window_s)
+
+    @cached_property
+    def _lowest(self) -> np.ndarray:
+        """The least amplitude between each sample and the span; infinite within it."""
+        first, last = self.span.start, self.span.stop - 1
+        return np.r_[
+            np.minimum.accumulate(self.amplitude[first::-1])[:0:-1],
+            np.full(last - first, np.inf),
+            np.minimum.accumulate(self.amplitude[last:]),
+        ]
+
     def overlap_s(self, other: "Track") -> float:
         return min(self.end_s, other.end_s) - max(self.start_s, other.start_s)
 
     def repeats(self, other: "Track") -> bool:
-        window = np.array([[(self.start_s + self.end_s) / 2], [self.frequency_hz], [self.duration_s]])
-        return self.overlap_s(other) > 0.6 * self.duration_s and bool(other.covers(*window)[0])
+        middle_s, (low_hz, high_hz) = (self.start_s + self.end_s) / 2, other._range_hz
+        reach_hz = other._reach_hz(self.duration_s or np.inf)
+        if (
+            self.overlap_s(other) <= 0.6 * self.duration_s
+            or not low_hz - reach_hz < self.frequency_hz < high_hz + reach_hz
+        ):
+            return False
+        return bool(other.covers(*np.array([[middle_s], [self.frequency_hz], [self.duration_s]]))[0])
 
     def covers(self, time_s: np.ndarray, frequency_hz: np.ndarray, window_s: np.ndarray) -> np.ndarray:
         """Whether what each window sees at its time and frequency is this oscillation, or only its tail."""
@@ -95,21 +123,15 @@ class Track:
         moments = np.minimum(np.searchsorted(self.band.time_s, moments_s), len(self.carrier) - 1)
         first, last = self.span.start, self.span.stop - 1
         # Outside the span, anything that rises well above the lowest level on the way there is something new.
-        lowest = np.r_[
-            np.minimum.accumulate(self.amplitude[first::-1])[:0:-1],
-            np.full(last - first, np.inf),
-            np.minimum.accumulate(self.amplitude[last:]),
-        ]
-        connected = self.amplitude[moments].max(axis=0) <= 3 * lowest[moments].max(axis=0)
+        connected = self.amplitude[moments].max(axis=0) <= 3 * self._lowest[moments].max(axis=0)
         # The band may be only a stretch of the record.
         connected &= (moments_s[-1] >= self.band.time_s[0]) & (moments_s[0] <= self.band.time_s[-1])
         if self.cycles < 12:
             # What holds steady after a brief burst is not its tail.
             steady = self.amplitude[moments].min(axis=0) > 0.5 * self.amplitude[moments].max(axis=0)
             connected &= ~(steady & (moments[0] > last) & (window_s * frequency_hz > 9))
-        along_hz = np.gradient(self.carrier)[np.clip(moments, first, last)] * self.band.rate_hz / (2 * np.pi)
-        reach_hz = np.maximum(2.2 / (2 * np.pi * self.smoothing_s), 1 / window_s)
-        return connected & (abs(along_hz - frequency_hz).min(axis=0) < reach_hz)
+        along_hz = self._carrier_hz[np.clip(moments, first, last)]
+        return connected & (abs(along_hz - frequency_hz).min(axis=0) < self._reach_hz(window_s))
 
 
 def smooth(values: np.ndarray, width: float, weights: np.ndarray) -> np.ndarray:
