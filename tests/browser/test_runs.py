@@ -64,6 +64,8 @@ def test_a_sweep_is_trained_compared_and_its_model_promoted(page, project, check
     drawn(page)
     assert saved(page, "Download Metrics by step as PNG").startswith(b"\x89PNG")
     assert b"Loss,Step,1,Loss," in saved(page, "Download Metrics by step as CSV")
+    # The menu appears when the figure starts to take clicks.
+    expect(page.get_by_label("Open a part of Events")).to_be_visible()
     page.locator("figure[data-opens] .nsewdrag").first.click(position={"x": 40, "y": 40})
     expect(page.locator(".chart-opened")).to_contain_text("natural events called natural")
     page.get_by_label("Open a part of Windows").press("End")
