@@ -1,8 +1,10 @@
 """The data-quality panel: what was wrong with a recording, and what was done about it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import replace
 from typing import Any
 
+from engine.recording import Finding
 from oscweb.library.models import Recording
 
 # These are listed even when there are none, since their absence is worth knowing.
@@ -15,6 +17,7 @@ ALWAYS_COUNTED = {
 }
 # Part of the file is missing from the recording, which nobody should have to unfold a panel to learn.
 LOSSES = ("truncated", "skipped", "unreadable")
+NAMED_CHANNELS = 4
 
 
 def _caveats(recording: Recording) -> list[str]:
@@ -23,23 +26,32 @@ def _caveats(recording: Recording) -> list[str]:
     return list(dict.fromkeys([*warnings, *losses]))
 
 
+def _channel_list(names: list[str]) -> str:
+    more = len(names) - NAMED_CHANNELS
+    return ", ".join(names[:NAMED_CHANNELS]) + (f" and {more:,} more" if more > 0 else "")
+
+
 def quality_of(recording: Recording) -> dict[str, Any]:
     findings = recording.signal.findings
-    counts = Counter(finding.kind for finding in findings)
+    # What struck many channels at the same moment is one fault.
+    faults: dict[Finding, list[str]] = defaultdict(list)
+    for finding in findings:
+        if finding.kind in ALWAYS_COUNTED:
+            faults[replace(finding, channel=None)].append(finding.channel or "all")
+    counts = Counter(fault.kind for fault in faults)
     return {
         "counts": [(title, counts[kind]) for kind, title in ALWAYS_COUNTED.items()],
-        "faults": sum(counts[kind] for kind in ALWAYS_COUNTED),
+        "faults": len(faults),
         "caveats": _caveats(recording),
         "notes": [finding.message for finding in findings if finding.kind not in (*ALWAYS_COUNTED, *LOSSES)],
         "rows": [
             {
-                "Kind": finding.kind.replace("_", " "),
-                "Channel": finding.channel or "all",
-                "From (s)": finding.start_s,
-                "To (s)": finding.end_s,
-                "What was found and done": finding.message,
+                "Kind": fault.kind.replace("_", " "),
+                "Channels": _channel_list(channels),
+                "From (s)": fault.start_s,
+                "To (s)": fault.end_s,
+                "What was found and done": fault.message,
             }
-            for finding in findings
-            if finding.kind in ALWAYS_COUNTED
+            for fault, channels in faults.items()
         ],
     }

@@ -66,7 +66,8 @@ def test_caveats_are_the_diagnosis_own_and_do_not_repeat_the_quality_panel(uploa
     header = ",".join(["Time (s)", *(f"P{number} (MW)" for number in range(len(columns)))])
     quality = quality_of(uploaded("scada.csv", table_csv(header, np.arange(400) * 10, *columns)).recordings.get())
     (caveat,) = quality["caveats"]
-    assert "verdict" in caveat and ("Dropouts", len(columns)) in quality["counts"]
+    assert "verdict" in caveat and ("Dropouts", len(columns) - 1) in quality["counts"]
+    assert quality["rows"][0]["Channels"] == "P0 (MW), P1 (MW)"
 
 
 def test_a_brief_event_is_zoomed_to_and_no_longer_one_hides_it(browser, recording):
