@@ -17,8 +17,6 @@ from oscweb.runs.models import Run, State
 from oscweb.runs.submission import submit
 
 GRID = "wecc179"
-# It draws examples that lie within the bundled localizer's band.
-FIRST_SEED = 4
 EXAMPLES = "Simulated examples"
 PRACTICE = "Simulated events to label"
 TRAINING_EVENTS = "Simulated training events"

@@ -40,7 +40,6 @@ FORCED = {
     "FM6_2": Recipe(forced={79: 0.2}, waveform="square"),
     "FM7_1": Recipe(forced={79: 0.65, 118: 0.43}),
 }
-RECIPES = NATURAL | FORCED
 
 
 def library_recipe(grid: Grid, index: int, rng: np.random.Generator) -> tuple[str | None, Recipe]:
