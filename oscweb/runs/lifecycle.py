@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 
 from oscweb.runs.extensions import SUCCESS_HOOKS
 from oscweb.runs.models import ACTIVE, LEASE, Metric, Run, Score, State, Worker
-from oscweb.runs.models.tracking import lower_is_better
+from oscweb.runs.models.tracking import shortfall
 from oscweb.runs.storage import remove_on_commit
 
 MAX_LOST_WORKERS = 5
@@ -130,6 +130,6 @@ def _store_scores(run: Run) -> None:
     scores = []
     for name, curve in curves.items():
         if points := {step: y for step, y in curve.items() if isinstance(y, int | float) and math.isfinite(y)}:
-            step = (min if lower_is_better(name) else max)(points, key=points.__getitem__)
+            _, step = min((shortfall(name, y), step) for step, y in points.items())
             scores.append(Score(run=run, metric=metrics[name], value=points[step], step=step))
     Score.objects.bulk_create(scores)

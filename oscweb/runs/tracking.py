@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import django_filters
-from django.db.models import Prefetch, Q, QuerySet
+from django.db.models import F, Prefetch, Q, QuerySet
 from django.http import FileResponse, Http404, HttpResponse
 from django.http.response import HttpResponseBase
 
@@ -14,7 +14,7 @@ from oscweb.accounts.models import Role
 from oscweb.api import IdFilter, ProjectFilter
 from oscweb.runs.extensions import INTERNAL_KINDS
 from oscweb.runs.models import Comment, Run, Score, State
-from oscweb.runs.models.tracking import lower_is_better
+from oscweb.runs.models.tracking import shortfall
 from oscweb.spreadsheets import csv_response
 
 MAX_COMPARED = 200
@@ -44,8 +44,8 @@ class RunFilter(ProjectFilter):
 
     def by_best(self, runs: QuerySet[Run], _: str, value: str) -> QuerySet[Run]:
         metric = value.removeprefix("-")
-        sign = "" if lower_is_better(metric) == (metric == value) else "-"
-        return runs.filter(scores__metric__name=metric).order_by(f"{sign}scores__value", f"{sign}scores__run_id")
+        ranked = runs.filter(scores__metric__name=metric).order_by(shortfall(metric, F("scores__value")), "id")
+        return ranked if metric == value else ranked.reverse()
 
 
 def with_details(runs: QuerySet[Run], inputs: Any = "inputs") -> QuerySet[Run]:

@@ -1,7 +1,7 @@
 """What is recorded around runs: scores, comments and the workers."""
 
 import re
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from django.conf import settings
 from django.db import models
@@ -10,10 +10,15 @@ from django.db.models.functions import Now
 from oscweb.accounts.models import Project, ProjectQuerySet
 from oscweb.runs.models.run import LEASE, Run
 
+# A classifier's accuracy is among them, since it is that of telling a generator's windows from real ones.
+_BETTER_LOW = re.compile("loss|error|distance|index|gap|wasserstein|copies|classifier_accuracy", re.IGNORECASE)
 
-def lower_is_better(metric: str) -> bool:
-    """A classifier's accuracy counts here, since it is that of telling a generator's windows from real ones."""
-    return bool(re.search("loss|error|distance|index|gap|wasserstein|copies|classifier_accuracy", metric.lower()))
+
+def shortfall(metric: str, value: Any) -> Any:
+    """Least for the best value of a metric. `value` is a number, or a database expression."""
+    if metric.endswith("_ratio"):
+        return (value - 1) * (value - 1)
+    return value if _BETTER_LOW.search(metric) else -value
 
 
 class Metric(models.Model):

@@ -1,6 +1,7 @@
 """The run table, the comparison, and the status page."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -20,7 +21,7 @@ from oscweb.charts.curves import overlaid_curves
 from oscweb.charts.theme import confusion_matrix, figure_response
 from oscweb.runs import lifecycle, tracking
 from oscweb.runs.models import Input, Metric, Run, State, Sweep, Tag
-from oscweb.runs.models.tracking import lower_is_better
+from oscweb.runs.models.tracking import shortfall
 from oscweb.runs.status import status
 
 PAGE_SIZE = 50
@@ -97,7 +98,7 @@ def compare(request: HttpRequest, project_id: int) -> HttpResponse:
     differing = tracking.differing_settings(runs)
     scores = [tracking.scores_of(run) for run in runs]
     best = {
-        name: (min if lower_is_better(name) else max)(values[name] for values in scores if name in values)
+        name: min((values[name] for values in scores if name in values), key=partial(shortfall, name))
         for name in tracking.leading_first(name for values in scores for name in values)
     }
     test_sets = tracking.test_sets(runs)

@@ -5,7 +5,7 @@ import json
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from oscweb.runs.models import Run, Sweep
+from oscweb.runs.models import Metric, Run, Sweep
 from oscweb.runs.worker import drain
 
 RUNS = "/api/v1/runs/"
@@ -98,6 +98,15 @@ def test_a_sweep_queues_every_combination_or_none(rest, project, files_dir):
     assert {(run["settings"]["steps"], run["seed"]) for run in runs} == {(1, 3), (1, 4), (2, 3), (2, 4)}
     rest.post(f"/api/v1/sweeps/{sweep['id']}/cancel/")
     assert rest.get(RUNS, {"state": "cancelled"}).json()["count"] == 4
+
+
+def test_a_ratio_is_best_near_one(rest, finished):
+    runs = [finished(seed=seed) for seed in range(3)]
+    metric = Metric.objects.create(project=runs[0].project, name="off_mode_ratio")
+    for run, value in zip(runs, (4.5, 1.1, 0.5), strict=True):
+        run.scores.create(metric=metric, value=value)
+    listed = rest.get(RUNS, {"best": metric.name}).json()["results"]
+    assert [run["metrics"][metric.name] for run in listed] == [1.1, 0.5, 4.5]
 
 
 def test_runs_sort_by_best_value_filter_export_and_compare(rest, finished):
