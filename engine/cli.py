@@ -1,6 +1,8 @@
 """The science commands: one for each job kind, with flags made from its settings."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import shutil
@@ -121,6 +123,9 @@ def _run(job: Job, arguments: argparse.Namespace) -> None:
     settings = job.settings.parse(given(arguments, job.settings))
     options = RunOptions.parse(given(arguments, RunOptions))
     _refuse_to_replace_an_input(settings, arguments.out)
+    # Collecting garbage among torch's and SciPy's objects adds half a second to their import, and a second to the exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     with _results_folder(job, arguments.out) as folder, _progress_bar() as show:
         result = job.execute(settings, Context(folder, seed=options.seed, device=options.device, progress=show))
     print(result_json(result).decode() if arguments.json else job.describe(result))
