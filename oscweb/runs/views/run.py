@@ -43,7 +43,8 @@ def _settings(run: Run) -> dict[str, list[tuple[str, str]]]:
     job = all_jobs().get(run.kind)
     fields, left_alone = (job.settings.model_fields, unchanged(job, run.settings)) if job else ({}, set())
     groups: dict[str, list[tuple[str, str]]] = {"shown": [], "folded": []}
-    for name, value in run.settings.items():
+    # In the order of the form, which PostgreSQL does not keep.
+    for name, value in (dict.fromkeys(fields) | run.settings).items():
         if name not in run.paths and (text := as_text(value)):
             group = "folded" if name in left_alone and hint(fields[name], "advanced") else "shown"
             groups[group].append((label_of(name, fields[name]) if name in fields else name, text))
