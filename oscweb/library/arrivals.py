@@ -18,7 +18,7 @@ from oscweb.library.labelling import keep_on_samples, save_new
 from oscweb.library.models import Dataset, Recording, SampleSet, Upload
 from oscweb.library.uploads import checked_options
 from oscweb.runs.models import Run
-from oscweb.runs.storage import relative, remove_on_commit
+from oscweb.runs.storage import relative, remove_on_commit, remove_replaced
 
 
 def store_results(run: Run) -> None:
@@ -129,7 +129,7 @@ def _replace_recording(run: Run, recording: Recording) -> None:
         raise InputError(f"{recording.member}: with these settings it is not one recording")
     # A run that is reading the old folder keeps it, and it goes when the recording does.
     if not in_use([recording]):
-        remove_on_commit(recording.path)
+        remove_replaced(recording.path)
     Recording.objects.filter(pk=recording.pk).update(**_facts(run, run.result["recordings"][0]))
     reread = Recording.objects.get(pk=recording.pk)
     keep_on_samples(recording, reread, run.created_by)

@@ -1,12 +1,15 @@
 """Paths are stored relative to the files folder, so that a backup restores anywhere."""
 
 import shutil
+import threading
 from pathlib import Path
 
 from django.conf import settings
 from django.db import transaction
 
 from engine.learning.weights import BUNDLED
+
+GRACE_S = 10.0
 
 
 def absolute(stored: str) -> Path:
@@ -36,3 +39,10 @@ def remove(folder: Path) -> None:
 
 def remove_on_commit(folder: Path) -> None:
     transaction.on_commit(lambda: remove(folder))
+
+
+def remove_replaced(folder: Path) -> None:
+    """A while after the commit, since a request that read the row before it may still be opening the files."""
+    timer = threading.Timer(GRACE_S, remove, [folder])
+    timer.daemon = True
+    transaction.on_commit(timer.start)

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from django.urls import reverse
 
+from benchmarks.trial.services import wait_until
 from oscweb.library.assessment import severity_of
 from oscweb.library.labelling import add_label
 from oscweb.library.models import Recording
 from oscweb.library.quality import quality_of
-from oscweb.library.viewer import viewer_context
+from oscweb.library.viewer import View, figure_of, viewer_context
 from tests.pmu import BRANCH_LIST, pmu_csv, table_csv
 from tests.web.library.conftest import file
 from tests.web.working import work
@@ -105,7 +106,15 @@ def test_diagnosing_a_span_replaces_the_events_and_keeps_the_labels(browser, rec
     assert recording.events.exists() and "covers only" not in browser.get(recording.get_absolute_url()).text
 
 
-def test_settings_reread_the_upload_and_a_wrong_one_changes_nothing(browser, recording):
+def test_a_request_that_began_before_a_rereading_still_finds_its_files(browser, recording):
+    browser.post(reverse("recording-settings", args=[recording.pk]), {"name": "Renamed", "base_mva": 200})
+    work()
+    assert fresh(recording).path != recording.path
+    assert figure_of(recording, View(channels=[0])).data
+
+
+def test_settings_reread_the_upload_and_a_wrong_one_changes_nothing(browser, recording, monkeypatch):
+    monkeypatch.setattr("oscweb.runs.storage.GRACE_S", 1)
     url, amplitude, old_folder = (
         reverse("recording-settings", args=[recording.pk]),
         recording.events.first().amplitude,
@@ -123,7 +132,8 @@ def test_settings_reread_the_upload_and_a_wrong_one_changes_nothing(browser, rec
     )
     work()
     changed = fresh(recording)
-    assert changed.name == "Renamed" and changed.start_time.hour == 10 and not old_folder.exists()
+    assert changed.name == "Renamed" and changed.start_time.hour == 10
+    wait_until(lambda: not old_folder.exists(), 30)
     assert changed.events.first().amplitude == pytest.approx(2 * amplitude, rel=0.01)
     assert "buses" not in changed.options
 
