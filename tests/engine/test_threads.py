@@ -9,7 +9,8 @@ from engine.threads import map_on_threads, one_blas_thread
 
 
 def blas_threads():
-    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+    """Of those that can have more than one, which the BLAS in ANDES's solver cannot."""
+    return {library["num_threads"] for library in threadpool_info() if library.get("threading_layer") == "pthreads"}
 
 
 @pytest.fixture(autouse=True)
