@@ -108,8 +108,6 @@ def _execute(order: Order, reports: Connection) -> None:
             # The leading newline ends whatever a killed attempt left half written.
             curves.write(b"\n" + to_json(point, inf_nan_mode="null"))
 
-    # A collection would write to, and so copy, every page of objects that the fork server imported.
-    gc.freeze()
     job = find_job(order.kind)
     logger.info("%s: %s", job.title, order.folder.name.replace("-", " "))
     context = Context(order.folder, order.checkpoints, order.seed, order.device, progress, metrics)
