@@ -14,7 +14,7 @@ def run(settings: StudyDetectorSettings, context: Context) -> Result:
 def describe(result: Result) -> str:
     size = result["size"]
     lines = [
-        f"{size['seeds']} seeds of {size['epochs']} epochs, each on about {size['train_windows']:,} training and "
+        f"Seeds: {size['seeds']}. Epochs: {size['epochs']}. Each seed has about {size['train_windows']:,} training and "
         f"{size['test_windows']:,} test windows of {size['events']:,} events.",
         *result["notes"],
     ]
