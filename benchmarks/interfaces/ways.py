@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +12,7 @@ from playwright.sync_api import Page
 
 from benchmarks.interfaces.cases import Case
 from benchmarks.jobs import run_job
-from benchmarks.trial.server import Server
+from benchmarks.trial.server import OSCWEB, Server
 from benchmarks.trial.services import wait_until
 
 Work = Callable[[], object]
@@ -28,7 +27,7 @@ def in_process(scratch: Path, case: Case) -> Work:
 def by_command(scratch: Path, case: Case) -> Work:
     inputs = map(str, [*case.files, *case.datasets])
     flags = [f"--{name}={value}" for name, value in case.settings.items()]
-    command = [sys.executable, "-m", "oscweb.cli", case.kind, *inputs, *flags, "--out", tempfile.mkdtemp(dir=scratch)]
+    command = [*OSCWEB, case.kind, *inputs, *flags, "--out", tempfile.mkdtemp(dir=scratch)]
     return lambda: subprocess.run(command, check=True, capture_output=True)
 
 

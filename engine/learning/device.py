@@ -11,7 +11,7 @@ from engine.errors import InputError
 
 T = TypeVar("T")
 
-# Libraries choose kernels and optimizers create their state on the first calls, and neither may be captured.
+# Libraries choose their kernels on the first calls, which must not be captured.
 CALLS_BEFORE_CAPTURE = 3
 
 

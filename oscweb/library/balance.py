@@ -31,18 +31,18 @@ class Balance:
         return sum(self.samples.values())
 
 
-def _tallies(datasets: Sequence[Dataset]) -> dict[int, list[str]]:
-    """For each labelled recording, a word for each thing to count: its labels' verdicts, "event" and "disputed"."""
+def _tallies(datasets: Sequence[Dataset]) -> dict[int, Counter[str]]:
+    """For each labelled recording, the counts of its labels' verdicts, of "event" and of "disputed"."""
     labels = defaultdict(list)
     for label in Label.objects.filter(recording__in=Recording.objects.filter(datasets__in=datasets), deleted=False):
         labels[label.recording_id].append(label)
     tallies = {}
     for recording_id, own in labels.items():
         usable = list(by_event(own))
-        events = ["event"] * len({event_start_s for event_start_s, _ in usable})
-        tallies[recording_id] = (
-            [label.verdict for _, label in usable] + events + ["disputed"] * (len(own) - len(usable))
-        )
+        tally = Counter(label.verdict for _, label in usable)
+        tally["event"] = len({event_start_s for event_start_s, _ in usable})
+        tally["disputed"] = len(own) - len(usable)
+        tallies[recording_id] = tally
     return tallies
 
 
@@ -56,7 +56,9 @@ def balances(datasets: Sequence[Dataset]) -> list[Balance]:
 
     def balance(dataset: Dataset) -> Balance:
         recording_ids, sample_sets = held[dataset.pk], dataset.sample_sets.all()
-        counts = Counter(word for pk in recording_ids for word in tallies.get(pk, []))
+        counts: Counter[str] = Counter()
+        for pk in recording_ids:
+            counts.update(tallies.get(pk, {}))
         return Balance(
             recordings=len(recording_ids),
             labels={verdict: counts[verdict] for verdict in Label.Verdict.values},
