@@ -15,7 +15,7 @@ from engine.detection.examples import Examples, labelled_windows
 from engine.detection.fitting import fit_classifier, learn_features
 from engine.detection.noise import with_noise
 from engine.detection.settings import Pipeline
-from engine.detection.studies import simulated
+from engine.detection.studies.running import simulated
 from engine.learning.splits import TEST_SHARE
 
 RATE_HZ, SAMPLES = 30, 1200

@@ -6,14 +6,14 @@ import numpy as np
 
 from benchmarks.report import Figure
 from engine.detection.detector import load_detector
-from engine.detection.event_sources import LEFT_OUT_GRID, labelled
-from engine.detection.event_training import recording_of
-from engine.detection.verdicts import judge
-from engine.signals.events import find_events
-from engine.signals.modes import estimate_modes
+from engine.detection.starter_events import LEFT_OUT_GRID, labelled
+from engine.events.finder import find_events
+from engine.modes.esprit import estimate_modes
 from engine.simulation.archetypes.recordings import draw_ambient
 from engine.simulation.electromechanical.events import simulate_events
 from engine.simulation.electromechanical.settings import SimulateSettings
+from engine.verdicts.judging import judge
+from engine.verdicts.training import recording_of
 
 RATE_HZ = 30
 # No other use of the simulator takes this seed.

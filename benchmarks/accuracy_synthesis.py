@@ -18,7 +18,7 @@ from engine.simulation.wind.dataset import simulate_wind
 from engine.simulation.wind.settings import WindCase, WindSettings
 from engine.synthesis.generator import Generator, fit_generator
 from engine.synthesis.networks import GeneratorNetwork
-from engine.synthesis.quality import Judge
+from engine.synthesis.quality.report import Judge
 from engine.synthesis.real_windows import take
 from engine.synthesis.settings import Architecture, TrainGeneratorSettings, Training
 

@@ -21,7 +21,7 @@ from engine.detection.examples import Examples, labelled_windows
 from engine.detection.fitting import fit_classifier, learn_features
 from engine.detection.network import Network
 from engine.detection.settings import PAPER, Pipeline
-from engine.detection.studies import simulated
+from engine.detection.studies.running import simulated
 from engine.learning.device import choose_device
 from engine.learning.splits import folds_by_event
 

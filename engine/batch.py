@@ -10,14 +10,14 @@ import numpy as np
 from engine.context import Context
 from engine.datasets import load_datasets
 from engine.detection.detector import Detector, verdicts
-from engine.detection.event_training import recording_of
 from engine.diagnosis import verdict_on
 from engine.errors import InputError
+from engine.events.finder import find_events
 from engine.formats import Ambiguous, ReadOptions, arrays
 from engine.formats.catalog import FileSet, find_file_sets, group_files
 from engine.recording import Recording
-from engine.signals.events import find_events
 from engine.signals.preparation import prepare
+from engine.verdicts.training import recording_of
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,17 @@ import numpy as np
 
 from engine.context import Context
 from engine.detection.detector import Detector, load_detector
-from engine.detection.verdicts import Verdict, judge, too_slow
 from engine.errors import InputError
+from engine.events.bands import split_bands
+from engine.events.differences import take_slopes
+from engine.events.finder import LOWEST_HZ, MOST_EVENTS, Event, events_in
+from engine.events.spectra import spectrogram, spectrum
+from engine.events.tables import event_tables, event_track
 from engine.localization.sources import locate
 from engine.recording import Recording
-from engine.signals.bands import split_bands
-from engine.signals.event_tables import event_tables, event_track
-from engine.signals.events import LOWEST_HZ, MOST_EVENTS, Event, events_in
 from engine.signals.point_on_wave import fundamental_of
-from engine.signals.slopes import take_slopes
-from engine.signals.spectra import spectrogram, spectrum
 from engine.threads import one_blas_thread
+from engine.verdicts.judging import Verdict, judge, too_slow
 
 Row = dict[str, Any]
 

@@ -1,1 +1,1 @@
-"""Forced or natural: HKD-SVM on windows, and the verdict on an event."""
+"""HKD-SVM on windows."""

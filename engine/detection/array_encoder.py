@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from engine.detection.envelopes import STEPS
 from engine.detection.settings import Architecture
-from engine.detection.tracks import STEPS
 from engine.detection.wavelets import dwt_matrix
 from engine.learning.arrays import without_prefix
 

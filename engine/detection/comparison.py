@@ -6,10 +6,10 @@ from typing import Any
 
 from engine.context import Context
 from engine.datasets import load_datasets
-from engine.detection.assessment import assess
 from engine.detection.detector import load_detector
-from engine.detection.evidence import write_predictions
+from engine.detection.evaluation import assess
 from engine.detection.examples import labelled_windows, window_shape
+from engine.detection.report_files import write_predictions
 from engine.errors import InputError
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from scipy.special import expit
 
 from engine.detection.conditioning import check_shape, pieces, repair
-from engine.detection.event_stage import EventStage
 from engine.detection.extraction import Extractor
 from engine.detection.features import FEATURES, PEAK_RATIO
 from engine.detection.settings import MAX_WINDOW_SAMPLES, MIN_WINDOW_SAMPLES, Architecture
@@ -20,6 +19,7 @@ from engine.errors import InputError
 from engine.learning.arrays import with_prefix, without_prefix
 from engine.learning.weights import BUNDLED, WEIGHTS, ModelCard, load_model, save_model
 from engine.threads import map_on_threads
+from engine.verdicts.classifier import EventStage
 
 STARTER = BUNDLED / "detector"
 # A window's verdict is inconclusive when its probability is this close to one half.

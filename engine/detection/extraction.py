@@ -10,10 +10,10 @@ import numpy as np
 from engine.detection.array_encoder import ArrayEncoder
 from engine.detection.conditioning import standardize, without_glitches
 from engine.detection.encoders import DEEP_FEATURES
+from engine.detection.envelopes import tracks
 from engine.detection.features import knowledge_features
 from engine.detection.settings import Architecture
 from engine.detection.spectra import Windows
-from engine.detection.tracks import tracks
 from engine.threads import map_on_threads
 
 # Work is done in blocks of about this many values, which stay in a core's cache.

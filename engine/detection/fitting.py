@@ -9,6 +9,7 @@ from torch.nn import functional
 from engine.context import Context
 from engine.detection.augmentation import altered
 from engine.detection.detector import Detector
+from engine.detection.envelopes import STEPS
 from engine.detection.examples import Examples, spread_over_events
 from engine.detection.extraction import Described, Extractor
 from engine.detection.features import feature_names
@@ -21,7 +22,6 @@ from engine.detection.svm_training import (
     fit_svm,
     search_svm,
 )
-from engine.detection.tracks import STEPS
 from engine.learning.device import choose_device, one_thread
 from engine.learning.splits import folds_by_event
 from engine.learning.state import module_arrays

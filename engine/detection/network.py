@@ -9,8 +9,8 @@ import torch
 from torch import nn
 
 from engine.detection.encoders import DEEP_FEATURES
+from engine.detection.envelopes import TRACKS
 from engine.detection.settings import Architecture
-from engine.detection.tracks import TRACKS
 from engine.learning.device import one_thread
 from engine.learning.state import load_module
 

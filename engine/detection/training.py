@@ -9,15 +9,15 @@ import numpy as np
 
 from engine.context import Context
 from engine.datasets import Dataset, load_datasets
-from engine.detection.assessment import Assessment, assess, whole_events
 from engine.detection.detector import Detector, event_digests, load_detector
-from engine.detection.event_training import fit_event_stage
-from engine.detection.evidence import write_curves, write_predictions, write_splits
+from engine.detection.evaluation import Assessment, assess, whole_events
 from engine.detection.examples import MIN_EVENTS, labelled_windows, require_both_classes, window_shape
 from engine.detection.fitting import Learned, cross_calibrated, fit_classifier, learn_features
+from engine.detection.report_files import write_curves, write_predictions, write_splits
 from engine.detection.settings import TrainDetectorSettings
 from engine.errors import InputError
 from engine.learning.device import choose_device
+from engine.verdicts.training import fit_event_stage
 
 logger = logging.getLogger(__name__)
 

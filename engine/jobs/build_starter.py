@@ -11,7 +11,7 @@ class BuildStarterSettings(Settings):
 
 
 def run(settings: BuildStarterSettings, context: Context) -> Result:
-    from engine.detection.event_starter import build_starter
+    from engine.detection.starter import build_starter
 
     detector = build_starter(settings.grid_events, settings.archetypes, context)
     detector.save(context.folder)

@@ -10,8 +10,8 @@ from engine.tables import write_table
 
 def run(settings: AugmentationSettings, context: Context) -> Result:
     from engine.datasets import Dataset
-    from engine.synthesis.augmentation import study, summarize
     from engine.synthesis.generator import Generator
+    from engine.synthesis.quality.augmentation import study, summarize
     from engine.synthesis.real_windows import load_windows
 
     if settings.datasets:

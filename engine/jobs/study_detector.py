@@ -1,12 +1,12 @@
 """Repeat the HKD-SVM paper's studies."""
 
 from engine.context import Context
-from engine.detection.study_plan import StudyDetectorSettings
+from engine.detection.studies.plan import StudyDetectorSettings
 from engine.jobs import Job, Result
 
 
 def run(settings: StudyDetectorSettings, context: Context) -> Result:
-    from engine.detection.studies import run_studies
+    from engine.detection.studies.running import run_studies
 
     return run_studies(settings, context)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from engine.context import Context
 from engine.jobs import Job, Result
-from engine.synthesis.reporting import describe_quality
+from engine.synthesis.quality.text import describe_quality
 from engine.synthesis.settings import SynthesizeSettings
 
 PRODUCT = "synthetic.npy"
@@ -16,8 +16,8 @@ def run(settings: SynthesizeSettings, context: Context) -> Result:
     real = load_windows(settings.datasets, settings)
     check_count(settings.count, real.x.shape[1])
 
-    from engine.synthesis.assessment import train_and_assess
     from engine.synthesis.generator import Generator
+    from engine.synthesis.quality.holdout import train_and_assess
 
     pretrained = Generator.load(settings.generator)
     start = pretrained if settings.transfer else pretrained.design.architecture

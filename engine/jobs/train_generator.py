@@ -6,7 +6,7 @@ from engine.context import Context
 from engine.jobs import Job, Result
 from engine.simulation.wind.dataset import simulate_wind
 from engine.simulation.wind.settings import WindSettings
-from engine.synthesis.reporting import describe_quality
+from engine.synthesis.quality.text import describe_quality
 from engine.synthesis.settings import Architecture, TrainGeneratorSettings
 
 # Beyond any seed that a user can give, so that no stored dataset holds the events that are simulated here.
@@ -14,8 +14,8 @@ _PRIVATE_SEED = 2**32
 
 
 def run(settings: TrainGeneratorSettings, context: Context) -> Result:
-    from engine.synthesis.assessment import train_and_assess
     from engine.synthesis.generator import Generator
+    from engine.synthesis.quality.holdout import train_and_assess
     from engine.synthesis.real_windows import load_windows
 
     start: Generator | Architecture = Architecture(**settings.model_dump(include=set(Architecture.model_fields)))

@@ -10,10 +10,10 @@ from engine.errors import InputError
 from engine.grids import Grid
 from engine.grids.matching import Meters
 from engine.localization.lcgs.localizer import bus_probabilities
-from engine.localization.operating_point import estimate_operating_point
+from engine.localization.matching.operating_point import estimate_operating_point
+from engine.localization.matching.response_matching import MACHINE_KINDS, match_responses
 from engine.localization.opinions import POOR_DAMPING, Opinion, Place
 from engine.localization.phasors import Phasors, on_grid
-from engine.localization.response_matching import MACHINE_KINDS, match_responses
 from engine.threads import map_on_threads, one_blas_thread
 
 FEWEST_READINGS = 6

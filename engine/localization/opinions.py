@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.errors import InputError
-from engine.localization.energy_flow import Flow, find_senders, independent_senders
+from engine.localization.terminals.energy_flow import Flow, find_senders, independent_senders
 
 POOR_DAMPING = "poor damping"
 

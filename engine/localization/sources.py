@@ -12,9 +12,9 @@ import numpy as np
 from engine.errors import InputError
 from engine.grids import Grid
 from engine.grids.matching import Corrections, Meters, match_meters
-from engine.localization.energy_flow import Flow, energy_flows
 from engine.localization.opinions import POOR_DAMPING, Opinion, Place, energy_opinion
 from engine.localization.phasors import Phasors, measure_phasors
+from engine.localization.terminals.energy_flow import Flow, energy_flows
 from engine.recording import Channel, Quantity, Recording
 
 TITLES = {"energy_flow": "Energy flow", "response_matching": "Response matching", "lcgs_net": "LCGS-Net"}

@@ -1,1 +1,1 @@
-"""Cleaning, resampling, spectra, modes and event finding."""
+"""Preparing a recording: time, cleaning, phasors and powers."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from engine.signals.modes import detrend, estimate_modes_batch
+from engine.modes.esprit import detrend, estimate_modes_batch
 from engine.threads import map_on_threads
 
 _TINY = 1e-300

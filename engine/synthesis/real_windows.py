@@ -10,9 +10,9 @@ import numpy as np
 
 from engine.datasets import Dataset, LabelledRecording, load_datasets
 from engine.errors import InputError
+from engine.modes.esprit import detrend
 from engine.recording import Quantity
 from engine.samples import FORCED, NATURAL, USUAL_WINDOW_S, SampleSet
-from engine.signals.modes import detrend
 from engine.synthesis.settings import Label, RealWindows
 
 T = TypeVar("T", float, int, str)

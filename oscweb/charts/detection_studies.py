@@ -2,7 +2,7 @@
 
 import plotly.graph_objects as go
 
-from engine.detection.study_plan import StudyName
+from engine.detection.studies.plan import StudyName
 from oscweb.charts import Outcome, chart, table
 from oscweb.charts.theme import figure
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import signal
 
-from engine.detection.event_training import recording_of
+from engine.verdicts.training import recording_of
 
 
 def times(duration_s, rate_hz=30):

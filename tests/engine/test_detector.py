@@ -14,13 +14,13 @@ from engine.cli import main
 from engine.context import Context
 from engine.datasets import Dataset, Label, LabelledRecording, Manifest, RecordingEntry
 from engine.detection.detector import load_detector
-from engine.detection.event_training import recording_of
 from engine.detection.examples import Examples, window_shape
 from engine.errors import InputError
 from engine.formats.csv_export import write_csv
 from engine.jobs import find_job
 from engine.samples import SampleSet
 from engine.signals.preparation import save_recording
+from engine.verdicts.training import recording_of
 from tests.engine.detection_data import SMALL, labelled, oscillation, saved
 
 

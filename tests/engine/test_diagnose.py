@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from engine.cli import main
 from engine.detection.detector import load_detector
-from engine.detection.event_training import recording_of
 from engine.diagnosis import diagnose
 from engine.signals.preparation import open_prepared, prepare
 from engine.simulation.electromechanical.events import simulate_events
 from engine.simulation.electromechanical.settings import SimulateSettings
+from engine.verdicts.training import recording_of
 from tests.engine.oscillations import ringdown, times, tone
 
 T = times(120)

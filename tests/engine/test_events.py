@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from engine.signals.event_tables import event_tables, event_track
-from engine.signals.events import find_events
+from engine.events.finder import find_events
+from engine.events.tables import event_tables, event_track
 from engine.simulation.archetypes.recordings import draw_ambient
 from tests.engine.oscillations import recorded, resonance, ringdown, times, tone
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.errors import InputError
-from engine.signals.modes import estimate_modes, estimate_modes_batch
+from engine.modes.esprit import estimate_modes, estimate_modes_batch
 from tests.engine.oscillations import ringdown
 
 

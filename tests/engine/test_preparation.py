@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import resample_poly
 
+from engine.events.finder import find_events
 from engine.formats import ReadOptions
 from engine.formats.rates import estimate_rate_hz
 from engine.recording import Channel, Quantity, Recording
-from engine.signals.events import find_events
 from engine.signals.point_on_wave import fundamental_of
 from engine.signals.preparation import open_prepared, prepare, save_recording
 from engine.signals.resampling import resample

@@ -12,8 +12,8 @@ from engine.grids import load_grid
 from engine.grids.perturbation import perturbed_grid
 from engine.grids.response import candidate_responses, candidate_sources
 from engine.localization import grid_opinions
-from engine.localization.evidence import PRIOR_MEASUREMENTS, Search
 from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER
+from engine.localization.matching.model_selection import PRIOR_MEASUREMENTS, Search
 from engine.localization.phasors import measure_phasors
 from engine.localization.sources import locate
 from engine.recording import Channel, Quantity, Recording

@@ -13,8 +13,8 @@ from engine.learning.splits import TEST_SHARE, split_by_event
 from engine.recording import Channel, Quantity, Recording
 from engine.samples import FORCED, NATURAL, SampleSet
 from engine.signals.preparation import save_recording
-from engine.synthesis import augmentation
 from engine.synthesis.features import measure
+from engine.synthesis.quality import augmentation
 from engine.synthesis.real_windows import load_windows, one_class
 from engine.synthesis.settings import SynthesizeSettings
 

@@ -3,9 +3,9 @@ import pytest
 from scipy import signal, stats
 
 from benchmarks.families import SECOND, draw_family
-from engine.synthesis import indices
 from engine.synthesis.features import measure
-from engine.synthesis.quality import Judge
+from engine.synthesis.quality import indices
+from engine.synthesis.quality.report import Judge
 
 WINDOWS = draw_family("two modes", 380, seed=0)[0]
 TRAINING, HELD_OUT, OTHERS = np.split(WINDOWS, [80, 230])

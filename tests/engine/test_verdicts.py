@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from engine.detection.detector import load_detector
-from engine.detection.event_features import event_features
-from engine.detection.event_stage import EventStage
-from engine.detection.event_training import LabelledEvent, fit_event_stage, fit_whitening, score_events
-from engine.detection.verdicts import judge
-from engine.signals.events import find_events
+from engine.events.finder import find_events
+from engine.verdicts.classifier import EventStage
+from engine.verdicts.features import event_features
+from engine.verdicts.judging import judge
+from engine.verdicts.training import LabelledEvent, fit_event_stage, fit_whitening, score_events
 from tests.engine.oscillations import recorded, resonance, ringdown, times, tone
 
 T = times(70, 600)

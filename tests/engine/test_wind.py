@@ -3,8 +3,8 @@ import pytest
 
 from engine.context import Context
 from engine.errors import InputError
+from engine.modes.esprit import estimate_modes_batch
 from engine.samples import FORCED, NATURAL
-from engine.signals.modes import estimate_modes_batch
 from engine.simulation.wind.dataset import simulate_wind
 from engine.simulation.wind.grids import InfiniteBus, TwoArea
 from engine.simulation.wind.model import Disturbance, Farm, FarmModel, sso_mode, wind_power

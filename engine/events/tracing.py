@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft
 
-from engine.signals.bands import Band
-from engine.signals.lines import Seed, vertex
-from engine.signals.slopes import Slopes
-from engine.signals.tracks import Track, smooth, soft_edges
+from engine.events.bands import Band
+from engine.events.differences import Slopes
+from engine.events.spectral_lines import Seed, vertex
+from engine.events.tracks import Track, smooth, soft_edges
 
 # An oscillation lasts while it has this share of its peak amplitude, or half of it if it is barely above the noise.
 _EDGE_SHARE = (0.1, 0.5)

@@ -20,7 +20,7 @@ from engine.detection.features import FEATURES
 from engine.detection.fitting import Learned, fit_classifier, learn_features
 from engine.detection.noise import with_noise
 from engine.detection.settings import Pipeline
-from engine.detection.study_plan import REFERENCE, STUDIES, Condition, Domain, Head, Model, StudyDetectorSettings
+from engine.detection.studies.plan import REFERENCE, STUDIES, Condition, Domain, Head, Model, StudyDetectorSettings
 from engine.detection.svm_training import fit_projection
 from engine.errors import InputError
 from engine.learning.metrics import classification_metrics

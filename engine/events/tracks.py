@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
-from engine.signals.bands import Band
+from engine.events.bands import Band
 
 _FEWEST_LASTING_CYCLES = 6
 

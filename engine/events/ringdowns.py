@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
-from engine.signals.bands import Band
-from engine.signals.lines import FALSE_ALARMS, Seed, rank_threshold
-from engine.signals.mode_fits import ModeFit, after_steps, fit_modes
-from engine.signals.modes import detrend
-from engine.signals.slopes import Slopes
+from engine.events.bands import Band
+from engine.events.differences import Slopes
+from engine.events.mode_fits import ModeFit, after_steps, fit_modes
+from engine.events.spectral_lines import FALSE_ALARMS, Seed, rank_threshold
+from engine.modes.esprit import detrend
 
 # Beyond this a swing overshoots once and is gone.
 MOST_DAMPING_PERCENT = 30

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from engine.signals.bands import Band
+from engine.events.bands import Band
 
 # A mode that is damped this well is part of the ambient noise.
 HEALTHY_DAMPING = 0.05

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.events.differences import Slopes
+from engine.events.tracks import Track
 from engine.recording import Quantity
-from engine.signals.slopes import Slopes
-from engine.signals.tracks import Track
 
 # Beside an event with this many times its energy on the same channels, a track is distortion.
 _OVERSHADOWED = 300

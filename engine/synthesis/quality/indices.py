@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 from sklearn.ensemble import RandomForestClassifier
 from tslearn.metrics import dtw_accumulated_matrix
 
-from engine.signals.modes import detrend
+from engine.modes.esprit import detrend
 from engine.synthesis.features import Measured
 from engine.threads import map_on_threads
 

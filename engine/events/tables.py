@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from engine.events.finder import Event
+from engine.modes.esprit import damping_percent
 from engine.recording import Quantity
-from engine.signals.events import Event
-from engine.signals.modes import damping_percent
 
 Row = dict[str, Any]
 

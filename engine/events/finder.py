@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
+from engine.events.bands import Band, map_octaves, split_bands
+from engine.events.differences import Slopes, take_slopes
+from engine.events.grouping import leading_tracks, noise_energy
+from engine.events.mode_fits import ModeFit, after_steps, fit_modes
+from engine.events.ringdowns import MOST_DAMPING_PERCENT, find_foretold, find_ringdowns
+from engine.events.spectral_lines import HEALTHY_DAMPING, Seed, find_lines
+from engine.events.tracing import trace_all
+from engine.events.tracks import Track
+from engine.modes.esprit import damping_percent, detrend
 from engine.recording import Quantity, Recording
-from engine.signals.bands import Band, map_octaves, split_bands
-from engine.signals.grouping import leading_tracks, noise_energy
-from engine.signals.lines import HEALTHY_DAMPING, Seed, find_lines
-from engine.signals.mode_fits import ModeFit, after_steps, fit_modes
-from engine.signals.modes import damping_percent, detrend
 from engine.signals.point_on_wave import fundamental_of
-from engine.signals.ringdowns import MOST_DAMPING_PERCENT, find_foretold, find_ringdowns
-from engine.signals.slopes import Slopes, take_slopes
-from engine.signals.tracing import trace_all
-from engine.signals.tracks import Track
 from engine.threads import one_blas_thread
 
 LOWEST_HZ = 0.01

@@ -12,8 +12,8 @@ from scipy.special import softmax
 from engine.grids import Grid
 from engine.grids.network import bus_jacobian
 from engine.grids.response import USUAL_LOAD_EXPONENTS, balance_matrix
-from engine.localization.evidence import WIDTH, Explanation, Search, fit_scales
-from engine.localization.model_errors import Causes, ErrorModel
+from engine.localization.matching.model_errors import Causes, ErrorModel
+from engine.localization.matching.model_selection import WIDTH, Explanation, Search, fit_scales
 from engine.localization.phasors import Reading
 from engine.threads import map_on_threads
 

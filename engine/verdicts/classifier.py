@@ -6,10 +6,10 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from engine.detection.event_features import Features, event_features
+from engine.events.finder import Event
 from engine.learning.arrays import with_prefix, without_prefix
-from engine.signals.events import Event
 from engine.signals.resampling import resample
+from engine.verdicts.features import Features, event_features
 
 _PREFIX = "event."
 _VOTING_CHANNELS = 6

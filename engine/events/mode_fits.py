@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.signals.modes import MIN_SAMPLES, Modes, detrend, estimate_modes
-from engine.signals.slopes import Slopes
+from engine.events.differences import Slopes
+from engine.modes.esprit import MIN_SAMPLES, Modes, detrend, estimate_modes
 
 _COMPONENTS = 5
 _MOST_SAMPLES = 2400

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import fft
 from scipy.stats import wasserstein_distance
 
-from engine.synthesis import indices
 from engine.synthesis.features import Measured, measure, spectra
+from engine.synthesis.quality import indices
 
 MOST_WINDOWS = 1000
 _RESAMPLES = 100

@@ -8,15 +8,15 @@ import numpy as np
 
 from engine.context import Context
 from engine.detection.detector import Detector, event_digests
-from engine.detection.event_features import Features, event_features
-from engine.detection.event_sources import LEFT_OUT_GRID, Named, archetype_events, grid_events
-from engine.detection.event_stage import Evidence, cut_windows, votes_on, voting_windows
-from engine.detection.event_training import fit_networks, fit_pooling
 from engine.detection.examples import USUAL_RATE_HZ, Examples
 from engine.detection.fitting import fit_classifier, learn_features
 from engine.detection.settings import Pipeline
+from engine.detection.starter_events import LEFT_OUT_GRID, Named, archetype_events, grid_events
 from engine.learning.metrics import classification_metrics
 from engine.samples import USUAL_WINDOW_S
+from engine.verdicts.classifier import Evidence, cut_windows, votes_on, voting_windows
+from engine.verdicts.features import Features, event_features
+from engine.verdicts.training import fit_networks, fit_pooling
 
 LIMITS = [
     "Trained on simulation alone: the Kundur, IEEE 14, NPCC and WECC 179 grids, and small random systems.",

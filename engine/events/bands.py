@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import fft
 
-from engine.signals.slopes import Slopes
+from engine.events.differences import Slopes
 from engine.threads import CORES, Item, Outcome, map_on_threads
 
 COMPONENTS = 6

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import median_filter
 
-from engine.signals.bands import Band, map_octaves
-from engine.signals.modes import detrend
-from engine.signals.slopes import Slopes
+from engine.events.bands import Band, map_octaves
+from engine.events.differences import Slopes
+from engine.modes.esprit import detrend
 from engine.threads import map_on_threads
 
 _CHANNELS = 16

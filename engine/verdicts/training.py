@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from engine.detection.event_features import Features
-from engine.detection.event_stage import EventStage, Evidence, WindowStage, gather_evidence
-from engine.detection.verdicts import Verdict, judge
 from engine.errors import InputError
+from engine.events.finder import Event, find_events
 from engine.recording import Channel, Recording
-from engine.signals.events import Event, find_events
+from engine.verdicts.classifier import EventStage, Evidence, WindowStage, gather_evidence
+from engine.verdicts.features import Features
+from engine.verdicts.judging import Verdict, judge
 
 _MEMBERS = 6
 _LAYERS = (96, 48)

@@ -11,7 +11,7 @@ from engine.learning.splits import TEST_SHARE, split_by_event
 from engine.samples import SampleSet
 from engine.synthesis.cleaning import remove_spikes
 from engine.synthesis.generator import FITTING_ROUNDS, EmitsNoise, Generator, fit_generator
-from engine.synthesis.quality import MOST_WINDOWS, Judge
+from engine.synthesis.quality.report import MOST_WINDOWS, Judge
 from engine.synthesis.real_windows import check_learnable, load_windows, one_class, take
 from engine.synthesis.settings import Architecture, Label, SynthesizeSettings, TrainGeneratorSettings
 

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from engine.detection.event_features import Features
-from engine.detection.event_stage import Evidence
-from engine.signals.events import Event
+from engine.events.finder import Event
+from engine.verdicts.classifier import Evidence
+from engine.verdicts.features import Features
 
 
 @dataclass(frozen=True)

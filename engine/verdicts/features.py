@@ -8,9 +8,9 @@ exponentially until a limiter stops it, and stands still in space.
 import numpy as np
 from scipy.ndimage import grey_opening
 
-from engine.signals.events import Event
-from engine.signals.modes import detrend
-from engine.signals.tracks import smooth, soft_edges
+from engine.events.finder import Event
+from engine.events.tracks import smooth, soft_edges
+from engine.modes.esprit import detrend
 
 Features = dict[str, float]
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from engine.detection.assessment import VERDICTS, Assessment
 from engine.detection.detector import Detector
+from engine.detection.evaluation import VERDICTS, Assessment
 from engine.detection.examples import CLASSES, Examples, spread_over_events
 from engine.learning.metrics import calibration, tsne
 from engine.tables import write_table

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from engine.detection.event_stage import EventStage, Evidence, WindowStage, gather_evidence
-from engine.detection.verdict_reasons import Reason, is_free_response, reasons_for
-from engine.signals.events import Event
+from engine.events.finder import Event
+from engine.verdicts.classifier import EventStage, Evidence, WindowStage, gather_evidence
+from engine.verdicts.reasons import Reason, is_free_response, reasons_for
 
 # Slower meters, such as SCADA's, fold the electromechanical band onto other frequencies.
 SLOWEST_RATE_HZ = 2.0

@@ -6,12 +6,12 @@ from itertools import count, islice
 
 import numpy as np
 
-from engine.detection.event_training import LabelledEvent
 from engine.recording import Quantity, Recording
 from engine.signals.preparation import prepare
 from engine.simulation.archetypes.recordings import draw_archetype
 from engine.simulation.electromechanical.events import SimulatedEvent, simulate_events
 from engine.simulation.electromechanical.settings import SimulateSettings
+from engine.verdicts.training import LabelledEvent
 
 TRAINING_GRIDS = ("wecc179", "kundur", "ieee14", "wecc179", "npcc", "kundur", "ieee14")
 # Never trained on, so that it can measure how the starter does on a grid it has not seen.

@@ -9,10 +9,10 @@ from scipy.special import expit, logit
 
 from engine.datasets import Dataset
 from engine.detection.detector import Detector
-from engine.detection.event_training import LabelledEvent, recording_of, score_events
 from engine.detection.examples import CLASSES, Examples
 from engine.learning.metrics import calibration_error, classification_metrics, confusion
 from engine.samples import FORCED, UNLABELLED
+from engine.verdicts.training import LabelledEvent, recording_of, score_events
 
 VERDICTS = (*CLASSES, "inconclusive")
 

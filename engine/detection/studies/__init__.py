@@ -1,0 +1,1 @@
+"""The studies of the HKD-SVM paper."""

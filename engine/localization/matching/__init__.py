@@ -1,0 +1,1 @@
+"""Sources from a grid model, by response matching."""

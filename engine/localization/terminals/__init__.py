@@ -1,0 +1,1 @@
+"""Sources from the meters alone, with no grid model."""

@@ -1,0 +1,1 @@
+"""Forced or natural: the classifier of whole events, and its reasons."""
