@@ -148,10 +148,8 @@ def _channels_of(label: Label, recording: Recording) -> list[int]:
     span = recording.span(label.start_s, label.end_s)
     if span.stop - span.start < 8:
         return []
-    clarity = np.array(
-        [_line_share(recording.values[row, span], recording.rate_hz, label.frequency_hz) for row in rows]
-    )
-    return sorted(rows[at] for at in np.argsort(-clarity)[:CHANNELS_PER_LABEL] if clarity[at] > 0)
+    snr = np.array([_line_share(recording.values[row, span], recording.rate_hz, label.frequency_hz) for row in rows])
+    return sorted(rows[at] for at in np.argsort(-snr)[:CHANNELS_PER_LABEL] if snr[at] > 0)
 
 
 def _line_share(values: np.ndarray, rate_hz: float, frequency_hz: float | None) -> float:

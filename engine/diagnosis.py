@@ -11,7 +11,7 @@ from engine.context import Context
 from engine.detection.detector import Detector, load_detector
 from engine.errors import InputError
 from engine.events.bands import split_bands
-from engine.events.differences import take_slopes
+from engine.events.differences import take_differences
 from engine.events.finder import LOWEST_HZ, MOST_EVENTS, Event, events_in
 from engine.events.spectra import spectrogram, spectrum
 from engine.events.tables import event_tables, event_track
@@ -64,9 +64,9 @@ def diagnose(
         raise InputError(f"the band starts at {low_hz:g} Hz, and this recording holds nothing above {high_hz:g} Hz")
 
     context.progress(0, "Looking for oscillations")
-    slopes = take_slopes(recording, scope.start_s, scope.end_s, scope.channels)
-    bands = split_bands(slopes, low_hz, high_hz)
-    events = events_in(slopes, bands, low_hz, high_hz)
+    differences = take_differences(recording, scope.start_s, scope.end_s, scope.channels)
+    bands = split_bands(differences, low_hz, high_hz)
+    events = events_in(differences, bands, low_hz, high_hz)
     rows = []
     for number, event in enumerate(events):
         context.progress(0.5 + 0.4 * number / len(events), f"Judging the event at {event.frequency_hz:.3g} Hz")
@@ -76,17 +76,17 @@ def diagnose(
 
     context.progress(0.9, "Computing the spectra")
     curves = {
-        "spectrum": spectrum(slopes, bands, low_hz, high_hz),
-        "spectrogram": spectrogram(slopes, bands),
+        "spectrum": spectrum(differences, bands, low_hz, high_hz),
+        "spectrogram": spectrogram(differences, bands),
         "tracks": [event_track(event) for event in events],
     }
     span = {
-        "start_s": slopes.start_s,
-        "end_s": slopes.end_s,
+        "start_s": differences.start_s,
+        "end_s": differences.end_s,
         "low_hz": low_hz,
         "high_hz": high_hz,
         "rate_hz": recording.rate_hz,
-        "channels": len(slopes.channels),
+        "channels": len(differences.channels),
     }
     cleaning = dict(Counter(finding.kind for finding in recording.findings).most_common())
     return Diagnosis(rows, _overview(rows, span), _warnings(recording, events), cleaning, span, curves)
@@ -101,7 +101,7 @@ def verdict_on(event: Event, detector: Detector) -> Verdict:
 
 def _sources(event: Event, verdict: str, find_sources: Callable[..., Row]) -> Row:
     found = find_sources(
-        event.slopes.recording,
+        event.differences.recording,
         event.start_s,
         event.end_s,
         event.frequency_hz,

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import fft
 
-from engine.events.differences import Slopes
+from engine.events.differences import Differences
 from engine.threads import CORES, Item, Outcome, map_on_threads
 
 COMPONENTS = 6
@@ -33,7 +33,7 @@ class Band:
     time_s: np.ndarray
     # Analytic signals, components by samples, the strongest first.
     components: np.ndarray
-    # Each channel's typical level in this octave, in the units of its slopes.
+    # Each channel's typical level in this octave, in the units of its differences.
     ambient: np.ndarray
     # The amplitude of a component below which it is rounding on every channel.
     resolution: float
@@ -56,48 +56,48 @@ class Band:
         )
 
 
-def split_bands(slopes: Slopes, low_hz: float, high_hz: float) -> list[Band]:
-    samples = slopes.values.shape[1]
+def split_bands(differences: Differences, low_hz: float, high_hz: float) -> list[Band]:
+    samples = differences.values.shape[1]
     # The padding keeps the end of the record from ringing into its start.
     padded = fft.next_fast_len(int(1.25 * samples), real=True)
-    spectra = fft.rfft(slopes.values, padded, workers=CORES)
-    slowest_hz = max(low_hz, 2 * _FEWEST_CYCLES * slopes.rate_hz / samples)
-    fastest_hz = min(high_hz, 0.49 * slopes.rate_hz)
+    spectra = fft.rfft(differences.values, padded, workers=CORES)
+    slowest_hz = max(low_hz, 2 * _FEWEST_CYCLES * differences.rate_hz / samples)
+    fastest_hz = min(high_hz, 0.49 * differences.rate_hz)
     octaves = np.arange(np.floor(np.log2(slowest_hz)), np.log2(fastest_hz))
-    return map_octaves(slopes, partial(_band, slopes, spectra, padded), list(2.0**octaves))
+    return map_octaves(differences, partial(_band, differences, spectra, padded), list(2.0**octaves))
 
 
-def map_octaves(slopes: Slopes, work: Callable[[Item], Outcome], octaves: Sequence[Item]) -> list[Outcome]:
+def map_octaves(differences: Differences, work: Callable[[Item], Outcome], octaves: Sequence[Item]) -> list[Outcome]:
     """On all cores for a long record. The fastest octave is half of all the work, so it starts first."""
-    if slopes.values.shape[1] < _THREADED_SAMPLES:
+    if differences.values.shape[1] < _THREADED_SAMPLES:
         return [work(octave) for octave in octaves]
     return map_on_threads(work, octaves[::-1])[::-1]
 
 
-def _band(slopes: Slopes, spectra: np.ndarray, padded: int, low_hz: float) -> Band:
-    step_hz = slopes.rate_hz / padded
+def _band(differences: Differences, spectra: np.ndarray, padded: int, low_hz: float) -> Band:
+    step_hz = differences.rate_hz / padded
     length = fft.next_fast_len(int(np.ceil(_RATE * low_hz / step_hz)))
     core = spectra[:, int(np.ceil(0.75 * low_hz / step_hz)) : int(np.ceil(2.5 * low_hz / step_hz))]
-    ambient = np.maximum(_ambient(core, slopes.values.shape[1] / padded), _ROUNDING)
+    ambient = np.maximum(_ambient(core, differences.values.shape[1] / padded), _ROUNDING)
     directions = _leading_directions(core * (1 / ambient[:, None]))
 
     # A cut at the Nyquist frequency would ring, so the spectrum fades out in its mirror image beyond.
     top = min(length, int(0.7 * padded))
-    nyquist_hz = slopes.rate_hz / 2
+    nyquist_hz = differences.rate_hz / 2
     flat_hz = (_FLAT[0] * low_hz, min(_FLAT[1] * low_hz, nyquist_hz))
     fade = np.sin(np.pi / 2 * np.interp(np.arange(top) * step_hz, [0, *flat_hz, top * step_hz], [0, 1, 1, 0])) ** 2
     mixer = directions.conj().T / ambient
     mirrored = mixer @ spectra[:, padded - top + 1 : padded - spectra.shape[1] + 1][:, ::-1].conj()
     mixed = np.hstack([mixer @ spectra[:, :top], mirrored]) * fade.astype(np.float32)
     rate_hz = length * step_hz
-    samples = slopes.values.shape[1]
+    samples = differences.values.shape[1]
     kept = int(np.ceil(length * samples / padded))
     components = fft.ifft(mixed, length)[:, :kept] * (2 * length / padded)
 
     edges = np.clip(np.round((np.arange(kept + 1) - 0.5) * padded / length), 0, samples).astype(int)
-    measured = np.diff(slopes.filled_so_far[edges]) <= 0.5 * np.diff(edges)
-    time_s = slopes.start_s + 0.5 / slopes.rate_hz + np.arange(kept) / rate_hz
-    rounding = slopes.resolution / slopes.scale * abs(slopes.gain(low_hz))
+    measured = np.diff(differences.filled_so_far[edges]) <= 0.5 * np.diff(edges)
+    time_s = differences.start_s + 0.5 / differences.rate_hz + np.arange(kept) / rate_hz
+    rounding = differences.resolution / differences.scale * abs(differences.gain(low_hz))
     resolution = float(np.min(rounding / (ambient * np.linalg.norm(directions, axis=1) + 1e-30)))
     clearest = np.argsort(-(abs(directions) ** 2) @ np.mean(abs(components) ** 2, axis=1))
     return Band(low_hz, rate_hz, time_s, components, ambient, resolution, clearest, measured, flat_hz, nyquist_hz)

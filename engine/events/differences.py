@@ -25,7 +25,7 @@ _MANY_STEPS = 6
 
 
 @dataclass(frozen=True)
-class Slopes:
+class Differences:
     recording: Recording
     # The recording's channels that were taken.
     rows: np.ndarray
@@ -74,10 +74,10 @@ class Excerpt:
     rate_hz: float
 
 
-def take_slopes(
+def take_differences(
     recording: Recording, start_s: float | None = None, end_s: float | None = None, names: Sequence[str] = ()
-) -> Slopes:
-    """The slopes of a prepared recording over a span, for the named channels or else for all that can oscillate."""
+) -> Differences:
+    """A prepared recording's differences over a span, for the named channels or else all that can oscillate."""
     span = recording.span(start_s, end_s)
     samples = span.stop - span.start
     if samples < MIN_SAMPLES:
@@ -117,7 +117,7 @@ def take_slopes(
     channels = tuple(recording.channels[row] for row in rows)
     # Channels that are out for the whole span do not count against the rest.
     measured = (len(rows) - filled[1:]) / max(len(rows) - filled.min(), 1)
-    return Slopes(
+    return Differences(
         recording=recording,
         rows=rows,
         values=values,
@@ -154,23 +154,23 @@ def _resolution(levels: np.ndarray, extent: np.ndarray) -> np.ndarray:
     return np.maximum(np.where(digit < extent / 20, digit / 2, 0), 1e-4 * extent)
 
 
-def _stair_height(slopes: np.ndarray) -> np.ndarray:
+def _stair_height(differences: np.ndarray) -> np.ndarray:
     """For a channel that stands still between its moves, their size; else zero.
 
     Values that are held between updates, and an idle input whose last digit flickers, make tones of their own.
     """
-    moves = slopes != 0
+    moves = differences != 0
     stops = np.count_nonzero(moves[:, :-1] & ~moves[:, 1:], axis=1)
-    heights = np.zeros(len(slopes))
+    heights = np.zeros(len(differences))
     for row in np.flatnonzero(stops > 0.3 * np.count_nonzero(moves, axis=1)):
-        heights[row] = np.quantile(abs(slopes[row, moves[row]]), 0.9)
+        heights[row] = np.quantile(abs(differences[row, moves[row]]), 0.9)
     return heights
 
 
-def _remove_outliers(slopes: np.ndarray) -> np.ndarray:
+def _remove_outliers(differences: np.ndarray) -> np.ndarray:
     """Bridge glitches and close steps, in place. Returns how many channels step at each sample."""
-    samples = slopes.shape[1]
-    blocks = np.pad(slopes, ((0, 0), (0, -samples % _BLOCK)), mode="reflect").reshape(len(slopes), -1, _BLOCK)
+    samples = differences.shape[1]
+    blocks = np.pad(differences, ((0, 0), (0, -samples % _BLOCK)), mode="reflect").reshape(len(differences), -1, _BLOCK)
     ordered = np.sort(blocks, axis=2)
     low, high = _widest(ordered[..., 5], np.minimum), _widest(ordered[..., -6], np.maximum)
     margin = 2.5 * (high - low) + 1e-6
@@ -191,12 +191,12 @@ def _remove_outliers(slopes: np.ndarray) -> np.ndarray:
     length = last - first + 1
     run = np.repeat(np.arange(len(row)), length)
     column = first[run] + np.arange(len(run)) - (np.cumsum(length) - length)[run]
-    mean = np.bincount(run, slopes[row[run], column], len(row)) / length
+    mean = np.bincount(run, differences[row[run], column], len(row)) / length
     usual = ordered[row, first // _BLOCK, _BLOCK // 2]
     is_step = abs(mean - usual) * length > margin[row, first // _BLOCK] * np.maximum(1, length / 4)
-    stays = is_step & (np.bincount(row[is_step], minlength=len(slopes))[row] >= _MANY_STEPS)
+    stays = is_step & (np.bincount(row[is_step], minlength=len(differences))[row] >= _MANY_STEPS)
     changed = ~stays[run]
-    slopes[row[run][changed], column[changed]] = np.where(is_step, usual, mean)[run][changed]
+    differences[row[run][changed], column[changed]] = np.where(is_step, usual, mean)[run][changed]
     return np.bincount(last[is_step & ~stays], minlength=samples)
 
 

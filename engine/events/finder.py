@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from engine.events.bands import Band, map_octaves, split_bands
-from engine.events.differences import Slopes, take_slopes
+from engine.events.differences import Differences, take_differences
 from engine.events.grouping import leading_tracks, noise_energy
 from engine.events.mode_fits import ModeFit, after_steps, fit_modes
 from engine.events.ringdowns import MOST_DAMPING_PERCENT, find_foretold, find_ringdowns
@@ -33,7 +33,7 @@ _SWITCHING_CYCLES = 18
 
 @dataclass(frozen=True)
 class Event:
-    slopes: Slopes
+    differences: Differences
     track: Track
     start_s: float
     end_s: float
@@ -41,7 +41,7 @@ class Event:
     damping_percent: float
     # Each channel's complex amplitude at the peak, and its energy as a multiple of the ambient noise's.
     phasors: np.ndarray
-    clarity: np.ndarray
+    snr: np.ndarray
     # The channels that it was measured on. The first is the one to quote.
     rows: np.ndarray
     # The rise in power at the start, where that is sudden; else 1.
@@ -58,32 +58,32 @@ class Event:
 
     @property
     def clear_rows(self) -> np.ndarray:
-        return _clear_rows(self.clarity)
+        return _clear_rows(self.snr)
 
 
 @one_blas_thread()
 def find_events(recording: Recording, low_hz: float = LOWEST_HZ, high_hz: float = np.inf) -> list[Event]:
     """The events in a prepared recording, the strongest first."""
-    slopes = take_slopes(recording)
-    return events_in(slopes, split_bands(slopes, low_hz, high_hz), low_hz, high_hz)
+    differences = take_differences(recording)
+    return events_in(differences, split_bands(differences, low_hz, high_hz), low_hz, high_hz)
 
 
-def events_in(slopes: Slopes, bands: list[Band], low_hz: float, high_hz: float) -> list[Event]:
+def events_in(differences: Differences, bands: list[Band], low_hz: float, high_hz: float) -> list[Event]:
     def wanted(frequency_hz: float) -> bool:
-        return 0.98 * low_hz <= frequency_hz <= min(1.02 * high_hz, slopes.rate_hz / 2)
+        return 0.98 * low_hz <= frequency_hz <= min(1.02 * high_hz, differences.rate_hz / 2)
 
     def seeds_in(band: Band) -> list[Seed]:
-        return [*find_lines(band), *find_ringdowns(slopes, band)] or list(find_foretold(slopes, band))
+        return [*find_lines(band), *find_ringdowns(differences, band)] or list(find_foretold(differences, band))
 
-    seeds = [seed for found in map_octaves(slopes, seeds_in, bands) for seed in found if wanted(seed.frequency_hz)]
-    tracks = [track for track in trace_all(slopes, seeds) if wanted(track.frequency_hz)]
-    if mains_hz := fundamental_of(slopes.recording):
+    seeds = [seed for found in map_octaves(differences, seeds_in, bands) for seed in found if wanted(seed.frequency_hz)]
+    tracks = [track for track in trace_all(differences, seeds) if wanted(track.frequency_hz)]
+    if mains_hz := fundamental_of(differences.recording):
         tracks = [track for track in tracks if not _is_multiple(track, mains_hz)]
     measured: dict[Track, Event] = {}
     # A false track may have absorbed true ones, so grouping starts again without it.
     while True:
-        leading = leading_tracks(slopes, tracks)[:MOST_EVENTS]
-        measured |= {track: _measure(slopes, track) for track in leading if track not in measured}
+        leading = leading_tracks(differences, tracks)[:MOST_EVENTS]
+        measured |= {track: _measure(differences, track) for track in leading if track not in measured}
         false = {track for track in leading if not _rings(measured[track]) or _is_switching(measured[track], mains_hz)}
         if not false:
             return [measured[track] for track in leading]
@@ -122,16 +122,16 @@ def _rings(event: Event) -> bool:
     return bool(modes.energy_share[near].sum() > least)
 
 
-def _measure(slopes: Slopes, track: Track) -> Event:
-    clarity = track.energy / noise_energy(slopes, track) * (abs(track.phasors) > slopes.resolution)
-    rows = _telling_rows(slopes, track, clarity)
+def _measure(differences: Differences, track: Track) -> Event:
+    snr = track.energy / noise_energy(differences, track) * (abs(track.phasors) > differences.resolution)
+    rows = _telling_rows(differences, track, snr)
     cycle_s = 1 / track.frequency_hz
-    start_s, onset_ratio = _onset(slopes, track, rows)
-    end_s = slopes.end_s if track.span.stop == len(track.envelope) else track.end_s
-    fit_start_s = after_steps(slopes, start_s, 2 * cycle_s) + 0.2 * cycle_s
+    start_s, onset_ratio = _onset(differences, track, rows)
+    end_s = differences.end_s if track.span.stop == len(track.envelope) else track.end_s
+    fit_start_s = after_steps(differences, start_s, 2 * cycle_s) + 0.2 * cycle_s
     beyond_s = max(0.5 * track.duration_s, 3 * cycle_s) if track.is_transient else -track.smoothing_s
-    fit_end_s = end_s + beyond_s * (end_s < slopes.end_s)
-    fit = fit_modes(slopes, rows, fit_start_s, fit_end_s, _SAMPLES_PER_CYCLE / cycle_s, lags=64)
+    fit_end_s = end_s + beyond_s * (end_s < differences.end_s)
+    fit = fit_modes(differences, rows, fit_start_s, fit_end_s, _SAMPLES_PER_CYCLE / cycle_s, lags=64)
 
     frequency_hz, phasors = track.frequency_hz, track.phasors
     fading_per_s = _fading_per_s(track)
@@ -142,31 +142,31 @@ def _measure(slopes: Slopes, track: Track) -> Event:
         if track.is_transient and damping > 0:
             # The track's smoothing rounds off a ringdown's first peak.
             phasors = phasors * np.clip(abs(fit.modes.phasor[0, mode]) / (abs(phasors[rows[0]]) + 1e-300), 1, 3)
-    harmonics = _harmonics(slopes, track, rows)
+    harmonics = _harmonics(differences, track, rows)
     return Event(
-        slopes, track, start_s, end_s, frequency_hz, damping, phasors, clarity, rows, onset_ratio, fit, mode, harmonics
+        differences, track, start_s, end_s, frequency_hz, damping, phasors, snr, rows, onset_ratio, fit, mode, harmonics
     )
 
 
-def _clear_rows(clarity: np.ndarray) -> np.ndarray:
+def _clear_rows(snr: np.ndarray) -> np.ndarray:
     """The channels on which the event stands out of the noise, the clearest first."""
-    return np.argsort(-clarity)[: np.count_nonzero(clarity >= min(10, 0.1 * clarity.max()))]
+    return np.argsort(-snr)[: np.count_nonzero(snr >= min(10, 0.1 * snr.max()))]
 
 
-def _telling_rows(slopes: Slopes, track: Track, clarity: np.ndarray) -> np.ndarray:
+def _telling_rows(differences: Differences, track: Track, snr: np.ndarray) -> np.ndarray:
     """The largest swings in active power, or else in the clearest channel's quantity; then the clearest channels."""
-    kinds = [(channel.quantity, channel.unit) for channel in slopes.channels]
-    clear = _clear_rows(clarity)
+    kinds = [(channel.quantity, channel.unit) for channel in differences.channels]
+    clear = _clear_rows(snr)
     kind = next((kinds[row] for row in clear if kinds[row][0] == Quantity.ACTIVE_POWER), kinds[clear[0]])
     largest = sorted((row for row in clear if kinds[row] == kind), key=lambda row: -abs(track.phasors[row]))
     return np.array(list(dict.fromkeys([*largest[:_LARGEST_CHANNELS], *clear[:_CLEAREST_CHANNELS]])))
 
 
-def _onset(slopes: Slopes, track: Track, rows: np.ndarray) -> tuple[float, float]:
+def _onset(differences: Differences, track: Track, rows: np.ndarray) -> tuple[float, float]:
     """The start and the rise in power there. A sudden start is placed by the AIC picker of seismology."""
-    start_s = slopes.start_s if track.span.start == 0 else track.start_s
+    start_s = differences.start_s if track.span.start == 0 else track.start_s
     reach_s = 2 * track.smoothing_s + 1 / track.frequency_hz
-    excerpt = slopes.excerpt(
+    excerpt = differences.excerpt(
         rows, start_s - 2 * reach_s, min(start_s + reach_s, track.end_s), _SAMPLES_PER_CYCLE * track.frequency_hz
     )
     if len(excerpt.time_s) < 10:
@@ -212,12 +212,12 @@ def _own_mode(fit: ModeFit, track: Track) -> int | None:
     return int(near[0]) if alone and agrees and (growth < 0.5 or modes.residual_share < 0.01) else None
 
 
-def _harmonics(slopes: Slopes, track: Track, rows: np.ndarray) -> dict[int, np.ndarray]:
+def _harmonics(differences: Differences, track: Track, rows: np.ndarray) -> dict[int, np.ndarray]:
     """What keeps in step with multiples of the fundamental's phase, around its peak."""
     half_s = 40 / track.frequency_hz
     middle_s = np.clip(track.peak_s, track.start_s + half_s, max(track.end_s - half_s, track.start_s + half_s))
     start_s, end_s = middle_s - half_s, min(middle_s + half_s, track.end_s)
-    excerpt = slopes.excerpt(rows, start_s, end_s, _SAMPLES_PER_CYCLE * track.frequency_hz)
+    excerpt = differences.excerpt(rows, start_s, end_s, _SAMPLES_PER_CYCLE * track.frequency_hz)
     cycles = (end_s - start_s) * track.frequency_hz
     if cycles < 4:
         return {}
@@ -229,7 +229,7 @@ def _harmonics(slopes: Slopes, track: Track, rows: np.ndarray) -> dict[int, np.n
     beside = np.arange(2, int(np.clip(cycles / 2, 4, 10)))
     heights, noise = spectra[..., 0], np.median(spectra[..., np.r_[beside, -beside]], axis=2)
     averaging = np.sinc(orders * track.frequency_hz / excerpt.rate_hz) / np.sinc(
-        orders * track.frequency_hz / slopes.rate_hz
+        orders * track.frequency_hz / differences.rate_hz
     )
     ratios = heights / averaging / (heights[:, :1] / averaging[0] + 1e-300)
     # A line that merely lies near a harmonic spills as much into the next bin.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.events.differences import Slopes
+from engine.events.differences import Differences
 from engine.events.tracks import Track
 from engine.recording import Quantity
 
@@ -39,21 +39,25 @@ class _Group:
         return bool(own @ self.shares > times * (own @ own))
 
 
-def leading_tracks(slopes: Slopes, tracks: list[Track]) -> list[Track]:
+def leading_tracks(differences: Differences, tracks: list[Track]) -> list[Track]:
     """One track for each event, the strongest first."""
-    tracks = [track for track in tracks if (abs(track.phasors) > slopes.resolution)[_reached(slopes, track)].any()]
+    tracks = [
+        track for track in tracks if (abs(track.phasors) > differences.resolution)[_reached(differences, track)].any()
+    ]
     if len(tracks) < 2:
         return tracks
     energies = np.array([track.energy for track in tracks])
-    clear = energies > 5 * np.array([noise_energy(slopes, track) for track in tracks])
-    sizes = np.max([abs(track.phasors) for track in tracks], axis=0) / slopes.spread
+    clear = energies > 5 * np.array([noise_energy(differences, track) for track in tracks])
+    sizes = np.max([abs(track.phasors) for track in tracks], axis=0) / differences.spread
     # Channels that show no track clearly have no say, and neither do ripples on a far larger movement.
     say = (clear.any(axis=0) + 0.01) * sizes**2 / (sizes**2 + _RIPPLE**2)
     shares = say * energies / (energies.sum(axis=0) + 1e-300)
     # Megawatts are what operators compare; without them every channel counts alike.
-    power = np.array([channel.quantity == Quantity.ACTIVE_POWER for channel in slopes.channels]) & clear.any(axis=0)
+    power = np.array([channel.quantity == Quantity.ACTIVE_POWER for channel in differences.channels]) & clear.any(
+        axis=0
+    )
     strengths = energies[:, power].sum(axis=1) if power.any() else shares.sum(axis=1)
-    groups = list(map(_Group, tracks, shares, strengths, (_reached(slopes, track) for track in tracks)))
+    groups = list(map(_Group, tracks, shares, strengths, (_reached(differences, track) for track in tracks)))
 
     # Of two views of one oscillation, that from its own octave is the better.
     groups.sort(key=lambda group: -group.shares.sum() * (1 if group.track.in_own_octave else 0.6))
@@ -61,31 +65,31 @@ def leading_tracks(slopes: Slopes, tracks: list[Track]) -> list[Track]:
     groups = _absorb(sorted(groups, key=lambda group: group.track.frequency_hz), _is_harmonic)
     groups = _absorb(sorted(groups, key=lambda group: (group.track.is_transient, -group.weight)), _is_set_off)
     groups = _absorb(sorted(groups, key=lambda group: -group.strength), _is_set_off)
-    return _noticeable(slopes, [group.track for group in groups])
+    return _noticeable(differences, [group.track for group in groups])
 
 
-def _noticeable(slopes: Slopes, tracks: list[Track]) -> list[Track]:
+def _noticeable(differences: Differences, tracks: list[Track]) -> list[Track]:
     """Leaves out the faint lines that every real meter shows, where there is an event to compare them with."""
-    kinds = [(c.quantity, c.name if c.quantity == Quantity.OTHER else c.unit) for c in slopes.channels]
+    kinds = [(c.quantity, c.name if c.quantity == Quantity.OTHER else c.unit) for c in differences.channels]
     kind_of = np.unique(kinds, axis=0, return_inverse=True)[1]
     sizes = np.array([abs(track.phasors) for track in tracks])
     largest = np.zeros(kind_of.max() + 1)
     np.maximum.at(largest, kind_of, sizes.max(axis=0))
-    least = np.max([_FAINT * largest[kind_of], _RIPPLE * slopes.spread, _LAST_DIGITS * slopes.level], axis=0)
-    noticeable = ((sizes > least) & [_reached(slopes, track) for track in tracks]).any(axis=1)
+    least = np.max([_FAINT * largest[kind_of], _RIPPLE * differences.spread, _LAST_DIGITS * differences.level], axis=0)
+    noticeable = ((sizes > least) & [_reached(differences, track) for track in tracks]).any(axis=1)
     return [track for rank, track in enumerate(tracks) if rank == 0 or noticeable[rank]]
 
 
-def _reached(slopes: Slopes, track: Track) -> np.ndarray:
+def _reached(differences: Differences, track: Track) -> np.ndarray:
     """The channels on which the track's size is more than noise."""
-    clarity = track.energy / noise_energy(slopes, track)
-    return clarity >= min(15, clarity.max())
+    snr = track.energy / noise_energy(differences, track)
+    return snr >= min(15, snr.max())
 
 
-def noise_energy(slopes: Slopes, track: Track) -> np.ndarray:
+def noise_energy(differences: Differences, track: Track) -> np.ndarray:
     """For each channel, the energy that ambient noise alone would give this track."""
-    level = track.band.ambient * slopes.scale / abs(slopes.gain(track.frequency_hz))
-    return 4 * level**2 / (np.log(2) * slopes.values.shape[1] * slopes.rate_hz)
+    level = track.band.ambient * differences.scale / abs(differences.gain(track.frequency_hz))
+    return 4 * level**2 / (np.log(2) * differences.values.shape[1] * differences.rate_hz)
 
 
 def _absorb(groups: list[_Group], belongs: Callable[[_Group, _Group], bool]) -> list[_Group]:

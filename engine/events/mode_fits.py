@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.events.differences import Slopes
+from engine.events.differences import Differences
 from engine.modes.esprit import MIN_SAMPLES, Modes, detrend, estimate_modes
 
 _COMPONENTS = 5
@@ -22,27 +22,27 @@ class ModeFit:
 
 
 def fit_modes(
-    slopes: Slopes, rows: np.ndarray, start_s: float, end_s: float, rate_hz: float, lags: int
+    differences: Differences, rows: np.ndarray, start_s: float, end_s: float, rate_hz: float, lags: int
 ) -> ModeFit | None:
-    excerpt = slopes.excerpt(rows, start_s, min(end_s, start_s + _MOST_SAMPLES / rate_hz), rate_hz)
+    excerpt = differences.excerpt(rows, start_s, min(end_s, start_s + _MOST_SAMPLES / rate_hz), rate_hz)
     samples = len(excerpt.time_s)
     if samples < MIN_SAMPLES:
         return None
     values = detrend(excerpt.values)
     # Clean channels count alike, and noisy ones for less.
     noise = np.median(abs(np.diff(values, 4)), axis=1) / 5.6
-    scale = np.maximum(values.std(axis=1), 10 * noise) + slopes.resolution[rows]
+    scale = np.maximum(values.std(axis=1), 10 * noise) + differences.resolution[rows]
     values /= scale[:, None]
     directions = np.linalg.eigh(values @ values.T)[1][:, -_COMPONENTS:]
     modes = estimate_modes(directions.T @ values, excerpt.rate_hz, _MOST_MODES, min(lags, max(samples * 2 // 5, 6)))
     # Averaging down to the lower rate shrank the faster modes.
-    averaging = np.sinc(modes.frequency_hz / excerpt.rate_hz) / np.sinc(modes.frequency_hz / slopes.rate_hz)
+    averaging = np.sinc(modes.frequency_hz / excerpt.rate_hz) / np.sinc(modes.frequency_hz / differences.rate_hz)
     modes = replace(modes, phasor=scale[:, None] * (directions @ modes.phasor) / averaging)
     return ModeFit(modes, float(excerpt.time_s[0]), samples / excerpt.rate_hz)
 
 
-def after_steps(slopes: Slopes, time_s: float, within_s: float) -> float:
+def after_steps(differences: Differences, time_s: float, within_s: float) -> float:
     """`time_s`, or the end of the last switching that follows within `within_s`: a free response starts there."""
-    first = slopes.index(time_s)
-    switched = np.flatnonzero(slopes.steps[first : slopes.index(time_s + within_s)] >= _WIDESPREAD)
-    return slopes.start_s + (first + switched[-1] + 2) / slopes.rate_hz if len(switched) else time_s
+    first = differences.index(time_s)
+    switched = np.flatnonzero(differences.steps[first : differences.index(time_s + within_s)] >= _WIDESPREAD)
+    return differences.start_s + (first + switched[-1] + 2) / differences.rate_hz if len(switched) else time_s

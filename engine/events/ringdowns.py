@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from engine.events.bands import Band
-from engine.events.differences import Slopes
+from engine.events.differences import Differences
 from engine.events.mode_fits import ModeFit, after_steps, fit_modes
 from engine.events.spectral_lines import FALSE_ALARMS, Seed, rank_threshold
 from engine.modes.esprit import detrend
@@ -26,7 +26,7 @@ _SHORT_RECORD_SAMPLES = 56
 _FORECAST_ERROR = 0.08
 
 
-def find_ringdowns(slopes: Slopes, band: Band) -> Iterator[Seed]:
+def find_ringdowns(differences: Differences, band: Band) -> Iterator[Seed]:
     """Sudden activity that rings."""
     if band.measured.sum() < 6:
         return
@@ -56,26 +56,26 @@ def find_ringdowns(slopes: Slopes, band: Band) -> Iterator[Seed]:
             continue
         sunk = np.flatnonzero(maximum_filter1d(ahead, 5) < low)
         end_s = band.time_s[first] + max(sunk[0] if len(sunk) else len(ahead), shortest) / band.rate_hz
-        start_s = after_steps(slopes, band.time_s[min(first + 1, peak)], 1 / band.low_hz)
-        fit = _fit(slopes, band, start_s, end_s)
+        start_s = after_steps(differences, band.time_s[min(first + 1, peak)], 1 / band.low_hz)
+        fit = _fit(differences, band, start_s, end_s)
         seed = fit and _seed(band, fit)
         if seed and seed.amplitude**2 > 8 * quiet:
             yield seed
 
 
-def find_foretold(slopes: Slopes, band: Band) -> Iterator[Seed]:
+def find_foretold(differences: Differences, band: Band) -> Iterator[Seed]:
     """In a record of a few cycles: modes of its first part that go on through the rest."""
     if len(band.time_s) > _SHORT_RECORD_SAMPLES or not band.measured.all():
         return
     # Simulations often lie flat until the disturbance.
-    moved = np.cumsum(abs(np.diff(slopes.values[band.clearest[0]])))
-    start_s = slopes.start_s + np.searchsorted(moved, 0.02 * moved[-1]) / slopes.rate_hz
-    start_s = after_steps(slopes, start_s, 0.4 * (slopes.end_s - start_s))
-    middle_s = start_s + 0.65 * (slopes.end_s - start_s)
-    fit = _fit(slopes, band, start_s, middle_s) if (middle_s - start_s) * band.high_hz > _FEWEST_CYCLES else None
+    moved = np.cumsum(abs(np.diff(differences.values[band.clearest[0]])))
+    start_s = differences.start_s + np.searchsorted(moved, 0.02 * moved[-1]) / differences.rate_hz
+    start_s = after_steps(differences, start_s, 0.4 * (differences.end_s - start_s))
+    middle_s = start_s + 0.65 * (differences.end_s - start_s)
+    fit = _fit(differences, band, start_s, middle_s) if (middle_s - start_s) * band.high_hz > _FEWEST_CYCLES else None
     if fit is None or fit.modes.residual_share > _FORECAST_ERROR or not (seed := _seed(band, fit)):
         return
-    rest = slopes.excerpt(band.clearest[:_CHANNELS], middle_s, slopes.end_s, _rate_hz(band))
+    rest = differences.excerpt(band.clearest[:_CHANNELS], middle_s, differences.end_s, _rate_hz(band))
     poles = 2j * np.pi * fit.modes.frequency_hz - fit.modes.decay_per_s.clip(-5 / fit.duration_s)
     forecast = (fit.modes.phasor @ np.exp(np.outer(poles, rest.time_s - fit.start_s))).real
     actual, foretold, missed = (detrend(part).var(axis=1) for part in (rest.values, forecast, rest.values - forecast))
@@ -89,8 +89,8 @@ def _rate_hz(band: Band) -> float:
     return 12 * band.low_hz
 
 
-def _fit(slopes: Slopes, band: Band, start_s: float, end_s: float) -> ModeFit | None:
-    return fit_modes(slopes, band.clearest[:_CHANNELS], start_s, end_s, _rate_hz(band), lags=32)
+def _fit(differences: Differences, band: Band, start_s: float, end_s: float) -> ModeFit | None:
+    return fit_modes(differences, band.clearest[:_CHANNELS], start_s, end_s, _rate_hz(band), lags=32)
 
 
 def _seed(band: Band, fit: ModeFit) -> Seed | None:

@@ -5,7 +5,7 @@ from scipy import fft
 from scipy.ndimage import median_filter
 
 from engine.events.bands import Band, map_octaves
-from engine.events.differences import Slopes
+from engine.events.differences import Differences
 from engine.modes.esprit import detrend
 from engine.threads import map_on_threads
 
@@ -21,23 +21,23 @@ _RANGE_DB = 60
 _STRIDE = 5
 
 
-def spectrum(slopes: Slopes, bands: list[Band], low_hz: float, high_hz: float) -> dict[str, np.ndarray]:
+def spectrum(differences: Differences, bands: list[Band], low_hz: float, high_hz: float) -> dict[str, np.ndarray]:
     """The mean power of the channels that are clearest in some octave, each scaled to the same variance."""
     ranked = np.array([band.clearest[:_CHANNELS] for band in bands]).T.ravel()
     rows = np.array(list(dict.fromkeys(ranked))[:_CHANNELS] or [0])
-    samples = slopes.values.shape[1]
+    samples = differences.values.shape[1]
     size = fft.next_fast_len(max(samples, min(4 * samples, _SEGMENT_SAMPLES)), real=True)
     taper = np.hanning(samples)
 
     def power_of(own: np.ndarray) -> np.ndarray:
-        values = detrend(np.cumsum(slopes.values[own], axis=1, dtype=float))
+        values = detrend(np.cumsum(differences.values[own], axis=1, dtype=float))
         values *= taper / (values.std(axis=1, keepdims=True) + 1e-30)
         return (abs(fft.rfft(values, size)) ** 2).sum(axis=0)
 
     parts = np.array_split(rows, min(len(rows), 1 + len(rows) * samples // _VALUES_AT_ONCE))
-    power = np.sum(map_on_threads(power_of, parts), axis=0) / (len(rows) * samples * slopes.rate_hz)
-    frequency_hz = fft.rfftfreq(size, 1 / slopes.rate_hz)
-    first = np.searchsorted(frequency_hz, max(low_hz, slopes.rate_hz / samples))
+    power = np.sum(map_on_threads(power_of, parts), axis=0) / (len(rows) * samples * differences.rate_hz)
+    frequency_hz = fft.rfftfreq(size, 1 / differences.rate_hz)
+    first = np.searchsorted(frequency_hz, max(low_hz, differences.rate_hz / samples))
     last = np.searchsorted(frequency_hz, high_hz, side="right")
     # Each point shows the highest of its bins, so that no line is lost.
     edges = np.unique(np.geomspace(first, max(last, first + 1), _SPECTRUM_POINTS).round().astype(int))
@@ -50,9 +50,9 @@ def spectrum(slopes: Slopes, bands: list[Band], low_hz: float, high_hz: float) -
     }
 
 
-def spectrogram(slopes: Slopes, bands: list[Band]) -> dict[str, np.ndarray]:
+def spectrogram(differences: Differences, bands: list[Band]) -> dict[str, np.ndarray]:
     """Power over each octave's usual level, at the same number of cycles for every frequency."""
-    edges_s = np.linspace(slopes.start_s, slopes.end_s, _TIMES + 1)
+    edges_s = np.linspace(differences.start_s, differences.end_s, _TIMES + 1)
     time_s = (edges_s[1:] + edges_s[:-1]) / 2
 
     def rows_of(band: Band) -> list[tuple[float, np.ndarray]]:
@@ -67,7 +67,7 @@ def spectrogram(slopes: Slopes, bands: list[Band]) -> dict[str, np.ndarray]:
         shown /= max(usual, 10 ** (-_RANGE_DB / 10) * power.max(), 1e-30)
         return list(zip(frequency_hz, 10 * np.log10(np.maximum(shown, 0.1), dtype=float), strict=True))
 
-    rows = [row for rows in map_octaves(slopes, rows_of, bands) for row in rows]
+    rows = [row for rows in map_octaves(differences, rows_of, bands) for row in rows]
     return {
         "time_s": time_s,
         "frequency_hz": np.array([frequency_hz for frequency_hz, _ in rows]),

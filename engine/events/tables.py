@@ -27,7 +27,7 @@ _SHAPE_QUANTITIES = (Quantity.SPEED, Quantity.FREQUENCY, Quantity.ROTOR_ANGLE, Q
 
 
 def event_tables(event: Event) -> Row:
-    quoted = event.slopes.channels[event.rows[0]]
+    quoted = event.differences.channels[event.rows[0]]
     return {
         "start_s": event.start_s,
         "end_s": event.end_s,
@@ -70,7 +70,7 @@ def event_track(event: Event) -> dict[str, np.ndarray]:
 
 def _largest(event: Event, quantity: Quantity, unit: str | None = None) -> list[int]:
     """The channels of one quantity that show the event, largest first, in the given unit or else the clearest one's."""
-    channels = event.slopes.channels
+    channels = event.differences.channels
     rows = [row for row in event.clear_rows if channels[row].quantity == quantity]
     unit = channels[rows[0]].unit if rows and unit is None else unit
     return sorted((row for row in rows if channels[row].unit == unit), key=lambda row: -abs(event.phasors[row]))
@@ -83,30 +83,30 @@ def _phase_deg(event: Event, row: int, reference: int) -> float:
 def _strongest(event: Event) -> list[Row]:
     return [
         {
-            "name": (channel := event.slopes.channels[row]).name,
+            "name": (channel := event.differences.channels[row]).name,
             "quantity": channel.quantity.value,
             "unit": channel.unit,
             "bus": channel.bus,
             "amplitude": float(abs(event.phasors[row])),
             "phase_deg": _phase_deg(event, row, event.rows[0]),
-            "snr_db": float(10 * np.log10(event.clarity[row] + 1e-12)),
+            "snr_db": float(10 * np.log10(event.snr[row] + 1e-12)),
         }
         for row in event.rows[:_STRONGEST]
     ]
 
 
 def _mode_shape(event: Event) -> Row:
-    quoted = event.slopes.channels[event.rows[0]].quantity
+    quoted = event.differences.channels[event.rows[0]].quantity
     quantity = next((quantity for quantity in _SHAPE_QUANTITIES if len(_largest(event, quantity)) > 1), quoted)
     by_place: dict[str, int] = {}
     for row in _largest(event, quantity):
-        channel = event.slopes.channels[row]
+        channel = event.differences.channels[row]
         by_place.setdefault(channel.bus if channel.bus and quantity in _SHAPE_QUANTITIES else channel.name, row)
     rows = list(by_place.values())[:_IN_SHAPE]
     shape = [
         {
-            "channel": event.slopes.channels[row].name,
-            "bus": event.slopes.channels[row].bus,
+            "channel": event.differences.channels[row].name,
+            "bus": event.differences.channels[row].bus,
             "magnitude": float(abs(event.phasors[row] / event.phasors[rows[0]])),
             "phase_deg": _phase_deg(event, row, rows[0]),
         }
@@ -118,7 +118,7 @@ def _mode_shape(event: Event) -> Row:
 def _line_swings(event: Event) -> list[Row]:
     return [
         {
-            "channel": (channel := event.slopes.channels[row]).name,
+            "channel": (channel := event.differences.channels[row]).name,
             "bus": channel.bus,
             "branch": channel.branch,
             "far_bus": channel.far_bus,

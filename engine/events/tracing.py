@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from engine.events.bands import Band
-from engine.events.differences import Slopes
+from engine.events.differences import Differences
 from engine.events.spectral_lines import Seed, vertex
 from engine.events.tracks import Track, smooth, soft_edges
 
@@ -27,7 +27,7 @@ _REMAINS = 0.7
 _NEARBY_SAMPLES = 2048
 
 
-def trace_all(slopes: Slopes, seeds: Sequence[Seed]) -> list[Track]:
+def trace_all(differences: Differences, seeds: Sequence[Seed]) -> list[Track]:
     """A track for each distinct oscillation among the seeds, which are taken from the clearest down."""
     table = np.array([[s.time_s, s.frequency_hz, s.window_s, s.amplitude, s.band.low_hz] for s in seeds]).reshape(-1, 5)
     time_s, frequency_hz, window_s, amplitude, octave_hz = table.T
@@ -45,7 +45,7 @@ def trace_all(slopes: Slopes, seeds: Sequence[Seed]) -> list[Track]:
             continue
         waiting[number] = False
         tries[seed.band.low_hz] += 1
-        if not (traced := _trace_nearby(slopes, seed)):
+        if not (traced := _trace_nearby(differences, seed)):
             continue
         track, parted_s = traced
         # A line that close to a rival must last. Else it is one tooth of the comb that repeated bursts make.
@@ -89,12 +89,12 @@ def _remain_without(tracks: Sequence[Track], seeds: Sequence[Seed]) -> np.ndarra
     )
 
 
-def _trace_nearby(slopes: Slopes, seed: Seed) -> tuple[Track, float] | None:
+def _trace_nearby(differences: Differences, seed: Seed) -> tuple[Track, float] | None:
     """Looks no further than it takes to see quiet on both sides, so that the cost does not grow with the record."""
     whole, reach_s = seed.band, max(_NEARBY_SAMPLES / seed.band.rate_hz, 2 * seed.window_s)
     while True:
         band = whole.around(seed.time_s, reach_s)
-        track, parted_s = _trace(slopes, band, seed)
+        track, parted_s = _trace(differences, band, seed)
         if _is_a_swell(seed, track):
             return None
         sees_start = band.time_s[0] == whole.time_s[0] or track.start_s > seed.time_s - reach_s / 2
@@ -114,7 +114,7 @@ def _is_a_swell(seed: Seed, track: Track) -> bool:
     return bool(throughout and amplitude.std() > 0.33 * amplitude.mean() and at_seed < 4 * np.median(amplitude))
 
 
-def _trace(slopes: Slopes, band: Band, seed: Seed) -> tuple[Track, float]:
+def _trace(differences: Differences, band: Band, seed: Seed) -> tuple[Track, float]:
     """The track, and the smoothing in seconds that it took to part it from its nearest rival."""
     signal = seed.weights.conj() @ band.components
     cycle, window = band.rate_hz / seed.frequency_hz, seed.window_s * band.rate_hz
@@ -128,8 +128,8 @@ def _trace(slopes: Slopes, band: Band, seed: Seed) -> tuple[Track, float]:
     parted_s = width / band.rate_hz
     sharp = abs(smooth(turned, width, soft_edges(band.measured, width)))
     noise = _noise(sharp[band.measured], cycle, width)
-    clarity = max(np.quantile(sharp[seen], 0.9) ** 2 - 2 * noise**2, seed.amplitude**2) / noise**2
-    widening = max(_LEAST_CLARITY / clarity, min(_WANTED_CLARITY / clarity, 2.5))
+    snr = max(np.quantile(sharp[seen], 0.9) ** 2 - 2 * noise**2, seed.amplitude**2) / noise**2
+    widening = max(_LEAST_CLARITY / snr, min(_WANTED_CLARITY / snr, 2.5))
     width = max(width, min(width * widening, window / 6))
 
     weights = soft_edges(band.measured, width)
@@ -151,7 +151,7 @@ def _trace(slopes: Slopes, band: Band, seed: Seed) -> tuple[Track, float]:
         span = slice(0, len(envelope))
     wave = (envelope * np.exp(1j * carrier))[span]
     frequency_hz = _peak_frequency(wave) * band.rate_hz
-    phasors = _project(slopes, band.time_s[span], envelope[span], carrier[span]) / slopes.gain(frequency_hz)
+    phasors = _project(differences, band.time_s[span], envelope[span], carrier[span]) / differences.gain(frequency_hz)
     return Track(band, envelope, carrier, width / band.rate_hz, noise, span, frequency_hz, phasors), parted_s
 
 
@@ -172,16 +172,16 @@ def _gap_to_rival(turned: np.ndarray) -> float:
     return float(abs(offsets[peaks[lines & lone]]).min(initial=np.inf))
 
 
-def _project(slopes: Slopes, time_s: np.ndarray, envelope: np.ndarray, carrier: np.ndarray) -> np.ndarray:
-    """How much of this wave is in each channel's slopes, at the wave's peak."""
-    first, last = slopes.index(time_s[0]), slopes.index(time_s[-1])
-    moments_s = slopes.start_s + (np.arange(first, last) + 0.5) / slopes.rate_hz
+def _project(differences: Differences, time_s: np.ndarray, envelope: np.ndarray, carrier: np.ndarray) -> np.ndarray:
+    """How much of this wave is in each channel's differences, at the wave's peak."""
+    first, last = differences.index(time_s[0]), differences.index(time_s[-1])
+    moments_s = differences.start_s + (np.arange(first, last) + 0.5) / differences.rate_hz
     wave = np.interp(moments_s, time_s, envelope) * np.exp(1j * np.interp(moments_s, time_s, carrier))
     # The taper keeps larger oscillations at other frequencies from leaking in.
     probe = (wave * np.sin(np.pi * (np.arange(len(wave)) + 0.5) / max(len(wave), 1))).conj()
     probe *= 2 * abs(envelope).max() / ((probe @ wave).real + 1e-300)
-    parts = slopes.values[:, first:last] @ np.stack([probe.real, probe.imag], axis=1).astype(np.float32)
-    return parts @ [1, 1j] * slopes.scale
+    parts = differences.values[:, first:last] @ np.stack([probe.real, probe.imag], axis=1).astype(np.float32)
+    return parts @ [1, 1j] * differences.scale
 
 
 def _noise(amplitude: np.ndarray, cycle: float, width: float) -> float:

@@ -52,9 +52,9 @@ def bus_jacobian(grid: Grid) -> sparse.csr_array:
 def load_jacobian(grid: Grid, exponents: np.ndarray) -> sparse.csr_array:
     """Likewise for the power that loads draw, when P and Q follow the voltage to these exponents (2 by buses)."""
     buses = len(grid.buses)
-    slopes = exponents * np.stack([grid.load.real, grid.load.imag])
+    derivatives = exponents * np.stack([grid.load.real, grid.load.imag])
     columns = np.tile(buses + np.arange(buses), 2)
-    return sparse.csr_array((slopes.ravel(), (np.arange(2 * buses), columns)), shape=(2 * buses, 2 * buses))
+    return sparse.csr_array((derivatives.ravel(), (np.arange(2 * buses), columns)), shape=(2 * buses, 2 * buses))
 
 
 def unit_matrix(grid: Grid) -> sparse.csr_array:
@@ -85,7 +85,9 @@ def _power_jacobian(grid: Grid, entries: Entries, row_buses: np.ndarray) -> spar
     values, rows, far = entries
     near, buses, count = row_buses[rows], len(grid.buses), len(row_buses)
     power = grid.voltage[near] * np.conj(values * grid.voltage[far])
-    slopes = np.concatenate([1j * power, -1j * power, power, power])
+    derivatives = np.concatenate([1j * power, -1j * power, power, power])
     rows, columns = np.tile(rows, 4), np.concatenate([near, far, buses + near, buses + far])
     places = np.concatenate([rows, count + rows]), np.tile(columns, 2)
-    return sparse.csr_array((np.concatenate([slopes.real, slopes.imag]), places), shape=(2 * count, 2 * buses))
+    return sparse.csr_array(
+        (np.concatenate([derivatives.real, derivatives.imag]), places), shape=(2 * count, 2 * buses)
+    )

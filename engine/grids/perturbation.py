@@ -68,9 +68,9 @@ def _solve_power_flow(grid: Grid) -> Grid | None:
         if abs(mismatch).max() < 1e-4:
             return replace(grid, generation=grid.generation + excess) if abs(grid.voltage).min() > 0.8 else None
         # The first bus's angle is the reference, and the imbalance takes its place among the unknowns.
-        slopes = sparse.hstack([sparse.csr_array(-sharing[:, None]), bus_jacobian(grid)[:, 1:]], format="csr")
+        jacobian = sparse.hstack([sparse.csr_array(-sharing[:, None]), bus_jacobian(grid)[:, 1:]], format="csr")
         step = np.zeros(2 * buses)
-        step[equations] = spsolve(slopes[equations][:, equations].tocsc(), -mismatch)
+        step[equations] = spsolve(jacobian[equations][:, equations].tocsc(), -mismatch)
         if not abs(step[buses:]).max() < 0.5:
             break
         imbalance, step[0] = imbalance + step[0], 0

@@ -25,9 +25,9 @@ def prior_weights(waveform: Waveform) -> np.ndarray:
     return np.array([spread(term) for term in waveform.terms]) ** -2.0
 
 
-def normal_matrix(slopes: np.ndarray, weights: np.ndarray, noise_variance: np.ndarray) -> np.ndarray:
+def normal_matrix(jacobian: np.ndarray, weights: np.ndarray, noise_variance: np.ndarray) -> np.ndarray:
     """Each window's Gauss-Newton matrix, with priors."""
-    matrix = (slopes @ slopes.transpose(0, 2, 1)).astype(float)
+    matrix = (jacobian @ jacobian.transpose(0, 2, 1)).astype(float)
     diagonal = np.arange(len(weights))
     matrix[:, diagonal, diagonal] *= 1 + 1e-6
     matrix[:, diagonal, diagonal] += noise_variance[:, None] * weights + 1e-30
@@ -84,9 +84,9 @@ class Fit:
             rendered = self.waveform.render(values)
             residual, pull = self.windows[rows] - rendered.windows, values - self.centres[rows]
             variance = np.mean(np.square(residual, dtype=float), axis=1) + floor[rows]
-            gradient = (rendered.slopes @ residual[:, :, None])[:, :, 0] - variance[:, None] * weights * pull
+            gradient = (rendered.jacobian @ residual[:, :, None])[:, :, 0] - variance[:, None] * weights * pull
             cost = samples * np.log(variance) + pull**2 @ weights
-            return cost, gradient, normal_matrix(rendered.slopes, weights, variance)
+            return cost, gradient, normal_matrix(rendered.jacobian, weights, variance)
 
         values, rows = self.values.copy(), np.arange(len(self.values))
         damping = np.full(len(values), 1e-4)

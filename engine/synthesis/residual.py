@@ -57,9 +57,9 @@ class Noise:
         noise = fft.idct(self.colour * random.normal(size=rendered.windows.shape), norm="ortho")
         noise *= np.sqrt(1 - self.swelling + self.swelling * _relative(rendered.squared_envelope))
         noise = self._at_levels(noise, log_levels).astype(np.float32)
-        matrix = normal_matrix(rendered.slopes, prior_weights(waveform), noise.var(axis=1))
-        taken_up = np.linalg.solve(matrix, rendered.slopes @ noise[:, :, None]).astype(np.float32)
-        return self._at_levels(noise - (taken_up.transpose(0, 2, 1) @ rendered.slopes)[:, 0], log_levels)
+        matrix = normal_matrix(rendered.jacobian, prior_weights(waveform), noise.var(axis=1))
+        taken_up = np.linalg.solve(matrix, rendered.jacobian @ noise[:, :, None]).astype(np.float32)
+        return self._at_levels(noise - (taken_up.transpose(0, 2, 1) @ rendered.jacobian)[:, 0], log_levels)
 
     def _at_levels(self, noise: np.ndarray, log_levels: np.ndarray) -> np.ndarray:
         widths = np.diff(self.band_starts, append=noise.shape[1])

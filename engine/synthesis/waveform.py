@@ -45,7 +45,7 @@ class Term(NamedTuple):
 class Rendered(NamedTuple):
     windows: np.ndarray
     # Windows by terms by samples: the derivative by each value.
-    slopes: np.ndarray
+    jacobian: np.ndarray
     # Without the baseline and patterns.
     oscillation: np.ndarray
     squared_envelope: np.ndarray
@@ -94,10 +94,10 @@ class Waveform:
     def render(self, values: np.ndarray) -> Rendered:
         """The windows that `values` (windows by terms) describe."""
         values = values.astype(np.float32)
-        slopes = np.zeros((len(self.terms), len(values), self.samples), np.float32)
+        jacobian = np.zeros((len(self.terms), len(values), self.samples), np.float32)
         oscillation, squared_envelope = np.zeros((2, len(values), self.samples), np.float32)
         for mode in range(self.modes):
-            wave, envelope = self._mode(values, mode, slopes)
+            wave, envelope = self._mode(values, mode, jacobian)
             oscillation += wave
             squared_envelope += envelope * envelope
 
@@ -106,25 +106,25 @@ class Waveform:
             speed = np.exp(-np.clip(values[:, [rise]], -9, 3))
             elapsed = np.maximum(track_basis(self.samples, 1) - values[:, [start]], 0) * speed
             remaining = np.exp(-np.minimum(elapsed, 30))
-            slopes *= 1 - remaining
-            slopes[start] = -oscillation * remaining * speed * (elapsed > 0)
-            slopes[rise] = -oscillation * remaining * elapsed
+            jacobian *= 1 - remaining
+            jacobian[start] = -oscillation * remaining * speed * (elapsed > 0)
+            jacobian[rise] = -oscillation * remaining * elapsed
             oscillation *= 1 - remaining
             squared_envelope *= (1 - remaining) ** 2
 
         for column, term in self.find(Kind.CLIP).items():
             level = np.exp(np.clip(values[:, [column]], -_LARGEST_LOG, _LARGEST_LOG))
             clipped, gain = _clip(oscillation / level, term.order)
-            slopes *= gain
-            slopes[column] = level * clipped - oscillation * gain
+            jacobian *= gain
+            jacobian[column] = level * clipped - oscillation * gain
             oscillation = level * clipped
 
         windows = oscillation.copy()
         for column, term in self.find(Kind.BASELINE, Kind.PATTERN).items():
             shape = legendre(self.samples, term.order) if term.kind == Kind.BASELINE else self.patterns[term.order]
-            slopes[column] = shape
+            jacobian[column] = shape
             windows += values[:, [column]] * shape
-        return Rendered(windows, slopes.transpose(1, 0, 2), oscillation, squared_envelope)
+        return Rendered(windows, jacobian.transpose(1, 0, 2), oscillation, squared_envelope)
 
     def log_envelope(self, values: np.ndarray, mode: int) -> tuple[np.ndarray, np.ndarray | float]:
         """A mode's log amplitude under its ceiling, and the share of a change that the ceiling lets through."""
@@ -136,7 +136,7 @@ class Waveform:
             free, passed = free - softened / term.order, expit(-np.clip(excess, -30, 30))
         return np.clip(free, -_LARGEST_LOG, _LARGEST_LOG), passed
 
-    def _mode(self, values: np.ndarray, mode: int, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _mode(self, values: np.ndarray, mode: int, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         log_envelope, passed = self.log_envelope(values, mode)
         envelope, phase = np.exp(log_envelope), self.track(values, Kind.PHASE, mode)
         pulls = self.find(Kind.PULL, mode=mode)
@@ -149,19 +149,19 @@ class Waveform:
             power = term.order if term.kind == Kind.DISTORTION else 1
             size = np.exp(np.clip(power * log_envelope + values[:, [column]], -_LARGEST_LOG, _LARGEST_LOG))
             angle = term.order * phase + values[:, [column + 1]]
-            slopes[column], slopes[column + 1] = size * np.cos(angle), -size * np.sin(angle)
-            wave += slopes[column]
-            by_size += power * slopes[column]
-            by_phase += term.order * slopes[column + 1]
+            jacobian[column], jacobian[column + 1] = size * np.cos(angle), -size * np.sin(angle)
+            wave += jacobian[column]
+            by_size += power * jacobian[column]
+            by_phase += term.order * jacobian[column + 1]
         by_ceiling = by_size * (1 - passed)
         for column in pulls:
-            slopes[column] = by_phase * held_back
+            jacobian[column] = by_phase * held_back
             by_ceiling -= by_phase * values[:, [column]] * (1 - passed)
         for column in self.find(Kind.CEILING, mode=mode):
-            slopes[column] = by_ceiling
+            jacobian[column] = by_ceiling
         for kind, slope in ((Kind.AMPLITUDE, by_size - by_ceiling), (Kind.PHASE, by_phase)):
             for column, term in self.find(kind, mode=mode).items():
-                np.multiply(slope, track_basis(self.samples, term.order, kind), out=slopes[column])
+                np.multiply(slope, track_basis(self.samples, term.order, kind), out=jacobian[column])
         return wave, envelope
 
 

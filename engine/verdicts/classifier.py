@@ -61,11 +61,16 @@ def voting_windows(event: Event, window_s: float, rate_hz: float) -> np.ndarray:
 
 def cut_windows(event: Event, rows: np.ndarray, start_s: float, window_s: float, rate_hz: float) -> np.ndarray:
     """A window from each channel, moved to lie within the record; none where such windows cannot show the event."""
-    slopes, recording, samples = event.slopes, event.slopes.recording, round(window_s * rate_hz)
-    if not 3 / window_s <= event.frequency_hz <= 0.4 * rate_hz or slopes.end_s - slopes.start_s < 0.95 * window_s:
+    differences, recording, samples = event.differences, event.differences.recording, round(window_s * rate_hz)
+    if (
+        not 3 / window_s <= event.frequency_hz <= 0.4 * rate_hz
+        or differences.end_s - differences.start_s < 0.95 * window_s
+    ):
         return np.empty((0, samples))
-    start_s = max(min(start_s, slopes.end_s - window_s), slopes.start_s)
-    values = recording.values[slopes.rows[rows], recording.span(start_s, min(start_s + window_s, slopes.end_s))]
+    start_s = max(min(start_s, differences.end_s - window_s), differences.start_s)
+    values = recording.values[
+        differences.rows[rows], recording.span(start_s, min(start_s + window_s, differences.end_s))
+    ]
     values = resample(values, recording.rate_hz, rate_hz)[:, :samples]
     return np.pad(values, ((0, 0), (0, samples - values.shape[1])), mode="edge")
 
@@ -94,7 +99,7 @@ class EventStage:
         values = np.array([[row[name] for name in names] for row in features])
         return ((values - self.centre) / self.spread).clip(-furthest, furthest)
 
-    def strangeness(self, features: Features) -> float:
+    def mahalanobis_distance(self, features: Features) -> float:
         """The Mahalanobis distance from the training events, on the scale of `whitening`; zero without one."""
         if not self.whitening.size:
             return 0.0
@@ -129,6 +134,6 @@ class EventStage:
         stage = cls(**own)
         usual = dict(zip(stage.feature_names, stage.centre, strict=True))
         with np.errstate(all="ignore"):
-            if not np.isfinite(stage.p_forced([Evidence(usual, np.empty(0))])[0] + stage.strangeness(usual)):
+            if not np.isfinite(stage.p_forced([Evidence(usual, np.empty(0))])[0] + stage.mahalanobis_distance(usual)):
                 raise ValueError("the event stage gives no probability")
         return stage

@@ -29,17 +29,19 @@ def event_features(event: Event) -> Features:
 
 
 def _circumstances(event: Event) -> Features:
-    slopes, track, cycle_s = event.slopes, event.track, 1 / event.frequency_hz
-    switching = slopes.steps[slopes.index(event.start_s - 4 * cycle_s) : slopes.index(event.start_s + 2 * cycle_s)]
+    differences, track, cycle_s = event.differences, event.track, 1 / event.frequency_hz
+    switching = differences.steps[
+        differences.index(event.start_s - 4 * cycle_s) : differences.index(event.start_s + 2 * cycle_s)
+    ]
     # Exports often begin with a step of their own.
-    switching = switching[max(8 - slopes.index(event.start_s - 4 * cycle_s), 0) :]
+    switching = switching[max(8 - differences.index(event.start_s - 4 * cycle_s), 0) :]
     harmonics = {order: np.median(ratios) for order, ratios in event.harmonics.items()}
     return {
         "cycles": np.log(event.cycles + 1),
         "noise": np.log(track.noise / abs(track.envelope[track.span]).max() + 1e-3),
         "smoothing": np.log(track.smoothing_s / cycle_s),
-        "cycles_before": np.log1p(np.clip((event.start_s - slopes.start_s) / cycle_s, 0, 10)),
-        "cycles_after": np.log1p(np.clip((slopes.end_s - event.end_s) / cycle_s, 0, 10)),
+        "cycles_before": np.log1p(np.clip((event.start_s - differences.start_s) / cycle_s, 0, 10)),
+        "cycles_after": np.log1p(np.clip((differences.end_s - event.end_s) / cycle_s, 0, 10)),
         "sudden": np.log(min(event.onset_ratio, 300)),
         "switching": min(2 * switching.sum(), 1),
         "second_harmonic": _log_share(harmonics.get(2, 0)),
@@ -187,11 +189,11 @@ def _modes(event: Event) -> Features:
 
 def _shape(event: Event) -> Features:
     """Whether the pattern across the channels stands still, and whether it is the same early and late."""
-    track, channels = event.track, event.slopes.channels
+    track, channels = event.track, event.differences.channels
     quantity = channels[event.rows[0]].quantity
     alike = np.array([channel.quantity == quantity for channel in channels])
-    clear = min(30, event.clarity[event.rows[0]])
-    weights = np.where(alike & (event.clarity >= clear), np.log1p(event.clarity), 0)
+    clear = min(30, event.snr[event.rows[0]])
+    weights = np.where(alike & (event.snr >= clear), np.log1p(event.snr), 0)
     angles = np.angle(event.phasors)
     features = {"channels": np.log(min(int(np.count_nonzero(weights)), 8))}
     # The fourth power forgives unnamed channels that are a quarter of a cycle apart, as speed and angle are.

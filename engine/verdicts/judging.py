@@ -43,21 +43,23 @@ def too_slow(rate_hz: float) -> str | None:
 
 
 def judge(event: Event, stage: EventStage, window_stage: WindowStage) -> Verdict:
-    if caveat := too_slow(event.slopes.rate_hz) or _too_patchy(event):
+    if caveat := too_slow(event.differences.rate_hz) or _too_patchy(event):
         return Verdict("inconclusive", 0.5, caveat=caveat)
     evidence = gather_evidence(event, window_stage)
     # Without its onset, forcing is like a limit cycle. A mode that does not simply decay or grow is like the forcing
     # from a plant whose own controller is unstable.
-    most_forced = MOST_SURE if event.start_s > event.slopes.start_s else MOST_SURE_OF_A_LIKENESS
+    most_forced = MOST_SURE if event.start_s > event.differences.start_s else MOST_SURE_OF_A_LIKENESS
     most_natural = MOST_SURE if is_free_response(event, evidence.features) else MOST_SURE_OF_A_LIKENESS
-    strangeness = stage.strangeness(evidence.features)
-    if strangeness > _UNUSUAL:
+    mahalanobis_distance = stage.mahalanobis_distance(evidence.features)
+    if mahalanobis_distance > _UNUSUAL:
         most_forced = most_natural = MOST_SURE_OF_A_LIKENESS
     unbounded = stage.p_forced([evidence])[0]
     p_forced = float(unbounded.clip(round(1 - most_natural, 2), most_forced))
     leaning: Literal["forced", "natural"] = "forced" if p_forced > 0.5 else "natural"
     reasons = tuple(sorted(reasons_for(event, evidence), key=lambda reason: reason.favours != leaning))
-    if strangeness > _FOREIGN or (strangeness > _STRANGE and max(unbounded, 1 - unbounded) < _SURE_OF_THE_STRANGE):
+    if mahalanobis_distance > _FOREIGN or (
+        mahalanobis_distance > _STRANGE and max(unbounded, 1 - unbounded) < _SURE_OF_THE_STRANGE
+    ):
         caveat = "It is unlike 99% of the events that the detector learned from, so judge it by the reasons and tracks."
         return Verdict("inconclusive", min(max(p_forced, 1.01 - SURE_ENOUGH), SURE_ENOUGH - 0.01), reasons, caveat)
     if leaning == "forced" and _could_be_undamped(event, evidence):
@@ -88,8 +90,8 @@ def _could_be_undamped(event: Event, evidence: Evidence) -> bool:
 def _why_undecided(event: Event) -> str:
     if event.cycles < 20:
         return f"With only {event.cycles:.0f} cycles, the record fits forcing and a natural mode about equally well."
-    if event.clarity.max() < 100:
+    if event.snr.max() < 100:
         return "The oscillation is too close to the noise for its shape to decide."
-    if event.start_s <= event.slopes.start_s:
+    if event.start_s <= event.differences.start_s:
         return "The record begins after the onset, which is what tells forcing from a limit cycle or a weak mode."
     return "The evidence points both ways: the record fits forcing and a natural mode about equally well."

@@ -52,7 +52,7 @@ def _course(event: Event, features: Features) -> Iterator[Reason]:
 
 
 def _onset(event: Event, features: Features) -> Iterator[Reason]:
-    seen = event.start_s > event.slopes.start_s
+    seen = event.start_s > event.differences.start_s
     rise_cycles = np.expm1(features["rise_cycles"])
     gathering = features["rise_exponential"] - features["rise_levelling"]
     if rise_cycles < 1.5 and (features["switching"] > 0.2 or (seen and features["other_modes"] > np.log(0.2))):

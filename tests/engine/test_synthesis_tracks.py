@@ -49,7 +49,7 @@ def test_every_slope_is_the_waveforms_derivative():
     waveform, at = Waveform(tuple(values), np.hanning(100)[None].astype(np.float32)), np.array([[*values.values()]])
     nudges = 2e-3 * np.eye(len(values))
     differences = (waveform.render(at + nudges).windows - waveform.render(at - nudges).windows) / 4e-3
-    np.testing.assert_allclose(waveform.render(at).slopes[0], differences, atol=3e-3)
+    np.testing.assert_allclose(waveform.render(at).jacobian[0], differences, atol=3e-3)
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_an_event_unlike_all_training_gets_no_verdict():
     detector = load_detector()
     event = find_events(case("driven near a mode"))[0]
     stage = detector.event_stage
-    assert stage.strangeness(event_features(event)) < 0.8
+    assert stage.mahalanobis_distance(event_features(event)) < 0.8
     # As if the training had known only ringdowns.
     ringdowns = [recorded(ringdown(times(30), 0.5 + n / 10, 2 + n / 2, 5), seed=n) for n in range(6)]
     features = [event_features(find_events(recording)[0]) for recording in ringdowns]

@@ -46,11 +46,11 @@ def estimate_operating_point(grid: Grid, readings: dict[int, Reading]) -> Grid:
             misfit[is_angle] = np.angle(turned * turned.sum().conj())
         misfit = np.concatenate([misfit, excess.real, excess.imag, start - state])
         metered = sparse.vstack([identity, terminal_jacobian(present)], format="csr")[rows]
-        slopes = sparse.vstack([metered, bus_jacobian(present), identity], format="csr")
+        jacobian = sparse.vstack([metered, bus_jacobian(present), identity], format="csr")
         # Once roughly right, a line that is out or a meter that is mismatched must not bend the rest.
         variances = errors**2 + (step > 1) * misfit**2 / 9
-        weighted = slopes.T @ sparse.diags_array(1 / variances)
-        change = spsolve((weighted @ slopes).tocsc(), weighted @ misfit)
+        weighted = jacobian.T @ sparse.diags_array(1 / variances)
+        change = spsolve((weighted @ jacobian).tocsc(), weighted @ misfit)
         state += change
         state[buses:] = state[buses:].clip(-0.5, 0.3)
         present = replace(grid, voltage=np.exp(state[buses:] + 1j * state[:buses]))

@@ -43,7 +43,7 @@ def frequency_damping_indices(real: Measured, other: Measured) -> tuple[float, f
     return float(abs(np.trapezoid(gap, hz))), float(np.trapezoid(abs(gap), hz))
 
 
-def told_apart(real: Measured, other: Measured, seed: int) -> np.ndarray:
+def two_sample_test(real: Measured, other: Measured, seed: int) -> np.ndarray:
     """For as many pairs as there are, the share of the two that a random forest names rightly, out of bag."""
     count = min(len(real), len(other))
     features = np.vstack([np.column_stack([each.features, each.off_mode])[:count] for each in (real, other)])

@@ -138,7 +138,7 @@ class Judge:
         return arrays
 
     def _scores(self, other: Measured, nearest: np.ndarray) -> dict[str, Score]:
-        held, right = self.held_out, indices.told_apart(self.held_out, other, self._seed)
+        held, right = self.held_out, indices.two_sample_test(self.held_out, other, self._seed)
 
         def distance(real: np.ndarray, made: np.ndarray) -> Score:
             return lambda rows: float(wasserstein_distance(real[rows], made) / (real.std() + 1e-12))
