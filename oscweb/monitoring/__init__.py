@@ -1,0 +1,1 @@
+"""The event log, scans, monitors, mode trends and alerts."""
