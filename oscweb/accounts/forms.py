@@ -2,6 +2,7 @@ from django import forms
 from django.contrib.auth.forms import UserCreationForm
 
 from oscweb.accounts.models import Project, Role, Token, User
+from oscweb.typed_numbers import form_field
 
 
 class ProjectForm(forms.ModelForm):
@@ -9,6 +10,7 @@ class ProjectForm(forms.ModelForm):
         model = Project
         fields = ["name", "description", "amplitude_threshold_mw", "damping_threshold_percent"]
         widgets = {"description": forms.Textarea({"rows": 2})}
+        formfield_callback = form_field
 
 
 class RoleForm(forms.Form):

@@ -1,4 +1,6 @@
-// The recording page: the viewer's span and channels can be handed to the form that diagnoses again.
+// The recording page: the viewer's span and channels go to the form that diagnoses again, and conclusions to the report.
+import { ask } from "../site/connection.js";
+import { hasDraft, markSaved } from "../site/drafts.js";
 import { shownChannels } from "./viewer.js";
 
 const form = document.getElementById("diagnose-again");
@@ -11,6 +13,21 @@ form?.querySelector("[data-use-channels]").addEventListener("click", () => {
   const quoted = (name) => (/[",]/.test(name) ? `"${name.replaceAll('"', '""')}"` : name);
   form.elements.channels.value = shownChannels().map(quoted).join(", ");
 });
+
+const conclusions = document.querySelector("#conclusions form");
+document.querySelector("[data-report]")?.addEventListener("click", async (event) => {
+  if (!conclusions || !hasDraft(conclusions)) return;
+  event.preventDefault();
+  const typed = new FormData(conclusions);
+  const answer = await ask(conclusions.action, { form: typed, expected: [409] }).catch(() => null);
+  // A colleague's text is in the way, and the server shows both.
+  if (answer?.status === 409) conclusions.requestSubmit();
+  if (!answer?.ok) return;
+  conclusions.elements.based_on.value = typed.get("conclusions");
+  markSaved(conclusions, typed);
+  location.assign(event.target.href);
+});
+
 // A link to a folded part opens it.
 const unfold = () => document.getElementById(location.hash.slice(1))?.closest("details")?.setAttribute("open", "");
 addEventListener("hashchange", unfold);

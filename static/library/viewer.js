@@ -1,4 +1,6 @@
 // The waveform viewer. The server thins each view to a fixed number of points, so every pan and zoom asks it again.
+import { ask } from "../site/connection.js";
+
 const root = document.getElementById("viewer");
 const controls = root.querySelector("form");
 const [main, overview] = ["waveforms", "overview"].map((id) => document.getElementById(id));
@@ -40,7 +42,7 @@ async function fetchAndDraw(figure) {
   pending.set(figure, new AbortController());
   const problem = root.querySelector("[role=alert]");
   try {
-    const spec = await (await fetch(`${root.dataset.url}?${query}`, pending.get(figure))).json();
+    const spec = await (await ask(`${root.dataset.url}?${query}`, { signal: pending.get(figure).signal })).json();
     problem.textContent = spec.message ?? "";
     if (spec.data) drawn.set(figure, spec);
     await draw(figure);

@@ -81,11 +81,13 @@ window.oscCharts ??= (() => {
   async function load(figure, url) {
     const request = Symbol();
     latestRequest.set(figure, request);
-    const fetched = fetch(url).then((response) => response.json());
+    const fetched = oscAsk(url, { expected: [400] }).then((response) => response.json());
     const [spec] = await Promise.all([fetched.catch(() => ({})), plotly()]);
     if (figure.getBoundingClientRect().top > innerHeight) await laterTurn();
     if (latestRequest.get(figure) !== request) return;
     if (spec.data) return draw(figure, spec);
+    // A live figure outlasts a lost connection, which the page reports.
+    if ("live" in figure.dataset && plotOf(figure).data) return;
     const textContent = spec.message ?? "This figure could not be loaded.";
     plotOf(figure).hidden = true;
     figure.querySelector(".chart-message")?.remove();

@@ -1,9 +1,4 @@
 // The small conveniences of the run pages; each page works without them.
-document.addEventListener("change", ({ target }) => {
-  if (target.id !== "tick-all") return;
-  for (const box of target.form.querySelectorAll("[name=run]")) box.checked = target.checked;
-});
-
 // Empty fields show the value that the chosen preset gives them.
 const presetMenu = document.querySelector(".launch [name=preset]");
 if (presetMenu) {
@@ -19,12 +14,4 @@ if (presetMenu) {
   };
   presetMenu.addEventListener("change", show);
   show();
-}
-
-// The page reloads when its run ends, which must not cost a half-written comment.
-for (const box of document.querySelectorAll("[data-keep-draft]")) {
-  const key = `draft:${location.pathname}`;
-  box.value = sessionStorage.getItem(key) ?? "";
-  box.addEventListener("input", () => sessionStorage.setItem(key, box.value));
-  box.form.addEventListener("submit", () => sessionStorage.removeItem(key));
 }

@@ -19,8 +19,10 @@ def signed_in(user):
     return client
 
 
-def shown_once(response):
-    return re.search(r'id="shown-once" readonly value="([^"]+)"', response.text)[1]
+def shown_once(redirection):
+    page, reloaded = (redirection.client.get(redirection.url).text for _ in range(2))
+    assert "shown-once" not in reloaded
+    return re.search(r'id="shown-once" readonly value="([^"]+)"', page)[1]
 
 
 def invite(owner, project, role=Role.VIEWER):
@@ -63,6 +65,14 @@ def test_an_invitation_signs_one_person_up_with_its_role(owner, project, client)
     client.post(link, {"username": "colleague", "password1": PASSWORD, "password2": PASSWORD})
     assert Membership.objects.get(project=project, user__username="colleague").role == Role.VIEWER
     assert Client().get(link).status_code == 404
+
+
+def test_a_member_gains_an_invitations_higher_role_and_otherwise_leaves_it_open(owner, project, viewer):
+    link = invite(owner, project, Role.EDITOR)
+    assert "You have the owner role here already" in signed_in(owner).post(link, follow=True).text
+    signed_in(viewer).post(link)
+    assert [member.role for member in project.memberships.all()] == [Role.OWNER, Role.EDITOR]
+    assert not Invitation.objects.exists()
 
 
 def test_an_invitation_expires(owner, project, outsider):

@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST
 from oscweb.accounts.administration import password_link
 from oscweb.accounts.forms import TokenForm
 from oscweb.accounts.models import Token, User
+from oscweb.accounts.views.secrets import show_once
 
 
 class ChangePassword(SuccessMessageMixin, PasswordChangeView):
@@ -24,9 +25,10 @@ class ChangePassword(SuccessMessageMixin, PasswordChangeView):
 
 def tokens(request: Any) -> HttpResponse:
     form = TokenForm(request.POST or None, instance=Token(user=request.user))
-    created = form.save() if form.is_valid() else None
-    context = {"form": TokenForm() if created else form, "created": created, "tokens": request.user.tokens.all()}
-    return render(request, "accounts/tokens.html", context)
+    if form.is_valid():
+        show_once(request, "Your new token.", form.save().secret)
+        return redirect("tokens")
+    return render(request, "accounts/tokens.html", {"form": form, "tokens": request.user.tokens.all()})
 
 
 @require_POST
@@ -42,13 +44,9 @@ def _require_administrator(request: Any) -> None:
         raise PermissionDenied("Only an administrator can do that.")
 
 
-def _people_page(request: Any, **context: Any) -> HttpResponse:
-    return render(request, "accounts/people.html", {"people": User.objects.order_by("username"), **context})
-
-
 def people(request: Any) -> HttpResponse:
     _require_administrator(request)
-    return _people_page(request)
+    return render(request, "accounts/people.html", {"people": User.objects.order_by("username")})
 
 
 @require_POST
@@ -56,7 +54,9 @@ def reset_password(request: Any, pk: int) -> HttpResponse:
     _require_administrator(request)
     person = get_object_or_404(User, pk=pk)
     reset_lockout(username=person.username)
-    return _people_page(request, reset_for=person, link=request.build_absolute_uri(password_link(person)))
+    link = request.build_absolute_uri(password_link(person))
+    show_once(request, f"This link sets a new password for {person}, once, within three days.", link)
+    return redirect("people")
 
 
 @require_POST

@@ -1,5 +1,6 @@
 """One recording's page: the answer, then the evidence."""
 
+from http import HTTPStatus
 from typing import Any
 
 from django.contrib import messages
@@ -71,7 +72,8 @@ def _page(request: Any, recording: Recording, **forms: Any) -> HttpResponse:
 
 @require_safe
 def recording(request: Any, pk: int) -> HttpResponse:
-    return _page(request, get_allowed(request, Recording, pk))
+    # In one query: a diagnosis that ended between two would show as finished beside a row that lacks its answer.
+    return _page(request, get_allowed(request, Recording.objects.select_related("latest_run", "diagnosis"), pk))
 
 
 @require_safe
@@ -119,15 +121,25 @@ def upload_grid(request: Any, pk: int) -> HttpResponse:
     return after_upload(request, recording.get_absolute_url())
 
 
+@transaction.atomic
+def _store_conclusions(recording: Recording, conclusions: str, based_on: str) -> bool:
+    """Not over a text that the writer has not seen."""
+    row = Recording.objects.select_for_update().filter(pk=recording.pk)
+    recording.conclusions = row.values_list("conclusions", flat=True).get()
+    return recording.conclusions.split() in (based_on.split(), conclusions.split()) and bool(
+        row.update(conclusions=conclusions)
+    )
+
+
 @require_POST
 def conclude(request: Any, pk: int) -> HttpResponse:
-    with transaction.atomic():
-        recording = get_allowed(request, Recording.objects.select_for_update(), pk)
-        form = ConclusionsForm(request.POST)
-        if form.is_valid() and form.cleaned_data["based_on"].split() == recording.conclusions.split():
-            Recording.objects.filter(pk=pk).update(conclusions=form.cleaned_data["conclusions"])
-            messages.success(request, "Your conclusions are saved, and will be in the report.")
-            return redirect(recording)
+    recording, form = get_allowed(request, Recording, pk), ConclusionsForm(request.POST)
+    saved = form.is_valid() and _store_conclusions(recording, **form.cleaned_data)
+    if request.htmx:
+        return HttpResponse(status=HTTPStatus.NO_CONTENT if saved else HTTPStatus.CONFLICT)
+    if saved:
+        messages.success(request, "Your conclusions are saved, and will be in the report.")
+        return redirect(recording)
     if form.is_valid():
         messages.warning(request, "Not saved yet: a colleague changed the conclusions meanwhile. Both texts are below.")
         both = f"{recording.conclusions}\n\n{form.cleaned_data['conclusions']}"

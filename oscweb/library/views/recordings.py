@@ -43,14 +43,15 @@ def recordings(request: Any, project_id: int) -> HttpResponse:
     troubled = unsettled.exclude(run__state__in=ACTIVE)
     rows = with_labels(_matching(request, project)).select_related("latest_run").prefetch_related("events")
     context = {
+        # Counted first, in this order: work that ends while the rest is read then costs one more refresh, not the last.
+        "reading": unsettled.filter(run__state__in=ACTIVE).count(),
+        "diagnosing": everything.filter(latest_run__state__in=ACTIVE).count(),
         "page": Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page")),
         "total": everything.count(),
         "unlabelled": everything.unlabelled().count(),
         "uploads": troubled.select_related("run")[:LISTED_UPLOADS],
         "more_uploads": max(troubled.count() - LISTED_UPLOADS, 0),
         "unreadable": uploads.unreadable(project).count(),
-        "reading": unsettled.filter(run__state__in=ACTIVE).count(),
-        "diagnosing": everything.filter(latest_run__state__in=ACTIVE).count(),
         "form": UploadForm(project),
         "limits": uploads.limits(),
         "datasets": project.dataset_set.all(),
