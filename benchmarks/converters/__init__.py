@@ -1,0 +1,1 @@
+"""Converter-driven events from a nonlinear time-domain solution that shares no code with `engine`."""
