@@ -11,6 +11,7 @@ from benchmarks.report import Figure, public_data
 from engine.context import Context
 from engine.grids import load_grid
 from engine.grids.matching import match_meters
+from engine.localization.lcgs.evaluation import as_metrics
 from engine.localization.lcgs.localizer import bus_probabilities
 from engine.localization.lcgs.report import train_localizer
 from engine.localization.lcgs.settings import LocalizerSettings
@@ -44,7 +45,8 @@ def paper_task(name: str, quick: bool) -> Iterator[Figure]:
             )
 
     def figure(title: str, key: str, unit: str, scale: float) -> Figure:
-        ours, swing = ([scale * result[method][key] for result in results] for method in ("metrics", "largest_swing"))
+        ours = [scale * result["metrics"][key] for result in results]
+        swing = [scale * as_metrics(result["largest_swing"])[key] for result in results]
         seeds = "seeds: " + ", ".join(f"{value:.3g}" for value in ours)
         return Figure(f"{name}: {title}", float(np.mean(ours)), unit, float(np.mean(swing)), "largest swing", seeds)
 

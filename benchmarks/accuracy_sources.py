@@ -49,12 +49,15 @@ def _under_model_error(name: str, files: list[Any], grids: int) -> Iterator[Figu
         sources, first = found["sources"], found["sources"][0]
         right = first["bus"] in trial.sources and not first["beyond"]
         # Energy flow is credited with the far end of a line that it points along.
-        outcome = right, max(alone["bus_scores"], key=alone["bus_scores"].get) in trial.sources
-        metered = bool(trial.sources.keys() & set(found["metered_buses"]))
+        outcome = (
+            right,
+            max(alone["localization"]["bus_scores"], key=alone["localization"]["bus_scores"].get) in trial.sources,
+        )
+        metered = bool(trial.sources.keys() & set(found["localization"]["metered_buses"]))
         results["a true source first"].append(outcome)
         results[f"the same, {'metered' if metered else 'unmetered'} sources"].append(outcome)
         results["a true source in the first three"].append((any(s["bus"] in trial.sources for s in sources[:3]),))
-        if found["confidence"] == "high":
+        if found["localization"]["confidence"] == "high":
             results["right when confidence is high"].append((right,))
         if right:
             results["its kind right too"].append((first["kind"] == trial.sources[first["bus"]],))
@@ -89,10 +92,10 @@ def _with_the_bundled_localizer(events: int) -> Iterator[Figure]:
 
 
 def _contest(data: Path, files: list[Path]) -> Iterator[Figure]:
-    find_sources, right = partial(locate, grid=load_grid(files)), []
+    grid, right = load_grid(files), []
     for case, truth in CONTEST.items():
         recording = open_prepared([data / "contest" / f"Case{case}.zip"])
-        sources = diagnose(recording, find_sources=find_sources).events[0]["sources"]
+        sources = diagnose(recording, grid=grid).events[0]["sources"]
         named = {source["bus"]: source["kind"] for source in sources[: len(truth)]}
         forced = next(iter(truth))
         right.append(named.keys() == truth.keys() and named[forced] == truth[forced])

@@ -2,10 +2,9 @@
 
 import io
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,9 +13,8 @@ from benchmarks.hardware import against_the_limit
 from benchmarks.report import Figure, public_data, seconds
 from engine.context import Context
 from engine.diagnosis import diagnose
-from engine.grids import load_grid
+from engine.grids import Grid, load_grid
 from engine.grids.case import find_case
-from engine.localization.sources import locate
 from engine.signals.preparation import open_prepared
 from engine.simulation.electromechanical.events import simulate_events
 from engine.simulation.electromechanical.library import NATURAL, recipe_scenario
@@ -59,16 +57,16 @@ def run(quick: bool) -> Iterator[Figure]:
     yield Figure("One wideband sample on IEEE 14", 1e3 * taken_s / wideband.samples, "ms")
 
     if data := public_data():
-        find_sources = partial(locate, grid=load_grid(sorted((data / "wecc240").glob("240bus*"))))
+        grid = load_grid(sorted((data / "wecc240").glob("240bus*")))
         # Case 12 has strong harmonics and case 9 two sources, each of which takes a second search.
         for case in (1,) if quick else (1, 9, 12):
-            yield _diagnosis(data / "contest" / f"Case{case}.zip", find_sources)
+            yield _diagnosis(data / "contest" / f"Case{case}.zip", grid)
 
 
-def _diagnosis(path: Path, find_sources: Callable[..., dict[str, Any]]) -> Figure:
+def _diagnosis(path: Path, grid: Grid) -> Figure:
     with zipfile.ZipFile(path) as archive:
         texts = [archive.read(name) for name in archive.namelist() if name.endswith(".txt")]
     reading_s = seconds(lambda: [np.loadtxt(io.BytesIO(text), skiprows=1) for text in texts])
-    ours_s = seconds(lambda: diagnose(open_prepared([path]), find_sources=find_sources), repeats=3)
+    ours_s = seconds(lambda: diagnose(open_prepared([path]), grid=grid), repeats=3)
     name = f"Read and diagnose contest {path.stem} with its grid, warm"
     return Figure(name, 1e3 * ours_s, "ms", 1e3 * reading_s, "numpy.loadtxt", "the target is 25 times that")

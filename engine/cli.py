@@ -20,7 +20,8 @@ from tqdm import tqdm
 
 from engine.context import Context, RunOptions
 from engine.errors import InputError
-from engine.jobs import Job, all_jobs, result_json
+from engine.jobs import Job, all_jobs
+from engine.results import result_json
 from engine.settings import Settings, hint
 
 BAD_INPUT = 2

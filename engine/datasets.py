@@ -4,7 +4,7 @@ import resource
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -14,6 +14,7 @@ from engine.formats import arrays, bundles, stored
 from engine.formats.options import blaming
 from engine.formats.sources import Source, open_sources
 from engine.recording import Quantity, Recording
+from engine.results import LabelVerdict
 from engine.samples import FORCED, NATURAL, SampleSet
 from engine.signals.resampling import resample
 
@@ -32,7 +33,7 @@ class _Frozen(BaseModel):
 class Label(_Frozen):
     start_s: float
     end_s: float
-    verdict: Literal["forced", "natural", "none"]
+    verdict: LabelVerdict
     # Labels of one event share this, and are never split between training and test.
     event: str
     channels: tuple[str, ...] = ()

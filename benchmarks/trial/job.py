@@ -17,6 +17,7 @@ from engine.context import Context
 from engine.errors import InputError
 from engine.jobs import Job, Result
 from engine.learning.weights import ModelCard, save_model
+from engine.results import Confusion
 from engine.settings import DetectorFolder, Settings, setting
 from engine.tables import write_table
 
@@ -37,6 +38,16 @@ class TrialSettings(Settings):
     fault: Fault = setting("none", "What goes wrong.", advanced=True)
 
 
+class TrialResult(Result):
+    confusion: Confusion
+    test_set: str
+    read: list[str]
+    detector: str | None
+    seed: int
+    niceness: int
+    imports_django: bool
+
+
 def _go_wrong(fault: Fault, context: Context) -> None:
     if fault == "refuse":
         raise InputError(f"{context.folder}/data.csv: too few events")
@@ -55,7 +66,7 @@ def _go_wrong(fault: Fault, context: Context) -> None:
         (context.folder / "big.npy").write_bytes(bytes(100_000))
 
 
-def work(settings: TrialSettings, context: Context) -> Result:
+def work(settings: TrialSettings, context: Context) -> TrialResult:
     processes = [os.getpid()]
     if settings.start_helper:
         processes.append(subprocess.Popen(["sleep", "600"]).pid)
@@ -75,7 +86,7 @@ def work(settings: TrialSettings, context: Context) -> Result:
         "confusion": {"labels": ["natural", "forced"], "counts": [[9, 1], [2, 8]]},
         "test_set": str(context.seed),
         "read": [path.read_text() for path in settings.files],
-        "detector": settings.detector and settings.detector.name,
+        "detector": settings.detector.name if settings.detector else None,
         "seed": context.seed,
         "niceness": os.nice(0),
         "imports_django": "django" in sys.modules,

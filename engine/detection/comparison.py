@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from engine.context import Context
 from engine.datasets import load_datasets
@@ -10,12 +9,13 @@ from engine.detection.detector import load_detector
 from engine.detection.evaluation import assess
 from engine.detection.examples import labelled_windows, window_shape
 from engine.detection.report_files import write_predictions
+from engine.detection.results import DetectorComparison
 from engine.errors import InputError
 
 
 def compare_detectors(
     datasets: Sequence[Path], rate_hz: float | None, candidate: Path | None, current: Path | None, context: Context
-) -> dict[str, Any]:
+) -> DetectorComparison:
     """Synthetic events, and those that a generator or either detector learned from, are left out."""
     dataset = load_datasets(datasets, rate_hz)
     detectors = load_detector(candidate), load_detector(current)

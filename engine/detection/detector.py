@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -13,6 +12,7 @@ from scipy.special import expit
 from engine.detection.conditioning import check_shape, pieces, repair
 from engine.detection.extraction import Extractor
 from engine.detection.features import FEATURES, PEAK_RATIO
+from engine.detection.results import Classification
 from engine.detection.settings import MAX_WINDOW_SAMPLES, MIN_WINDOW_SAMPLES, Architecture
 from engine.detection.svm import Projection, Svm
 from engine.errors import InputError
@@ -101,7 +101,7 @@ class Detector:
     def decide(self, features: np.ndarray) -> np.ndarray:
         return self.svm(self.projection(features))
 
-    def report(self, windows: np.ndarray, rate_hz: float) -> dict[str, Any]:
+    def report(self, windows: np.ndarray, rate_hz: float) -> Classification:
         """The answer of the `classify` command and REST call."""
         p_forced, problems = self.classify_or_explain(windows, rate_hz)
         return {

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
@@ -10,6 +9,7 @@ from scipy.special import expit, logit
 from engine.datasets import Dataset
 from engine.detection.detector import Detector
 from engine.detection.examples import CLASSES, Examples
+from engine.detection.results import Confusions
 from engine.learning.metrics import calibration_error, classification_metrics, confusion
 from engine.samples import FORCED, UNLABELLED
 from engine.verdicts.training import LabelledEvent, recording_of, score_events
@@ -62,13 +62,13 @@ class Assessment:
             "event_accuracy": float(np.mean([event.verdict == event.truth for event in self.events])),
         }
 
-    def confusions(self) -> dict[str, Any]:
+    def confusions(self) -> Confusions:
         truth = [VERDICTS.index(event.truth) for event in self.events]
         called = [VERDICTS.index(event.verdict) for event in self.events]
         return {
-            "confusion": {"labels": CLASSES, "counts": confusion(self.windows.y, self.called, 2).tolist()},
+            "confusion": {"labels": list(CLASSES), "counts": confusion(self.windows.y, self.called, 2).tolist()},
             "event_confusion": {
-                "labels": VERDICTS,
+                "labels": list(VERDICTS),
                 "counts": confusion(np.array(truth), np.array(called), 3)[:2].tolist(),
             },
         }

@@ -3,7 +3,6 @@
 import logging
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from engine.detection.evaluation import Assessment, assess, whole_events
 from engine.detection.examples import MIN_EVENTS, labelled_windows, require_both_classes, window_shape
 from engine.detection.fitting import Learned, cross_calibrated, fit_classifier, learn_features
 from engine.detection.report_files import write_curves, write_predictions, write_splits
+from engine.detection.results import DetectorTraining
 from engine.detection.settings import TrainDetectorSettings
 from engine.errors import InputError
 from engine.learning.device import choose_device
@@ -25,7 +25,7 @@ MAX_WHOLE_EVENTS = 1000
 FEW_TEST_EVENTS = 20
 
 
-def train_detector(settings: TrainDetectorSettings, context: Context) -> dict[str, Any]:
+def train_detector(settings: TrainDetectorSettings, context: Context) -> DetectorTraining:
     choose_device(context.device)
     dataset = load_datasets(settings.datasets, settings.rate_hz)
     start = load_detector(settings.start_from) if settings.fine_tune or settings.start_from else None
@@ -74,8 +74,9 @@ def train_detector(settings: TrainDetectorSettings, context: Context) -> dict[st
         **assessment.confusions(),
         "test_set": test.identity(),
         "split": [
-            {"side": side, "windows": len(part)} | dict(zip(("natural", "forced"), part.events_by_class(), strict=True))
+            {"side": side, "windows": len(part), "natural": natural, "forced": forced}
             for side, part in sides.items()
+            for natural, forced in [part.events_by_class()]
         ],
         "window_s": detector.window_s,
         "rate_hz": rate_hz,

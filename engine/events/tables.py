@@ -1,14 +1,11 @@
 """An event's measurements as JSON-ready tables."""
 
-from typing import Any
-
 import numpy as np
 
 from engine.events.finder import Event
+from engine.events.results import BranchSwing, ChannelSwing, FittedMode, MeasuredEvent, ShapePoint
 from engine.modes.esprit import damping_percent
 from engine.recording import Quantity
-
-Row = dict[str, Any]
 
 # Operators' bands, by their upper edge in hertz.
 BANDS = {
@@ -26,8 +23,9 @@ _LEAST_MODE_SHARE = 0.005
 _SHAPE_QUANTITIES = (Quantity.SPEED, Quantity.FREQUENCY, Quantity.ROTOR_ANGLE, Quantity.VOLTAGE_ANGLE)
 
 
-def event_tables(event: Event) -> Row:
+def event_tables(event: Event) -> MeasuredEvent:
     quoted = event.differences.channels[event.rows[0]]
+    shape, shape_quantity = _mode_shape(event)
     return {
         "start_s": event.start_s,
         "end_s": event.end_s,
@@ -43,7 +41,8 @@ def event_tables(event: Event) -> Row:
             for order, ratios in event.harmonics.items()
         ],
         "channels": _strongest(event),
-        **_mode_shape(event),
+        "mode_shape": shape,
+        "mode_shape_quantity": shape_quantity.value,
         "line_mw": _line_swings(event),
         "modes": _modes(event),
     }
@@ -80,7 +79,7 @@ def _phase_deg(event: Event, row: int, reference: int) -> float:
     return float(np.angle(event.phasors[row] * event.phasors[reference].conj(), deg=True))
 
 
-def _strongest(event: Event) -> list[Row]:
+def _strongest(event: Event) -> list[ChannelSwing]:
     return [
         {
             "name": (channel := event.differences.channels[row]).name,
@@ -95,7 +94,7 @@ def _strongest(event: Event) -> list[Row]:
     ]
 
 
-def _mode_shape(event: Event) -> Row:
+def _mode_shape(event: Event) -> tuple[list[ShapePoint], Quantity]:
     quoted = event.differences.channels[event.rows[0]].quantity
     quantity = next((quantity for quantity in _SHAPE_QUANTITIES if len(_largest(event, quantity)) > 1), quoted)
     by_place: dict[str, int] = {}
@@ -103,7 +102,7 @@ def _mode_shape(event: Event) -> Row:
         channel = event.differences.channels[row]
         by_place.setdefault(channel.bus if channel.bus and quantity in _SHAPE_QUANTITIES else channel.name, row)
     rows = list(by_place.values())[:_IN_SHAPE]
-    shape = [
+    shape: list[ShapePoint] = [
         {
             "channel": event.differences.channels[row].name,
             "bus": event.differences.channels[row].bus,
@@ -112,10 +111,10 @@ def _mode_shape(event: Event) -> Row:
         }
         for row in rows
     ]
-    return {"mode_shape": shape, "mode_shape_quantity": quantity.value}
+    return shape, quantity
 
 
-def _line_swings(event: Event) -> list[Row]:
+def _line_swings(event: Event) -> list[BranchSwing]:
     return [
         {
             "channel": (channel := event.differences.channels[row]).name,
@@ -128,7 +127,7 @@ def _line_swings(event: Event) -> list[Row]:
     ]
 
 
-def _modes(event: Event) -> list[Row]:
+def _modes(event: Event) -> list[FittedMode]:
     if event.fit is None:
         return []
     modes, duration_s = event.fit.modes, event.fit.duration_s

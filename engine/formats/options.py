@@ -9,6 +9,7 @@ from typing import Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import field_validator
+from typing_extensions import TypedDict
 
 from engine.errors import InputError
 from engine.formats.limits import MAX_CHANNELS
@@ -92,6 +93,15 @@ class ReadOptions(Settings):
         return tuple(named.values())
 
 
+class Question(TypedDict):
+    """What to ask the user: `option` is the reading setting that answers it."""
+
+    option: str
+    message: str
+    choices: list[str]
+    preview: list[list[str]]
+
+
 class Ambiguous(InputError):
     """The file can be read in more than one way, and one of the `ReadOptions` settles which."""
 
@@ -107,7 +117,7 @@ class Ambiguous(InputError):
         return f"{self.args[0]}; set {self.option} ({flag})" + (f" to one of: {', '.join(shown)}" if shown else "")
 
     @property
-    def question(self) -> dict[str, Any]:
+    def question(self) -> Question:
         preview = [
             [str(cell)[:PREVIEW_CHARACTERS] for cell in row[:PREVIEW_COLUMNS]] for row in self.preview[:PREVIEW_ROWS]
         ]

@@ -1,19 +1,18 @@
 """A grid as JSON, with a place on the page for every bus."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.csgraph import shortest_path
 
 from engine.grids.grid import Grid
+from engine.grids.results import Topology
 from engine.threads import one_blas_thread
 
 MOST_PIVOTS = 250
 
 
-def topology(grid: Grid) -> dict[str, Any]:
+def topology(grid: Grid) -> Topology:
     points = grid.coordinates if grid.coordinates is not None else lay_out(len(grid.buses), grid.branch_ends)
     generators = set(grid.generator_buses.tolist())
     return {

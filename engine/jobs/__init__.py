@@ -8,46 +8,58 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
-
-from pydantic_core import to_json
+from typing import Generic, Literal, TypeVar, get_type_hints
 
 from engine.context import Context
 from engine.errors import InputError
+from engine.jobs.offers import Offers
+from engine.results import FORMAT_VERSION, RESULT, Result, Versioned, result_json
 from engine.settings import Settings
 
-RESULT = "result.json"
+__all__ = ["Job", "Result", "all_jobs", "find_job"]
 
-# JSON-ready. Its "metrics", if any, map names to the headline numbers that runs are compared by.
-Result = dict[str, Any]
+S = TypeVar("S", bound=Settings)
+R = TypeVar("R", bound=Versioned)
 
 
 @dataclass(frozen=True)
-class Job:
+class Job(Generic[S, R]):
     name: str
     title: str
     summary: str
-    settings: type[Settings]
-    # May also save a trained model, a sample set and CSV tables straight into the context's folder.
-    run: Callable[[Any, Context], Result]
+    settings: type[S]
+    # Its annotation declares the result's type.
+    # It may also save a trained model, a sample set and CSV tables straight into the context's folder.
+    run: Callable[[S, Context], R]
     # The result as readable text, for the command line.
-    describe: Callable[[Result], str]
+    describe: Callable[[R], str]
     # None for a command that the web does not offer as a run.
     queue: Literal["quick", "training"] | None = "training"
     # Whether the files it writes are its purpose, so that the command needs `--out`.
     needs_out: bool = False
     # The one file in its folder that `--out NAME.ext` asks for, where the extensions match.
     product: str | None = None
+    # The slow modules that `run` imports, which a worker loads before any run waits for them.
+    imports: tuple[str, ...] = ()
+    # Whether it runs a torch network, and so goes to a worker with a GPU when there is one.
+    uses_gpu: bool = False
+    # Where the page of new runs lists it.
+    purpose: Literal["analyse", "simulate", "synthesize", "train", "measure"] = "analyse"
+    # The ways to run it on a dataset, given what that holds. None for a job that takes no dataset.
+    offers: Offers | None = None
+    # The settings that say how to read a file, and so are needless where its input is stored.
+    reading_options: tuple[str, ...] = ()
 
-    def execute(self, settings: Settings, context: Context) -> Result:
+    @property
+    def result_type(self) -> type[R]:
+        return get_type_hints(self.run)["return"]
+
+    def execute(self, settings: S, context: Context) -> R:
         context.folder.mkdir(parents=True, exist_ok=True)
         result = self.run(settings, context)
+        result["format_version"] = FORMAT_VERSION
         (context.folder / RESULT).write_bytes(result_json(result))
         return result
-
-
-def result_json(result: Result) -> bytes:
-    return to_json(result, inf_nan_mode="null", fallback=lambda array: array.tolist())
 
 
 @cache

@@ -1,7 +1,8 @@
 """Rebuild the starter detector that ships in the package."""
 
 from engine.context import Context
-from engine.jobs import Job, Result
+from engine.jobs import Job
+from engine.results import Result
 from engine.settings import Settings, setting
 
 
@@ -10,7 +11,11 @@ class BuildStarterSettings(Settings):
     archetypes: int = setting(7200, "Events simulated on random small systems.", ge=30, le=200_000)
 
 
-def run(settings: BuildStarterSettings, context: Context) -> Result:
+class Starter(Result):
+    model_version: str
+
+
+def run(settings: BuildStarterSettings, context: Context) -> Starter:
     from engine.detection.starter import build_starter
 
     detector = build_starter(settings.grid_events, settings.archetypes, context)
@@ -18,7 +23,7 @@ def run(settings: BuildStarterSettings, context: Context) -> Result:
     return {"metrics": detector.metrics, "model_version": detector.version}
 
 
-def describe(result: Result) -> str:
+def describe(result: Starter) -> str:
     figures = [f"  {name.replace('_', ' '):<18} {value:>6.1%}" for name, value in result["metrics"].items()]
     return "\n".join([f"Detector {result['model_version']}, on a grid left out of its training:", *figures])
 

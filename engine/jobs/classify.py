@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from engine.context import Context
+from engine.detection.results import Classification
 from engine.errors import InputError
-from engine.jobs import Job, Result
+from engine.jobs import Job
 from engine.settings import DetectorFolder, Settings, setting
 
 
@@ -16,7 +17,7 @@ class ClassifySettings(Settings):
     model: DetectorFolder = setting(None, "A trained detector. Left out, the starter.")
 
 
-def run(settings: ClassifySettings, context: Context) -> Result:
+def run(settings: ClassifySettings, context: Context) -> Classification:
     from engine.detection.detector import load_detector
     from engine.formats.arrays import load_arrays, windows_of
     from engine.formats.options import blaming
@@ -30,7 +31,7 @@ def run(settings: ClassifySettings, context: Context) -> Result:
     return load_detector(settings.model).report(windows, settings.rate_hz)
 
 
-def describe(result: Result) -> str:
+def describe(result: Classification) -> str:
     problems = {problem["row"]: problem["message"] for problem in result["problems"]}
     rows = enumerate(zip(result["p_forced"], result["verdict"], strict=True))
     lines = [f"{row:>6}  {p:>8.3f}  {verdict}  {problems.get(row, '')}".rstrip() for row, (p, verdict) in rows]

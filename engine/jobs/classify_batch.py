@@ -2,14 +2,16 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from pydantic import model_validator
 from pydantic_core import to_json
+from typing_extensions import TypedDict
 
 from engine.context import Context
 from engine.detection.settings import rate_setting
-from engine.jobs import Job, Result
+from engine.jobs import Job, offers
+from engine.results import VERDICTS, Versioned
 from engine.settings import Datasets, DetectorFolder, Settings, setting
 from engine.tables import write_table
 
@@ -31,25 +33,46 @@ class ClassifyBatchSettings(Settings):
         return self
 
 
-def run(settings: ClassifyBatchSettings, context: Context) -> Result:
+class ClassifiedItem(TypedDict):
+    """A recording, or a `row` of an array. `verdict` is "none" where nothing oscillates, and null after an error."""
+
+    item: str
+    row: int | None
+    verdict: str | None
+    p_forced: float | None
+    frequency_hz: float | None
+    error: str | None
+    model_version: str
+
+
+class Batch(Versioned):
+    """results.csv and results.json hold all the items."""
+
+    count: int
+    verdicts: dict[str, int]
+    model_version: str
+    first_items: list[ClassifiedItem]
+
+
+def run(settings: ClassifyBatchSettings, context: Context) -> Batch:
     from engine.batch import classify_all
     from engine.detection.detector import load_detector
 
     detector = load_detector(settings.model)
     found = classify_all(settings.files, settings.datasets, settings.rate_hz, detector, context)
-    items = [vars(item) | {"model_version": detector.version} for item in found]
+    items = [cast(ClassifiedItem, vars(item) | {"model_version": detector.version}) for item in found]
     write_table(context.folder / "results.csv", items)
     (context.folder / "results.json").write_bytes(to_json(items))
     counts = Counter(item["verdict"] or "failed" for item in items)
     return {
         "count": len(items),
-        "verdicts": {name: counts[name] for name in ("forced", "natural", "inconclusive", "none", "failed")},
+        "verdicts": {name: counts[name] for name in (*VERDICTS, "none", "failed")},
         "model_version": detector.version,
         "first_items": items[:LISTED_ITEMS],
     }
 
 
-def describe(result: Result) -> str:
+def describe(result: Batch) -> str:
     lines = [
         f"{item['item']}{'' if item['row'] is None else [item['row']]}: {item['error'] or item['verdict']}"
         + ("" if item["p_forced"] is None else f" (p_forced {item['p_forced']:.3f})")
@@ -70,4 +93,6 @@ JOB = Job(
     describe=describe,
     queue="quick",
     product="results.csv",
+    imports=("engine.batch", "engine.detection.detector"),
+    offers=offers.any_signals,
 )

@@ -1,14 +1,15 @@
 """Find a recording's oscillations, and say for each whether it is forced or natural and where it comes from."""
 
-from functools import partial
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from engine.context import Context
+from engine.diagnosis_results import DiagnosisResult
 from engine.formats import ReadOptions
 from engine.formats.limits import MAX_CHANNELS
-from engine.jobs import Job, Result, result_json
+from engine.jobs import Job
+from engine.results import result_json
 from engine.settings import DetectorFolder, GridFiles, LocalizerFolder, RecordingFiles, setting
 from engine.tables import write_table
 
@@ -59,11 +60,10 @@ class DiagnoseSettings(ReadOptions):
         return self
 
 
-def run(settings: DiagnoseSettings, context: Context) -> Result:
+def run(settings: DiagnoseSettings, context: Context) -> DiagnosisResult:
     from engine.detection.detector import load_detector
     from engine.diagnosis import Scope, diagnose
     from engine.grids import load_grid
-    from engine.localization.sources import locate
     from engine.signals.preparation import open_prepared
 
     context.progress(0, "Reading the recording")
@@ -71,13 +71,20 @@ def run(settings: DiagnoseSettings, context: Context) -> Result:
     detector = load_detector(settings.detector)
     grid = load_grid(settings.grid) if settings.grid else None
     matches = {meter: name for meter, _, name in (match.rpartition("=") for match in settings.matches)}
-    find_sources = partial(locate, grid=grid, localizer=settings.localizer, matches=matches)
     scope = Scope(settings.start_s, settings.end_s, settings.low_hz, settings.high_hz, settings.channels)
-    found = diagnose(recording, scope, detector, find_sources, context.stage(0.2, 1))
+    found = diagnose(
+        recording,
+        scope,
+        detector,
+        grid=grid,
+        localizer=settings.localizer,
+        matches=matches,
+        context=context.stage(0.2, 1),
+    )
 
     (context.folder / CURVES).write_bytes(result_json(found.curves))
     if found.events:
-        write_table(context.folder / "events.csv", [{name: row[name] for name in _COLUMNS} for row in found.events])
+        write_table(context.folder / "events.csv", found.events, _COLUMNS)
     return {
         "events": found.events,
         "summary": found.summary,
@@ -92,7 +99,7 @@ def run(settings: DiagnoseSettings, context: Context) -> Result:
     }
 
 
-def describe(result: Result) -> str:
+def describe(result: DiagnosisResult) -> str:
     lines = [result["summary"]]
     if result["events"]:
         lines += ["", "   Start s     End s        Hz  Damping %  Verdict       P(forced)  Amplitude"]
@@ -132,4 +139,6 @@ JOB = Job(
     run,
     describe,
     queue="quick",
+    imports=("engine.detection.detector", "engine.diagnosis", "engine.grids", "engine.signals.preparation"),
+    reading_options=tuple(ReadOptions.model_fields),
 )

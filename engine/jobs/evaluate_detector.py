@@ -1,8 +1,9 @@
 """Measure two detectors on the same labelled data."""
 
 from engine.context import Context
+from engine.detection.results import DetectorComparison
 from engine.detection.settings import rate_setting
-from engine.jobs import Job, Result
+from engine.jobs import Job, offers
 from engine.settings import Datasets, DetectorFolder, Settings, setting
 
 
@@ -17,13 +18,13 @@ class EvaluateDetectorSettings(Settings):
     )
 
 
-def run(settings: EvaluateDetectorSettings, context: Context) -> Result:
+def run(settings: EvaluateDetectorSettings, context: Context) -> DetectorComparison:
     from engine.detection.comparison import compare_detectors
 
     return compare_detectors(settings.datasets, settings.rate_hz, settings.candidate, settings.detector, context)
 
 
-def describe(result: Result) -> str:
+def describe(result: DetectorComparison) -> str:
     metrics = result["metrics"]
     names = [name for name in metrics if not name.startswith("current_")]
     return "\n".join(
@@ -45,4 +46,8 @@ JOB = Job(
     settings=EvaluateDetectorSettings,
     run=run,
     describe=describe,
+    imports=("engine.detection.comparison",),
+    purpose="measure",
+    offers=offers.labelled_signals,
+    reading_options=("rate_hz",),
 )

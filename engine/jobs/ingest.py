@@ -4,22 +4,63 @@ import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
+
+from typing_extensions import TypedDict
 
 from engine.context import Context
 from engine.errors import InputError
 from engine.formats import Ambiguous, ReadOptions, arrays
 from engine.formats.catalog import FileSet, find_file_sets
-from engine.formats.options import blaming, choose
-from engine.jobs import Job, Result
+from engine.formats.options import Question, blaming, choose
+from engine.jobs import Job
 from engine.recording import Recording
+from engine.results import Versioned
 from engine.samples import SampleSet
 from engine.settings import RecordingFiles, setting
 
-_KINDS = ("recordings", "sample_sets")
+Saved = TypeVar("Saved")
 
 
 class IngestSettings(ReadOptions):
     files: RecordingFiles = setting(..., "Files or archives of one recording or many.", flag="files", min_length=1)
+
+
+class Shelved(TypedDict):
+    name: str
+    folder: str
+    samples: int
+    rate_hz: float
+
+
+class StoredRecording(Shelved):
+    """`sha256` and `labels` are those that a dataset's export carried."""
+
+    files: list[str]
+    format: str
+    duration_s: float
+    start_time: str | None
+    channels: int
+    findings: int
+    sha256: str | None
+    labels: list[dict[str, str | float | None]]
+
+
+class StoredSampleSet(Shelved):
+    origin: str
+    layout: str
+
+
+class Failure(TypedDict):
+    name: str
+    message: str
+
+
+class Ingested(Versioned):
+    recordings: list[StoredRecording]
+    sample_sets: list[StoredSampleSet]
+    failed: list[Failure]
+    question: Question | None
 
 
 class _Shelf:
@@ -27,40 +68,46 @@ class _Shelf:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.listed: Result = {kind: [] for kind in _KINDS}
+        self.listed: Ingested = {"recordings": [], "sample_sets": [], "failed": [], "question": None}
 
-    def _put(self, kind: str, save: Callable[[Path], Result]) -> None:
-        place = f"{kind}/{len(self.listed[kind]) + 1}"
+    @property
+    def is_empty(self) -> bool:
+        return not (self.listed["recordings"] or self.listed["sample_sets"])
+
+    def _save(self, place: str, save: Callable[[Path], Saved]) -> Saved:
         try:
-            self.listed[kind].append({**save(self.folder / place), "folder": place})
+            return save(self.folder / place)
         except BaseException:
             shutil.rmtree(self.folder / place, ignore_errors=True)
             raise
 
-    def put_recording(self, save: Callable[[Path], Recording], **facts: object) -> None:
-        def saved(folder: Path) -> Result:
-            recording = save(folder)
-            return {
-                "samples": len(recording.time_s),
-                "rate_hz": recording.rate_hz,
-                "duration_s": recording.duration_s,
-                "start_time": recording.start_time and recording.start_time.isoformat(),
-                "channels": len(recording.channels),
-                "findings": len(recording.findings),
-                "sha256": None,
-                "labels": [],
-                **facts,
-            }
-
-        self._put("recordings", saved)
+    def put_recording(
+        self, save: Callable[[Path], Recording], name: str, files: list[str], format: str
+    ) -> StoredRecording:
+        place = f"recordings/{len(self.listed['recordings']) + 1}"
+        recording = self._save(place, save)
+        stored: StoredRecording = {
+            "name": name,
+            "folder": place,
+            "files": files,
+            "format": format,
+            "samples": len(recording.time_s),
+            "rate_hz": recording.rate_hz,
+            "duration_s": recording.duration_s,
+            "start_time": recording.start_time.isoformat() if recording.start_time else None,
+            "channels": len(recording.channels),
+            "findings": len(recording.findings),
+            "sha256": None,
+            "labels": [],
+        }
+        self.listed["recordings"].append(stored)
+        return stored
 
     def put_sample_set(self, name: str, found: SampleSet) -> None:
-        def saved(folder: Path) -> Result:
-            found.save(folder)
-            facts = {"samples": len(found), "rate_hz": found.rate_hz, "origin": found.origin, "layout": found.layout}
-            return {"name": name, **facts}
-
-        self._put("sample_sets", saved)
+        place = f"sample_sets/{len(self.listed['sample_sets']) + 1}"
+        self._save(place, found.save)
+        shelved: Shelved = {"name": name, "folder": place, "samples": len(found), "rate_hz": found.rate_hz}
+        self.listed["sample_sets"].append({**shelved, "origin": found.origin, "layout": found.layout})
 
 
 def _ingest(found: FileSet, settings: IngestSettings, shelf: _Shelf, context: Context) -> None:
@@ -73,13 +120,14 @@ def _ingest(found: FileSet, settings: IngestSettings, shelf: _Shelf, context: Co
         manifest, dataset = imported
         for entry, labelled in zip(manifest.recordings, dataset.recordings, strict=True):
             if settings.member in (None, found.name, entry.name):
-                facts = entry.model_dump(mode="json", exclude={"folder", *["sha256"] * settings.has_corrections})
                 recording = corrected(labelled.recording, settings)
-                shelf.put_recording(partial(save_prepared, recording), files=files, format="Dataset", **facts)
+                stored = shelf.put_recording(partial(save_prepared, recording), entry.name, files, "Dataset")
+                stored["labels"] = [label.model_dump(mode="json") for label in entry.labels]
+                stored["sha256"] = None if settings.has_corrections else entry.sha256
         for set_entry, samples in zip(manifest.sample_sets, dataset.sample_sets, strict=True):
             if settings.member in (None, found.name, set_entry.name):
                 shelf.put_sample_set(set_entry.name, samples)
-        if not any(shelf.listed.values()):
+        if shelf.is_empty:
             raise InputError(f"the dataset holds no {settings.member or 'recording or sample set'}")
         return
     if found.sources[0].suffix in arrays.SUFFIXES and not settings.variable:
@@ -95,9 +143,9 @@ def _ingest(found: FileSet, settings: IngestSettings, shelf: _Shelf, context: Co
     shelf.put_recording(save, name=found.name, files=files, format=found.reader.title)
 
 
-def run(settings: IngestSettings, context: Context) -> Result:
+def run(settings: IngestSettings, context: Context) -> Ingested:
     sets = find_file_sets(settings.files)
-    shelf, failed, errors = _Shelf(context.folder), [], []
+    shelf, errors = _Shelf(context.folder), []
     try:
         # In the export of a dataset, a member is one of the things that the one file holds.
         if settings.member and len(sets) > 1:
@@ -109,22 +157,21 @@ def run(settings: IngestSettings, context: Context) -> Result:
                     _ingest(found, settings, shelf, context.stage(number / len(sets), (number + 1) / len(sets)))
             except InputError as error:
                 errors.append(error)
-                failed.append({"name": found.name, "message": str(error)})
+                shelf.listed["failed"].append({"name": found.name, "message": str(error)})
         # One answer applies to every file, so it is asked for only where it cannot spoil those that were read.
-        if not any(shelf.listed.values()):
+        if shelf.is_empty:
             raise next((error for error in errors if isinstance(error, Ambiguous)), errors[0])
     except Ambiguous as doubt:
         return {**shelf.listed, "failed": [], "question": doubt.question}
-    return {**shelf.listed, "failed": failed, "question": None}
+    return shelf.listed
 
 
-def describe(result: Result) -> str:
+def describe(result: Ingested) -> str:
     if question := result["question"]:
         return str(Ambiguous(question["message"], question["option"], question["choices"]))
     lines = [
         f"{made['folder']}: {made['name']}, {made['samples']:,} samples at {made['rate_hz']:g} Hz"
-        for kind in _KINDS
-        for made in result[kind]
+        for made in (*result["recordings"], *result["sample_sets"])
     ]
     return "\n".join([*lines, *(f"Not read: {failure['message']}" for failure in result["failed"])])
 
@@ -138,4 +185,5 @@ JOB = Job(
     describe,
     queue="quick",
     needs_out=True,
+    imports=("engine.datasets", "engine.signals.preparation"),
 )

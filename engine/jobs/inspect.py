@@ -1,10 +1,12 @@
 """What a recording's files hold, and what is wrong with the data."""
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from engine.context import Context
 from engine.formats import ReadOptions
-from engine.jobs import Job, Result
+from engine.jobs import Job
+from engine.results import Versioned
 from engine.settings import RecordingFiles, setting
 
 
@@ -12,13 +14,35 @@ class InspectSettings(ReadOptions):
     files: RecordingFiles = setting(..., "The files of one recording.", flag="files", min_length=1)
 
 
-def run(settings: InspectSettings, context: Context) -> Result:
+class InspectedChannel(TypedDict):
+    name: str
+    quantity: str
+    unit: str
+    mean: float | None
+    missing: int
+    bus: str | None
+    branch: str | None
+
+
+class Inspection(Versioned):
+    """The file's own rows and channels; `derived` names those that preparation adds."""
+
+    samples: int
+    rate_hz: float
+    duration_s: float
+    start_time: str | None
+    channels: list[InspectedChannel]
+    derived: list[str]
+    warnings: list[str]
+
+
+def run(settings: InspectSettings, context: Context) -> Inspection:
     from engine.formats.catalog import open_reading
     from engine.formats.options import blaming
     from engine.signals.pipeline import Pipeline
 
     reading = open_reading(settings.files, settings)
-    channels = []
+    channels: list[InspectedChannel] = []
     for row, channel in enumerate(reading.channels):
         values = reading.values[[row]][0]
         values = values[np.isfinite(values)]
@@ -40,15 +64,15 @@ def run(settings: InspectSettings, context: Context) -> Result:
         "samples": len(reading.time_s),
         "rate_hz": reading.rate_hz,
         "duration_s": float(np.ptp(reading.time_s)),
-        "start_time": reading.start_time and reading.start_time.isoformat(),
+        "start_time": reading.start_time.isoformat() if reading.start_time else None,
         "channels": channels,
         "derived": [channel.name for channel in prepared.channels if channel.derived],
         "warnings": [": ".join(filter(None, (finding.channel, finding.message))) for finding in prepared.findings],
     }
 
 
-def describe(result: Result) -> str:
-    width = max(len(channel["name"]) for channel in [{"name": "Channel"}, *result["channels"]])
+def describe(result: Inspection) -> str:
+    width = max(len("Channel"), *(len(channel["name"]) for channel in result["channels"]))
     row = f"{{name:{width}}}" + "  {quantity:14}  {unit:6}  {mean:>12}  {missing:>8}"
     start = f", from {result['start_time']}" if result["start_time"] else ""
     lines = [

@@ -1,7 +1,8 @@
 """Read a grid's files, and give its topology and a drawing's coordinates."""
 
 from engine.context import Context
-from engine.jobs import Job, Result
+from engine.grids.results import Topology
+from engine.jobs import Job
 from engine.settings import GridFiles, Settings, setting
 
 
@@ -14,7 +15,7 @@ class InspectGridSettings(Settings):
     )
 
 
-def run(settings: InspectGridSettings, context: Context) -> Result:
+def run(settings: InspectGridSettings, context: Context) -> Topology:
     from engine.grids import load_grid
     from engine.grids.layout import topology
 
@@ -22,7 +23,7 @@ def run(settings: InspectGridSettings, context: Context) -> Result:
     return topology(load_grid(settings.grid))
 
 
-def describe(result: Result) -> str:
+def describe(result: Topology) -> str:
     dynamics = f"{result['machines']:,} machines modelled" if result["has_dynamics"] else "no dynamic model"
     lines = [f"{result['name']}: {len(result['buses']):,} buses, {len(result['branches']):,} branches, {dynamics}."]
     return "\n".join([*lines, *(f"Warning: {warning}." for warning in result["warnings"])])
@@ -36,4 +37,5 @@ JOB = Job(
     run=run,
     describe=describe,
     queue="quick",
+    imports=("engine.grids", "engine.grids.layout"),
 )

@@ -3,12 +3,13 @@
 import numpy as np
 
 from engine.context import Context
-from engine.jobs import Job, Result
+from engine.jobs import Job
 from engine.jobs.synthesize import PRODUCT
+from engine.synthesis.results import Sampled
 from engine.synthesis.settings import SampleSettings
 
 
-def run(settings: SampleSettings, context: Context) -> Result:
+def run(settings: SampleSettings, context: Context) -> Sampled:
     from engine.learning.weights import read_card
     from engine.synthesis.generator import BUNDLED_GENERATOR, Generator
 
@@ -29,4 +30,7 @@ JOB = Job(
     lambda result: "\n".join([f"Made {result['windows']} synthetic windows.", *result["limits"]]),
     needs_out=True,
     product=PRODUCT,
+    imports=("engine.learning.weights", "engine.synthesis.generator"),
+    uses_gpu=True,
+    purpose="synthesize",
 )

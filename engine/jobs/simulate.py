@@ -1,17 +1,18 @@
 """Simulate labelled forced and natural events on a grid."""
 
 from engine.context import Context
-from engine.jobs import Job, Result
+from engine.jobs import Job
+from engine.simulation.electromechanical.results import SimulatedDataset
 from engine.simulation.electromechanical.settings import SimulateSettings
 
 
-def run(settings: SimulateSettings, context: Context) -> Result:
+def run(settings: SimulateSettings, context: Context) -> SimulatedDataset:
     from engine.simulation.electromechanical.dataset import simulate_dataset
 
     return simulate_dataset(settings, context)
 
 
-def describe(result: Result) -> str:
+def describe(result: SimulatedDataset) -> str:
     lines = [
         f"{result['events']:,} simulated event{'s' * (result['events'] > 1)} on {result['grid']}: "
         f"{result['windows']:,} signal{'s' * (result['windows'] > 1)} of "
@@ -30,4 +31,6 @@ JOB = Job(
     run=run,
     describe=describe,
     needs_out=True,
+    imports=("engine.simulation.electromechanical.dataset",),
+    purpose="simulate",
 )

@@ -1,15 +1,32 @@
 """Simulate wideband oscillations, labelled with their source."""
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from engine.context import Context
-from engine.jobs import Job, Result
+from engine.jobs import Job
+from engine.results import Versioned
 from engine.simulation.wideband.settings import BANDS, POINTS, WidebandSettings
 
 _PREVIEWS = 12
 
 
-def run(settings: WidebandSettings, context: Context) -> Result:
+class SourceCount(TypedDict):
+    bus: str
+    samples: int
+
+
+class WidebandSamples(Versioned):
+    grid: str
+    samples: int
+    buses: int
+    points: int
+    rate_hz: float
+    band_hz: list[float]
+    sources: list[SourceCount]
+
+
+def run(settings: WidebandSettings, context: Context) -> WidebandSamples:
     from engine.grids import load_grid
     from engine.simulation.wideband.dataset import simulate_wideband
 
@@ -41,7 +58,7 @@ def run(settings: WidebandSettings, context: Context) -> Result:
     }
 
 
-def describe(result: Result) -> str:
+def describe(result: WidebandSamples) -> str:
     return (
         f"{result['samples']:,} simulated samples on {result['grid']}, from {result['band_hz'][0]:g} to "
         f"{result['band_hz'][1]:g} Hz: {result['points']} points at {result['rate_hz']:g} Hz of three voltages and "
@@ -58,4 +75,6 @@ JOB = Job(
     run=run,
     describe=describe,
     needs_out=True,
+    imports=("engine.grids", "engine.simulation.wideband.dataset"),
+    purpose="simulate",
 )

@@ -3,27 +3,43 @@
 import numpy as np
 
 from engine.context import Context
-from engine.jobs import Job, Result
+from engine.jobs import Job
+from engine.results import Versioned
 from engine.simulation.wind.dataset import simulate_wind
 from engine.simulation.wind.settings import WindSettings
 
 PRODUCT = "windows.npy"
 
 
-def run(settings: WindSettings, context: Context) -> Result:
+class WindWindows(Versioned):
+    """Each list holds the least and the most among the windows."""
+
+    case: str
+    windows: int
+    samples: int
+    rate_hz: float
+    wind_m_s: list[float]
+    frequency_hz: list[float]
+    damping_percent: list[float]
+
+
+def run(settings: WindSettings, context: Context) -> WindWindows:
     windows = simulate_wind(settings, context)
     windows.save(context.folder)
     np.save(context.folder / PRODUCT, windows.x)
+    ranges = {name: [float(column.min()), float(column.max())] for name, column in windows.columns.items()}
     return {
         "case": settings.preset,
         "windows": len(windows),
         "samples": windows.x.shape[1],
         "rate_hz": windows.rate_hz,
-        **{name: [float(column.min()), float(column.max())] for name, column in windows.columns.items()},
+        "wind_m_s": ranges["wind_m_s"],
+        "frequency_hz": ranges["frequency_hz"],
+        "damping_percent": ranges["damping_percent"],
     }
 
 
-def describe(result: Result) -> str:
+def describe(result: WindWindows) -> str:
     return (
         "Simulated {windows} windows of the {case} case, {samples} samples each at {rate_hz:g} Hz.\n"
         "Their modes lie from {frequency_hz[0]:.1f} to {frequency_hz[1]:.1f} Hz, "
@@ -40,4 +56,5 @@ JOB = Job(
     describe,
     needs_out=True,
     product=PRODUCT,
+    purpose="simulate",
 )

@@ -1,14 +1,15 @@
 """The paper's augmentation study."""
 
 from engine.context import Context
-from engine.jobs import Job, Result
+from engine.jobs import Job, offers
 from engine.simulation.wind.dataset import simulate_wind
 from engine.simulation.wind.settings import WindSettings
+from engine.synthesis.results import AugmentationStudy
 from engine.synthesis.settings import AugmentationSettings
 from engine.tables import write_table
 
 
-def run(settings: AugmentationSettings, context: Context) -> Result:
+def run(settings: AugmentationSettings, context: Context) -> AugmentationStudy:
     from engine.datasets import Dataset
     from engine.synthesis.generator import Generator
     from engine.synthesis.quality.augmentation import study, summarize
@@ -39,7 +40,7 @@ def run(settings: AugmentationSettings, context: Context) -> Result:
     }
 
 
-def describe(result: Result) -> str:
+def describe(result: AugmentationStudy) -> str:
     layout = "{method:17}{added_percent:5}%{accuracy:10.1%}{spread:8.1%}{gain:+9.1%} ± {gain_error:.1%}"
     heading = f"{'Added data':17}{'Amount':>6}{'Accuracy':>10}{'Spread':>8}{'Gain':>9}"
     return "\n".join([heading, *(layout.format(**row) for row in result["summary"])])
@@ -52,4 +53,13 @@ JOB = Job(
     AugmentationSettings,
     run,
     describe,
+    imports=(
+        "engine.datasets",
+        "engine.synthesis.generator",
+        "engine.synthesis.quality.augmentation",
+        "engine.synthesis.real_windows",
+    ),
+    uses_gpu=True,
+    purpose="measure",
+    offers=offers.both_classes,
 )

@@ -1,17 +1,18 @@
 """Repeat the HKD-SVM paper's studies."""
 
 from engine.context import Context
+from engine.detection.results import DetectorStudy
 from engine.detection.studies.plan import StudyDetectorSettings
-from engine.jobs import Job, Result
+from engine.jobs import Job, offers
 
 
-def run(settings: StudyDetectorSettings, context: Context) -> Result:
+def run(settings: StudyDetectorSettings, context: Context) -> DetectorStudy:
     from engine.detection.studies.running import run_studies
 
     return run_studies(settings, context)
 
 
-def describe(result: Result) -> str:
+def describe(result: DetectorStudy) -> str:
     size = result["size"]
     lines = [
         f"Seeds: {size['seeds']}. Epochs: {size['epochs']}. Each seed has about {size['train_windows']:,} training and "
@@ -36,4 +37,9 @@ JOB = Job(
     settings=StudyDetectorSettings,
     run=run,
     describe=describe,
+    imports=("engine.detection.studies.running",),
+    uses_gpu=True,
+    purpose="measure",
+    offers=offers.both_classes,
+    reading_options=("rate_hz",),
 )

@@ -1,18 +1,19 @@
 """Repeat the LCGS-Net paper's experiments."""
 
 from engine.context import Context
-from engine.jobs import Job, Result
+from engine.jobs import Job, offers
 from engine.jobs.train_localizer import score_table
+from engine.localization.lcgs.results import LocalizerStudy
 from engine.localization.lcgs.settings import LocalizerStudySettings
 
 
-def run(settings: LocalizerStudySettings, context: Context) -> Result:
+def run(settings: LocalizerStudySettings, context: Context) -> LocalizerStudy:
     from engine.localization.lcgs.study import study_localizer
 
     return study_localizer(settings, context)
 
 
-def describe(result: Result) -> str:
+def describe(result: LocalizerStudy) -> str:
     return score_table(result, [(f"{row['experiment']}: {row['case']}", row) for row in result["rows"]])
 
 
@@ -23,4 +24,8 @@ JOB = Job(
     settings=LocalizerStudySettings,
     run=run,
     describe=describe,
+    imports=("engine.localization.lcgs.study",),
+    uses_gpu=True,
+    purpose="measure",
+    offers=offers.known_sources,
 )

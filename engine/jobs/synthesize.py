@@ -3,14 +3,15 @@
 import numpy as np
 
 from engine.context import Context
-from engine.jobs import Job, Result
+from engine.jobs import Job, offers
 from engine.synthesis.quality.text import describe_quality
+from engine.synthesis.results import Synthesized
 from engine.synthesis.settings import SynthesizeSettings
 
 PRODUCT = "synthetic.npy"
 
 
-def run(settings: SynthesizeSettings, context: Context) -> Result:
+def run(settings: SynthesizeSettings, context: Context) -> Synthesized:
     from engine.synthesis.real_windows import check_count, load_windows
 
     real = load_windows(settings.datasets, settings)
@@ -40,4 +41,8 @@ JOB = Job(
     describe_quality,
     needs_out=True,
     product=PRODUCT,
+    imports=("engine.synthesis.generator", "engine.synthesis.quality.holdout", "engine.synthesis.real_windows"),
+    uses_gpu=True,
+    purpose="synthesize",
+    offers=offers.synthesis,
 )

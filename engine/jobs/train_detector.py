@@ -1,17 +1,18 @@
 """Train HKD-SVM to tell forced oscillations from natural ones."""
 
 from engine.context import Context
+from engine.detection.results import DetectorTraining
 from engine.detection.settings import TrainDetectorSettings
-from engine.jobs import Job, Result
+from engine.jobs import Job, offers
 
 
-def run(settings: TrainDetectorSettings, context: Context) -> Result:
+def run(settings: TrainDetectorSettings, context: Context) -> DetectorTraining:
     from engine.detection.training import train_detector
 
     return train_detector(settings, context)
 
 
-def describe(result: Result) -> str:
+def describe(result: DetectorTraining) -> str:
     return "\n".join(
         [
             f"Detector {result['model_version']}, for windows of {result['window_s']:g} s at {result['rate_hz']:g} Hz.",
@@ -35,4 +36,9 @@ JOB = Job(
     run=run,
     describe=describe,
     needs_out=True,
+    imports=("engine.detection.training",),
+    uses_gpu=True,
+    purpose="train",
+    offers=offers.detector_training,
+    reading_options=("rate_hz",),
 )

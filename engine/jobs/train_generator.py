@@ -3,17 +3,18 @@
 from dataclasses import replace
 
 from engine.context import Context
-from engine.jobs import Job, Result
+from engine.jobs import Job, offers
 from engine.simulation.wind.dataset import simulate_wind
 from engine.simulation.wind.settings import WindSettings
 from engine.synthesis.quality.text import describe_quality
+from engine.synthesis.results import GeneratorTraining
 from engine.synthesis.settings import Architecture, TrainGeneratorSettings
 
 # Beyond any seed that a user can give, so that no stored dataset holds the events that are simulated here.
 _PRIVATE_SEED = 2**32
 
 
-def run(settings: TrainGeneratorSettings, context: Context) -> Result:
+def run(settings: TrainGeneratorSettings, context: Context) -> GeneratorTraining:
     from engine.synthesis.generator import Generator
     from engine.synthesis.quality.holdout import train_and_assess
     from engine.synthesis.real_windows import load_windows
@@ -42,4 +43,8 @@ JOB = Job(
     run,
     describe_quality,
     needs_out=True,
+    imports=("engine.synthesis.generator", "engine.synthesis.quality.holdout", "engine.synthesis.real_windows"),
+    uses_gpu=True,
+    purpose="train",
+    offers=offers.each_real_class,
 )

@@ -1,17 +1,20 @@
 """Train LCGS-Net for one grid."""
 
+from collections.abc import Mapping, Sequence
+
 from engine.context import Context
-from engine.jobs import Job, Result
+from engine.jobs import Job, offers
+from engine.localization.lcgs.results import LocalizerTraining, Setup
 from engine.localization.lcgs.settings import LocalizerSettings
 
 
-def run(settings: LocalizerSettings, context: Context) -> Result:
+def run(settings: LocalizerSettings, context: Context) -> LocalizerTraining:
     from engine.localization.lcgs.report import train_localizer
 
     return train_localizer(settings, context)
 
 
-def score_table(result: Result, rows: list[tuple[str, dict[str, float]]]) -> str:
+def score_table(result: Setup, rows: Sequence[tuple[str, Mapping[str, object]]]) -> str:
     lines = [
         f"{result['grid']}, {result['candidates']} candidates, {result['samples']['test']:,} held-out "
         f"{result['origin']} samples",
@@ -24,8 +27,8 @@ def score_table(result: Result, rows: list[tuple[str, dict[str, float]]]) -> str
     return "\n".join(lines)
 
 
-def describe(result: Result) -> str:
-    rows = [
+def describe(result: LocalizerTraining) -> str:
+    rows: list[tuple[str, Mapping[str, object]]] = [
         (result["method"], result["metrics"]),
         *((f"  {row['disturbance']}", row) for row in result["disturbances"]),
         *((f"  {row['observability']:.0%} of buses seen", row) for row in result["by_observability"]),
@@ -42,4 +45,8 @@ JOB = Job(
     run=run,
     describe=describe,
     needs_out=True,
+    imports=("engine.localization.lcgs.report",),
+    uses_gpu=True,
+    purpose="train",
+    offers=offers.localizer_training,
 )

@@ -1,5 +1,6 @@
 """Where a network runs. The CPU and the GPU run the same code; their differences are kept in this module."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
@@ -15,13 +16,24 @@ T = TypeVar("T")
 CALLS_BEFORE_CAPTURE = 3
 
 
+def gpu_name() -> str:
+    """The card that networks would run on, or nothing. A card too old for this PyTorch is listed, but runs nothing."""
+    if not torch.cuda.is_available():
+        return ""
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError:
+        return ""
+    return torch.cuda.get_device_name()
+
+
 def choose_device(wanted: Device) -> torch.device:
     if wanted == "cpu":
         return torch.device("cpu")
-    if torch.cuda.is_available():
+    if gpu_name():
         return torch.device("cuda")
     if wanted == "cuda":
-        raise InputError("a GPU was asked for, but PyTorch finds none on this machine; choose the device auto or cpu")
+        raise InputError("a GPU was asked for, but PyTorch can use none on this machine; choose the device auto or cpu")
     return torch.device("cpu")
 
 
@@ -63,6 +75,8 @@ class GraphedStep(Generic[T]):
         if self._calls <= CALLS_BEFORE_CAPTURE:
             return self._on_side_stream()
         if self._captured is None:
+            # An earlier graph that is freed during a capture ends it.
+            gc.collect()
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph):
                 self._captured = graph, self._step()

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from engine.grids import Grid
 from engine.grids.matching import Corrections, Meters, match_meters
 from engine.localization.opinions import POOR_DAMPING, Opinion, Place, energy_opinion
 from engine.localization.phasors import Phasors, measure_phasors
+from engine.localization.results import Confidence, Localization, LocatedEvent, Source
 from engine.localization.terminals.energy_flow import Flow, energy_flows
 from engine.recording import Channel, Quantity, Recording
 
@@ -40,8 +40,8 @@ def locate(
     harmonics_hz: Sequence[float] = (),
     natural: bool = False,
     matches: Corrections = None,
-) -> dict[str, Any]:
-    """Where an event in a prepared recording comes from, as JSON. A method that cannot be used leaves a note."""
+) -> LocatedEvent:
+    """Where an event in a prepared recording comes from. A method that cannot be used leaves a note."""
     recording = _without_meters(recording, {meter for meter, name in (matches or {}).items() if not name})
     lines = _strong_lines(recording, start_s, end_s, [frequency_hz, *harmonics_hz[:4]])
     flows = energy_flows(lines, {(c.bus or "", c.branch or ""): c.far_bus for c in recording.channels})
@@ -73,16 +73,14 @@ def locate(
             notes.append(f"{TITLES[name]} was not used: {error}")
     if grid and "energy_flow" in opinions and (others := [opinions[name] for name in with_grid if name in opinions]):
         opinions["energy_flow"] = _follow_lines(opinions["energy_flow"], others, flows, grid)
-    sources = _rank(opinions, natural)
+    sources = _rank(opinions, natural, metered)
     bus_scores: defaultdict[str, float] = defaultdict(float)
     for source in sources:
         place = Place(source["bus"], source["beyond"])
-        source["metered"] = not place.beyond and place.bus in metered
         far = next((flow.far_bus for flow in flows if (flow.bus, flow.branch) == place), None)
         bus_scores[far or place.bus] = max(bus_scores[far or place.bus], source["score"])
     largest = max((abs(flow.power) for flow in flows), default=0) or 1
-    return {
-        "sources": sources[:MOST_SOURCES],
+    localization: Localization = {
         "confidence": _confidence(sources, opinions),
         "methods": [{"name": name, "title": TITLES[name], "says": opinion.says} for name, opinion in opinions.items()],
         "notes": [f"{note}." for note in notes],
@@ -93,6 +91,7 @@ def locate(
         "bus_scores": dict(bus_scores),
         "metered_buses": sorted(metered),
     }
+    return {"sources": sources[:MOST_SOURCES], "localization": localization}
 
 
 def _without_meters(recording: Recording, left_out: set[str]) -> Recording:
@@ -160,7 +159,7 @@ def _follow_lines(energy: Opinion, others: Sequence[Opinion], flows: Sequence[Fl
     return replace(energy, scores=dict(scores))
 
 
-def _rank(opinions: Mapping[str, Opinion], natural: bool) -> list[dict[str, Any]]:
+def _rank(opinions: Mapping[str, Opinion], natural: bool, metered: set[str]) -> list[Source]:
     if not any(opinion.scores for opinion in opinions.values()):
         return []
     total = sum(WEIGHTS[name] for name in opinions)
@@ -180,6 +179,7 @@ def _rank(opinions: Mapping[str, Opinion], natural: bool) -> list[dict[str, Any]
             "score": round(scores[place], 4),
             "beyond": place.beyond,
             "active": place in active,
+            "metered": not place.beyond and place.bus in metered,
             "methods": {name: round(opinion.scores.get(place, 0.0), 4) for name, opinion in opinions.items()},
         }
         for place in ranked
@@ -187,7 +187,7 @@ def _rank(opinions: Mapping[str, Opinion], natural: bool) -> list[dict[str, Any]
     ]
 
 
-def _confidence(sources: Sequence[dict[str, Any]], opinions: Mapping[str, Opinion]) -> str | None:
+def _confidence(sources: Sequence[Source], opinions: Mapping[str, Opinion]) -> Confidence | None:
     """Only a model can be sure: energy flow alone is misled by exciters and by what it cannot see."""
     if not sources:
         return None

@@ -22,6 +22,7 @@ from engine.synthesis.features import measure
 from engine.synthesis.networks import Critic, GeneratorNetwork
 from engine.synthesis.real_windows import LABELS, check_count
 from engine.synthesis.representations import REPRESENTATIONS, Raw, Tracks
+from engine.synthesis.results import GeneratorFacts
 from engine.synthesis.screen import Screen
 from engine.synthesis.settings import Architecture, Training
 from engine.synthesis.training import Trainer
@@ -94,10 +95,12 @@ class Generator:
             windows, np.full(count, design.label), event, design.rate_hz, "synthetic", design.unit, {}, about
         )
 
-    def facts(self) -> dict[str, object]:
-        """What it makes, for a job's result."""
-        label = next((name for name, value in LABELS.items() if value == self.design.label), None)
-        return self.design.model_dump(include={"samples", "rate_hz", "unit", "modes"}) | {"label": label}
+    def facts(self) -> GeneratorFacts:
+        design = self.design
+        label = next((name for name, value in LABELS.items() if value == design.label), None)
+        return GeneratorFacts(
+            samples=design.samples, rate_hz=design.rate_hz, unit=design.unit, modes=design.modes, label=label
+        )
 
     def save(self, folder: Path, metrics: dict[str, float], limits: list[str]) -> None:
         arrays = module_arrays(self.network, "network.") | module_arrays(self.critic, "critic.")

@@ -12,12 +12,13 @@ from engine.datasets import Dataset, LabelledRecording, load_datasets
 from engine.errors import InputError
 from engine.modes.esprit import detrend
 from engine.recording import Quantity
+from engine.results import Nature
 from engine.samples import FORCED, NATURAL, USUAL_WINDOW_S, SampleSet
-from engine.synthesis.settings import Label, RealWindows
+from engine.synthesis.settings import RealWindows
 
 T = TypeVar("T", float, int, str)
 
-LABELS: dict[Label, int] = {"forced": FORCED, "natural": NATURAL}
+LABELS: dict[Nature, int] = {"forced": FORCED, "natural": NATURAL}
 FEWEST_WINDOWS = 20
 SHORTEST, LONGEST = 32, 4096
 # In values: what is read, what is learned from, and what is made in one run.
@@ -58,7 +59,7 @@ def load_windows(paths: Sequence[Path], settings: RealWindows) -> SampleSet:
     return replace(windows, x=windows.x.astype(float), unit=unit or "")
 
 
-def one_class(windows: SampleSet, label: Label | None) -> SampleSet:
+def one_class(windows: SampleSet, label: Nature | None) -> SampleSet:
     """The windows of one class. Unlabelled data is taken to be of the class that is named."""
     if label is None:
         if len(set(windows.y.tolist())) > 1:

@@ -2,9 +2,8 @@
 
 from typing import Literal
 
+from engine.results import Nature
 from engine.settings import Datasets, GeneratorFolder, Settings, setting
-
-Label = Literal["forced", "natural"]
 
 
 class Architecture(Settings):
@@ -48,7 +47,7 @@ class RealWindows(Settings):
 
 
 class OneClass(RealWindows):
-    label: Label | None = setting(None, "The class to learn, where the data holds both")
+    label: Nature | None = setting(None, "The class to learn, where the data holds both")
     held_out: Datasets = setting(
         (),
         "Other real windows to judge the result on; without them, a quarter of the events is held out",

@@ -1,9 +1,9 @@
 """Forced, natural or inconclusive, and why."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from engine.events.finder import Event
+from engine.results import Nature, Verdict
 from engine.verdicts.classifier import EventStage, Evidence, WindowStage, gather_evidence
 from engine.verdicts.reasons import Reason, is_free_response, reasons_for
 
@@ -25,8 +25,8 @@ _FEWEST_STEADY_CYCLES = 14
 
 
 @dataclass(frozen=True)
-class Verdict:
-    verdict: Literal["forced", "natural", "inconclusive"]
+class Judgement:
+    verdict: Verdict
     p_forced: float
     reasons: tuple[Reason, ...] = ()
     # Why it is inconclusive.
@@ -42,9 +42,9 @@ def too_slow(rate_hz: float) -> str | None:
     )
 
 
-def judge(event: Event, stage: EventStage, window_stage: WindowStage) -> Verdict:
+def judge(event: Event, stage: EventStage, window_stage: WindowStage) -> Judgement:
     if caveat := too_slow(event.differences.rate_hz) or _too_patchy(event):
-        return Verdict("inconclusive", 0.5, caveat=caveat)
+        return Judgement("inconclusive", 0.5, caveat=caveat)
     evidence = gather_evidence(event, window_stage)
     # Without its onset, forcing is like a limit cycle. A mode that does not simply decay or grow is like the forcing
     # from a plant whose own controller is unstable.
@@ -55,22 +55,22 @@ def judge(event: Event, stage: EventStage, window_stage: WindowStage) -> Verdict
         most_forced = most_natural = MOST_SURE_OF_A_LIKENESS
     unbounded = stage.p_forced([evidence])[0]
     p_forced = float(unbounded.clip(round(1 - most_natural, 2), most_forced))
-    leaning: Literal["forced", "natural"] = "forced" if p_forced > 0.5 else "natural"
+    leaning: Nature = "forced" if p_forced > 0.5 else "natural"
     reasons = tuple(sorted(reasons_for(event, evidence), key=lambda reason: reason.favours != leaning))
     if mahalanobis_distance > _FOREIGN or (
         mahalanobis_distance > _STRANGE and max(unbounded, 1 - unbounded) < _SURE_OF_THE_STRANGE
     ):
         caveat = "It is unlike 99% of the events that the detector learned from, so judge it by the reasons and tracks."
-        return Verdict("inconclusive", min(max(p_forced, 1.01 - SURE_ENOUGH), SURE_ENOUGH - 0.01), reasons, caveat)
+        return Judgement("inconclusive", min(max(p_forced, 1.01 - SURE_ENOUGH), SURE_ENOUGH - 0.01), reasons, caveat)
     if leaning == "forced" and _could_be_undamped(event, evidence):
         caveat = (
             f"Only {event.cycles:.0f} steady cycles, with no build-up and no harmonics, cannot tell forcing from an "
             "undamped mode. A longer record could."
         )
-        return Verdict("inconclusive", min(p_forced, SURE_ENOUGH - 0.01), reasons, caveat)
+        return Judgement("inconclusive", min(p_forced, SURE_ENOUGH - 0.01), reasons, caveat)
     if max(p_forced, 1 - p_forced) < SURE_ENOUGH:
-        return Verdict("inconclusive", p_forced, reasons, _why_undecided(event))
-    return Verdict(leaning, p_forced, reasons)
+        return Judgement("inconclusive", p_forced, reasons, _why_undecided(event))
+    return Judgement(leaning, p_forced, reasons)
 
 
 def _too_patchy(event: Event) -> str | None:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from engine.events.finder import Event
+from engine.results import Nature
 from engine.verdicts.classifier import Evidence
 from engine.verdicts.features import Features
 
@@ -14,7 +14,7 @@ from engine.verdicts.features import Features
 @dataclass(frozen=True)
 class Reason:
     text: str
-    favours: Literal["forced", "natural"]
+    favours: Nature
 
 
 def reasons_for(event: Event, evidence: Evidence) -> Iterator[Reason]:

@@ -11,7 +11,7 @@ from engine.events.finder import Event, find_events
 from engine.recording import Channel, Recording
 from engine.verdicts.classifier import EventStage, Evidence, WindowStage, gather_evidence
 from engine.verdicts.features import Features
-from engine.verdicts.judging import Verdict, judge
+from engine.verdicts.judging import Judgement, judge
 
 _MEMBERS = 6
 _LAYERS = (96, 48)
@@ -104,7 +104,7 @@ def fit_pooling(
 
 def score_events(
     stage: EventStage, window_stage: WindowStage, examples: Iterable[LabelledEvent]
-) -> list[Verdict | None]:
+) -> list[Judgement | None]:
     """The verdict on each example, or None where no event is found in it."""
     events = (example.find() for example in examples)
     return [judge(event, stage, window_stage) if event else None for event in events]

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import ConfigDict, validate_call
 
-from engine.jobs import RESULT
+from engine.results import load_result
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 _builders: dict[tuple[str, str, str], Callable[..., Any]] = {}
@@ -30,7 +30,7 @@ class Outcome:
 
     @cached_property
     def result(self) -> dict[str, Any]:
-        return self.json(RESULT)
+        return load_result(self.folder)
 
     def json(self, name: str) -> Any:
         return json.loads((self.folder / name).read_bytes())

@@ -9,6 +9,7 @@ from rest_framework import serializers
 from oscweb.api import AllowedField, StrictSerializer, author
 from oscweb.runs import registry, tracking
 from oscweb.runs.models import Comment, Input, Run, Sweep, TrainedModel
+from oscweb.runs.result_schemas import JobResultSerializer
 
 
 class TagsField(serializers.ListField):
@@ -59,7 +60,7 @@ class RunSerializer(StrictSerializer, serializers.ModelSerializer):
 
 
 class RunDetailSerializer(RunSerializer):
-    result = serializers.DictField(read_only=True, help_text="What the job's command prints with --json.")
+    result = JobResultSerializer(read_only=True, help_text="What the job's command prints with --json.")
     files = serializers.SerializerMethodField()
     trained_model = serializers.SerializerMethodField()
 

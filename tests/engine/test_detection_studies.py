@@ -56,7 +56,7 @@ def test_the_summary_pairs_each_model_with_the_reference_by_seed():
     reference, other = [0.9, 0.8, 0.7, 0.95, 0.85], [0.89, 0.78, 0.74, 0.9, 0.82]
     trials = [
         [
-            {"study": "heads", "condition": "", "model": model} | dict.fromkeys(running.SCORES, score)
+            {"study": "heads", "condition": "", "model": model, "scores": dict.fromkeys(running.SCORES, score)}
             for model, score in zip(("HKD-SVM", "Softmax"), pair, strict=True)
         ]
         for pair in zip(reference, other, strict=True)

@@ -10,8 +10,9 @@ from engine.errors import InputError
 from engine.formats import ReadOptions, read_recording
 from engine.formats.catalog import all_readers, find_file_sets
 from engine.formats.stored import load_recording
-from engine.jobs import ingest, inspect, result_json
+from engine.jobs import ingest, inspect
 from engine.recording import Quantity
+from engine.results import result_json
 from engine.signals.preparation import open_prepared
 from tests.engine.format_files import RATE_HZ, SAMPLES, TIME_S, VALUES, WRITERS
 

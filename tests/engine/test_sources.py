@@ -88,7 +88,7 @@ def test_energy_flow_names_the_source_of_fm1_although_another_machine_swings_mor
     swing = {channel.bus: np.ptp(row) for channel, row in powers if channel.quantity is Quantity.ACTIVE_POWER}
     found = locate(recording, 0, 40, 0.86)
     assert swing["8"] > swing["3"]
-    assert named(found) == [("3", None, None)] and found["confidence"] == "medium"
+    assert named(found) == [("3", None, None)] and found["localization"]["confidence"] == "medium"
 
 
 def test_energy_flow_points_beyond_the_line_to_an_unmetered_source():
@@ -109,7 +109,7 @@ def test_response_matching_names_the_bus_and_kind_despite_model_error(source, hi
     found = locate(forced(source, hidden=hidden), 0, 40, 0.7, load_grid("ieee39"))
     assert named(found) == [(*source, None)] and found["sources"][0]["metered"] == (not hidden)
     assert [item["active"] for item in found["sources"]].count(True) == 1
-    assert max(found["bus_scores"], key=found["bus_scores"].get) == source[0]
+    assert max(found["localization"]["bus_scores"], key=found["localization"]["bus_scores"].get) == source[0]
 
 
 def test_angles_may_be_given_against_a_reference_bus():
@@ -141,37 +141,39 @@ def test_machines_that_all_differ_from_the_model_are_not_all_called_sources():
 def test_a_recording_of_another_grid_gets_a_note_and_energy_flow():
     recording = forced(("32", "governor"))
     found = locate(recording, 0, 40, 0.7, load_grid("wecc179"))
-    assert "lines are not in WECC 179-bus" in found["notes"][0] and named(found) == [("32", None, None)]
+    assert "lines are not in WECC 179-bus" in found["localization"]["notes"][0] and named(found) == [("32", None, None)]
 
     renamed = [replace(channel, bus=f"Sub:{channel.bus}", far_bus=None) for channel in recording.channels]
     recording = replace(recording, channels=tuple(renamed))
     found = locate(recording, 0, 40, 0.7, load_grid("ieee39"))
-    assert "None of the recording's meters matches" in found["notes"][0] and found["sources"]
+    assert "None of the recording's meters matches" in found["localization"]["notes"][0] and found["sources"]
     corrected = locate(recording, 0, 40, 0.7, load_grid("ieee39"), matches={f"Sub:{n}": str(n) for n in range(1, 40)})
     assert named(corrected) == [("32", "governor", None)]
 
 
 def test_a_meter_that_is_left_out_counts_nowhere():
     found = locate(forced(("32", "governor")), 0, 40, 0.7, matches={"32": ""})
-    assert named(found) == [("10", None, "10-32-1")] and "32" not in found["metered_buses"]
+    assert named(found) == [("10", None, "10-32-1")] and "32" not in found["localization"]["metered_buses"]
 
 
 def test_a_localizer_refuses_another_grid_and_the_other_methods_still_answer():
     found = locate(forced(("32", "governor")), 0, 40, 0.7, load_grid("ieee39"), BUNDLED_LOCALIZER)
-    assert "LCGS-Net was not used" in found["notes"][0] and "trained for" in found["notes"][0]
+    assert (
+        "LCGS-Net was not used" in found["localization"]["notes"][0]
+        and "trained for" in found["localization"]["notes"][0]
+    )
     assert named(found) == [("32", "governor", None)]
 
 
 def test_what_cannot_be_computed_is_explained():
     recording = forced(("32", "governor"))
     found = locate(recording, 0, 40, 0.7, replace(load_grid("ieee39"), dynamics=None))
-    assert "no dynamic model" in found["notes"][0] and named(found) == [("32", None, None)]
+    assert "no dynamic model" in found["localization"]["notes"][0] and named(found) == [("32", None, None)]
 
     bare = Recording(TIME_S, np.sin(TIME_S)[None], 30, (Channel("x"),))
     found = locate(bare, 0, 40, 0.16)
-    assert (found["sources"], found["confidence"]) == ([], None) and "Energy flow was not used: it needs" in found[
-        "notes"
-    ][0]
+    assert (found["sources"], found["localization"]["confidence"]) == ([], None)
+    assert "Energy flow was not used: it needs" in found["localization"]["notes"][0]
 
 
 def test_a_localizers_probabilities_join_the_ranking(monkeypatch, tmp_path):
@@ -179,7 +181,7 @@ def test_a_localizers_probabilities_join_the_ranking(monkeypatch, tmp_path):
     found = locate(forced(("32", "governor")), 0, 40, 0.7, load_grid("ieee39"), tmp_path)
     sources = {source["bus"]: source for source in found["sources"]}
     assert named(found) == [("32", "governor", None)] and sources["31"]["score"] == pytest.approx(0.135, abs=0.01)
-    assert sources["31"]["methods"]["lcgs_net"] == 0.9 and "bus 31" in found["methods"][2]["says"]
+    assert sources["31"]["methods"]["lcgs_net"] == 0.9 and "bus 31" in found["localization"]["methods"][2]["says"]
 
 
 def test_the_iso_new_england_event_comes_from_beyond_line_2(shared_data):

@@ -19,6 +19,7 @@ from engine.detection.examples import Examples, labelled_windows, require_both_c
 from engine.detection.features import FEATURES
 from engine.detection.fitting import Learned, fit_classifier, learn_features
 from engine.detection.noise import with_noise
+from engine.detection.results import DetectorStudy, StudyCase, StudyRow
 from engine.detection.settings import Pipeline
 from engine.detection.studies.plan import REFERENCE, STUDIES, Condition, Domain, Head, Model, StudyDetectorSettings
 from engine.detection.svm_training import fit_projection
@@ -38,7 +39,12 @@ _OTHER_HEADS = {
     "gradient_boosting": HistGradientBoostingClassifier,
 }
 
-Row = dict[str, Any]
+
+class Repeat(StudyCase):
+    """One model under one condition, at one seed."""
+
+    seed: int
+    scores: dict[str, float]
 
 
 def simulated(seed: int, **settings: Any) -> Dataset:
@@ -60,7 +66,7 @@ class Trial:
     _heads: dict[tuple, Callable[[np.ndarray], np.ndarray]] = field(default_factory=dict)
     _tests: dict[tuple, np.ndarray] = field(default_factory=dict)
 
-    def score(self, model: Model, condition: Condition) -> Row:
+    def score(self, model: Model, condition: Condition) -> dict[str, float]:
         pipeline = Pipeline(**self.settings.model_dump(include=set(Pipeline.model_fields)) | dict(model.changes))
         # Everything is learned, and a model then takes its own columns.
         encoder = self.settings.encoder if pipeline.encoder == "none" else pipeline.encoder
@@ -100,11 +106,11 @@ class Trial:
         return lambda features: estimator.predict(projection(features))
 
 
-def run_studies(settings: StudyDetectorSettings, context: Context) -> dict[str, Any]:
+def run_studies(settings: StudyDetectorSettings, context: Context) -> DetectorStudy:
     context.progress(0, "Preparing the data")
     domains, rate_hz, notes = _domains(settings, context.seed)
-    saved = context.checkpoints and context.checkpoints / "trials.json"
-    trials: list[list[Row]] = json.loads(saved.read_bytes()) if saved and saved.is_file() else []
+    saved = context.checkpoints and context.checkpoints / "repeats.json"
+    trials: list[list[Repeat]] = json.loads(saved.read_bytes()) if saved and saved.is_file() else []
     for number in range(len(trials), settings.seeds):
         seed = context.seed + number
         splits = {name: _split(examples, settings, seed) for name, examples in domains.items()}
@@ -112,17 +118,18 @@ def run_studies(settings: StudyDetectorSettings, context: Context) -> dict[str, 
         trials.append(
             list(_rows(trial, settings, context.stage(number / settings.seeds, (number + 1) / settings.seeds)))
         )
-        context.metrics(number + 1, {"accuracy": trials[-1][0]["accuracy"]})
+        context.metrics(number + 1, {"accuracy": trials[-1][0]["scores"]["accuracy"]})
         if saved:
             saved.parent.mkdir(parents=True, exist_ok=True)
             saved.with_suffix(".partial").write_text(json.dumps(trials), encoding="utf-8")
             saved.with_suffix(".partial").replace(saved)
-    write_table(context.folder / "trials.csv", [row for rows in trials for row in rows])
+    repeats = [{**row, **row["scores"]} for rows in trials for row in rows]
+    write_table(context.folder / "trials.csv", repeats, ("study", "condition", "model", "seed", *SCORES))
     rows = summarize(trials)
     write_table(context.folder / "summary.csv", rows)
     train, test = _split(domains["own"], settings, context.seed)
     return {
-        "metrics": {name: rows[0][name] for name in SCORES},
+        "metrics": {name: float(np.mean([trial[0]["scores"][name] for trial in trials])) for name in SCORES},
         "size": {
             "seeds": settings.seeds,
             "epochs": settings.epochs,
@@ -136,18 +143,24 @@ def run_studies(settings: StudyDetectorSettings, context: Context) -> dict[str, 
     }
 
 
-def summarize(trials: list[list[Row]]) -> list[Row]:
+def summarize(trials: list[list[Repeat]]) -> list[StudyRow]:
     """Means over the seeds, and the one-sided Wilcoxon test that the reference is more accurate, paired by seed."""
-    rows, reference = [], np.empty(0)
+    rows: list[StudyRow] = []
+    reference = np.empty(0)
     for repeats in zip(*trials, strict=True):
-        scores = {name: np.array([row[name] for row in repeats]) for name in SCORES}
+        scores = {name: np.array([row["scores"][name] for row in repeats]) for name in SCORES}
         if repeats[0]["model"] == REFERENCE.name:
             reference = scores["accuracy"]
         lead = reference - scores["accuracy"]
         rows.append(
-            {name: repeats[0][name] for name in ("study", "condition", "model")}
-            | {name: float(values.mean()) for name, values in scores.items()}
-            | {
+            {
+                "study": repeats[0]["study"],
+                "condition": repeats[0]["condition"],
+                "model": repeats[0]["model"],
+                "accuracy": float(scores["accuracy"].mean()),
+                "precision": float(scores["precision"].mean()),
+                "recall": float(scores["recall"].mean()),
+                "f1": float(scores["f1"].mean()),
                 "accuracy_sd": float(scores["accuracy"].std(ddof=len(repeats) > 1)),
                 "median_lead": float(np.median(lead)),
                 "p_value": float(wilcoxon(lead, alternative="greater").pvalue) if lead.any() else None,
@@ -156,7 +169,7 @@ def summarize(trials: list[list[Row]]) -> list[Row]:
     return rows
 
 
-def _rows(trial: Trial, settings: StudyDetectorSettings, context: Context) -> Iterator[Row]:
+def _rows(trial: Trial, settings: StudyDetectorSettings, context: Context) -> Iterator[Repeat]:
     cases = [
         (name, condition, model)
         for name in dict.fromkeys(settings.studies)
@@ -164,8 +177,8 @@ def _rows(trial: Trial, settings: StudyDetectorSettings, context: Context) -> It
     ]
     for number, (name, condition, model) in enumerate(cases):
         context.progress(number / len(cases), f"{STUDIES[name].title}: {model.name}")
-        case = {"study": name, "condition": condition.name, "model": model.name, "seed": trial.context.seed}
-        yield case | trial.score(model, condition)
+        scores, seed = trial.score(model, condition), trial.context.seed
+        yield {"study": name, "condition": condition.name, "model": model.name, "seed": seed, "scores": scores}
 
 
 def _split(examples: Examples, settings: StudyDetectorSettings, seed: int) -> tuple[Examples, Examples]:

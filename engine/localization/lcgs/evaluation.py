@@ -1,19 +1,20 @@
 """How well a localizer does, and on what."""
 
+from typing import cast
+
 import numpy as np
 import torch
 
 from engine.learning.metrics import classification_metrics
 from engine.localization.lcgs.frames import swing
 from engine.localization.lcgs.layout import Layout
+from engine.localization.lcgs.results import Scores
 from engine.localization.lcgs.training import Trial
 
 OBSERVABILITIES = (0.3, 0.5, 0.7, 0.9)
-Scores = dict[str, float]
 
 
 def scores(layout: Layout, truth: np.ndarray, predicted: np.ndarray) -> Scores:
-    """The graph-distance error is the mean number of branches between the named bus and the true one."""
     figures = classification_metrics(truth, predicted)
     hops = layout.hops_from_candidates()[:, layout.candidates]
     return {
@@ -21,6 +22,10 @@ def scores(layout: Layout, truth: np.ndarray, predicted: np.ndarray) -> Scores:
         "macro_f1": figures["f1"],
         "graph_distance_error": float(hops[truth, predicted].mean()),
     }
+
+
+def as_metrics(figures: Scores) -> dict[str, float]:
+    return cast(dict[str, float], figures)
 
 
 def largest_swing_scores(layout: Layout, trial: Trial) -> Scores:

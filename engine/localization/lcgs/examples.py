@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 
 from engine.errors import InputError
+from engine.grids.results import Topology
 from engine.learning.splits import split_by_event
 from engine.localization.lcgs.layout import Layout
 from engine.localization.lcgs.views import Views
@@ -33,7 +33,7 @@ class Examples:
     show: Callable[[np.ndarray, torch.Tensor | None, Disturbance | None], Views]
     origin: str
     # The grid as `engine.grids.layout.topology` describes it, for drawing.
-    topology: dict[str, Any]
+    topology: Topology
 
     def split(self, seed: int) -> Split:
         """8:1:1 by event, and source by source where each event has one."""

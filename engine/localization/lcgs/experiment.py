@@ -11,10 +11,11 @@ from engine.datasets import load_datasets
 from engine.errors import InputError
 from engine.grids import load_grid
 from engine.learning.device import choose_device
-from engine.localization.lcgs.evaluation import Scores, scores
+from engine.localization.lcgs.evaluation import scores
 from engine.localization.lcgs.examples import Examples
 from engine.localization.lcgs.network import LcgsNet
 from engine.localization.lcgs.phasor_examples import recorded_examples, simulated_examples
+from engine.localization.lcgs.results import Scores
 from engine.localization.lcgs.settings import LocalizerSettings
 from engine.localization.lcgs.training import Trial, make_trial, probabilities, train_network
 from engine.localization.lcgs.views import Views

@@ -4,29 +4,35 @@ import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from engine.context import Context
 from engine.learning.metrics import confusion
-from engine.localization.lcgs.evaluation import OBSERVABILITIES, candidate_counts, largest_swing_scores, scores
+from engine.localization.lcgs.evaluation import (
+    OBSERVABILITIES,
+    as_metrics,
+    candidate_counts,
+    largest_swing_scores,
+    scores,
+)
 from engine.localization.lcgs.experiment import Experiment, open_experiment
 from engine.localization.lcgs.inference import save_localizer
 from engine.localization.lcgs.insights import insights
+from engine.localization.lcgs.results import CandidateScores, LocalizerTraining, ObservabilityScores, Setup
 from engine.localization.lcgs.settings import VARIANT_TITLES, LocalizerSettings
 from engine.localization.lcgs.training import probabilities
 from engine.tables import write_table
 
 
-def train_localizer(settings: LocalizerSettings, context: Context) -> dict[str, Any]:
+def train_localizer(settings: LocalizerSettings, context: Context) -> LocalizerTraining:
     experiment = open_experiment(settings, context.stage(0, 0.1))
     network = experiment.train(settings, context.stage(0.1, 0.85))
     context.progress(0.85, "Testing")
     layout, test = experiment.layout, experiment.test(settings)
     probability = probabilities(network, test)
     predicted = probability.argmax(axis=1)
-    metrics = scores(layout, test.source, predicted)
+    metrics = as_metrics(scores(layout, test.source, predicted))
     save_localizer(context.folder, network, experiment.channels_seen(settings), metrics, experiment.examples.origin)
     _write_samples(context.folder, experiment, probability)
     (context.folder / "topology.json").write_text(json.dumps(experiment.examples.topology), encoding="utf-8")
@@ -37,18 +43,19 @@ def train_localizer(settings: LocalizerSettings, context: Context) -> dict[str, 
     found["metered"] = np.unique(np.array(layout.channel_bus)[test.present[unsure].cpu().numpy()])
     np.savez_compressed(context.folder / "insights.npz", allow_pickle=False, **found)
 
-    def at_observability(share: float) -> dict[str, float]:
+    def at_observability(share: float) -> ObservabilityScores:
         trial = experiment.test(settings.model_copy(update={"observability": share}))
         return {"observability": share, **experiment.score(network, trial)}
 
-    def among_first(count: int) -> dict[str, float]:
+    def among_first(count: int) -> CandidateScores:
         rows = test.source < count
         return {"candidates": count, **scores(layout, test.source[rows], probability[rows, :count].argmax(axis=1))}
 
     context.progress(0.9, "Testing with other masks and disturbances")
     disturbed = experiment.disturbed_scores(network, settings)
     events = experiment.examples.event[experiment.split.test]
-    return describe_data(experiment, settings) | {
+    return {
+        **describe_data(experiment, settings),
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
         "metrics": metrics,
         "largest_swing": largest_swing_scores(layout, test),
@@ -65,7 +72,7 @@ def train_localizer(settings: LocalizerSettings, context: Context) -> dict[str, 
     }
 
 
-def describe_data(experiment: Experiment, settings: LocalizerSettings) -> dict[str, Any]:
+def describe_data(experiment: Experiment, settings: LocalizerSettings) -> Setup:
     layout = experiment.layout
     return {
         "method": VARIANT_TITLES[settings.variant],

@@ -3,15 +3,16 @@
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 
 from engine.context import Context
-from engine.localization.lcgs.evaluation import OBSERVABILITIES, Scores, candidate_counts, largest_swing_scores
+from engine.localization.lcgs.evaluation import OBSERVABILITIES, as_metrics, candidate_counts, largest_swing_scores
 from engine.localization.lcgs.experiment import open_experiment
 from engine.localization.lcgs.layout import Layout
 from engine.localization.lcgs.report import describe_data
+from engine.localization.lcgs.results import LocalizerStudy, Scores, StudyScores
 from engine.localization.lcgs.settings import VARIANT_TITLES, Ablation, Baseline, LocalizerStudySettings
 from engine.tables import write_table
 
@@ -23,7 +24,7 @@ class _Training:
     candidates: int
 
 
-def study_localizer(settings: LocalizerStudySettings, context: Context) -> dict[str, Any]:
+def study_localizer(settings: LocalizerStudySettings, context: Context) -> LocalizerStudy:
     whole = open_experiment(settings, context.stage(0, 0.05))
     main = _Training(settings.variant, settings.observability, len(whole.layout.candidates))
     cases = {name: _cases(whole.layout, main)[name] for name in settings.experiments}
@@ -48,20 +49,21 @@ def study_localizer(settings: LocalizerStudySettings, context: Context) -> dict[
     swing = largest_swing_scores(whole.layout, whole.test(settings))
     beside = {name: {"The bus with the largest swing": [swing]} for name in ("ablations", "baselines")}
     beside["disturbances"] = disturbed
-    rows = [
+    rows: list[StudyScores] = [
         {
             "experiment": name,
             "case": case,
             **_mean(repeats),
-            "accuracy_spread": np.std([r["accuracy"] for r in repeats]),
+            "accuracy_spread": float(np.std([r["accuracy"] for r in repeats])),
         }
         for name, planned in cases.items()
         for case, repeats in ({case: clean[one] for case, one in planned.items()} | beside.get(name, {})).items()
     ]
     write_table(context.folder / "study.csv", rows)
-    return describe_data(whole, settings) | {
+    return {
+        **describe_data(whole, settings),
         "repeats": settings.repeats,
-        "metrics": _mean(clean[main]),
+        "metrics": as_metrics(_mean(clean[main])),
         "largest_swing": swing,
         "rows": rows,
     }
@@ -81,4 +83,5 @@ def _cases(layout: Layout, main: _Training) -> dict[str, dict[str, _Training]]:
 
 
 def _mean(repeats: list[Scores]) -> Scores:
-    return {name: float(np.mean([figures[name] for figures in repeats])) for name in repeats[0]}
+    accuracy, macro_f1, error = np.mean([list(as_metrics(figures).values()) for figures in repeats], axis=0).tolist()
+    return Scores(accuracy=accuracy, macro_f1=macro_f1, graph_distance_error=error)

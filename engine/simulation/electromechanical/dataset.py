@@ -12,9 +12,11 @@ from engine.errors import InputError
 from engine.formats.csv_export import write_csv
 from engine.grids import load_grid
 from engine.recording import Quantity, Recording
+from engine.results import LabelVerdict
 from engine.samples import FORCED, NATURAL, UNLABELLED, SampleSet
 from engine.signals.preparation import prepare
 from engine.simulation.electromechanical.events import SimulatedEvent, simulate_events
+from engine.simulation.electromechanical.results import SimulatedDataset
 from engine.simulation.electromechanical.settings import SimulateSettings
 from engine.tables import write_table
 
@@ -23,7 +25,7 @@ LABELS = {"forced": FORCED, "natural": NATURAL, "none": UNLABELLED}
 COLUMNS = ("kind", "start_s", "end_s", "frequency_hz", "damping_percent", "source_bus", "faulted")
 
 
-def simulate_dataset(settings: SimulateSettings, context: Context) -> dict[str, Any]:
+def simulate_dataset(settings: SimulateSettings, context: Context) -> SimulatedDataset:
     grid = load_grid(settings.grid)
     terminals = min(settings.terminals, 2 * len(grid.circuits))
     shape = settings.events, terminals, round(settings.duration_s * settings.rate_hz)
@@ -34,12 +36,14 @@ def simulate_dataset(settings: SimulateSettings, context: Context) -> dict[str, 
         )
     x = np.empty(shape, np.float32)
     rows = []
+    kinds: Counter[tuple[LabelVerdict, str]] = Counter()
     for index, event in enumerate(simulate_events(settings, context.seed)):
         x[index] = _signals(event.recording, Quantity(settings.quantity))
         file = f"{index + 1:03}-{event.truth.kind}.csv" if index < settings.recordings else ""
         if file:
             (context.folder / "recordings").mkdir(exist_ok=True)
             write_csv(event.recording, context.folder / "recordings" / file)
+        kinds[event.truth.verdict, event.truth.kind] += 1
         rows.append(_row(event) | {"recording": file})
         context.progress((index + 1) / settings.events, f"Event {index + 1:,} of {settings.events:,}")
 
@@ -59,7 +63,6 @@ def simulate_dataset(settings: SimulateSettings, context: Context) -> dict[str, 
     ).save(context.folder)
     write_table(context.folder / "events.csv", rows)
 
-    kinds = Counter((row["verdict"], row["kind"]) for row in rows)
     return {
         "grid": grid.name,
         "events": settings.events,

@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dtbtrs
 
 from engine.grids import Grid
 from engine.grids.modal import Tuning
+from engine.results import LabelVerdict
 from engine.simulation.electromechanical.settings import FORCED_KINDS, ForcedKind, Kind, Waveform
 
 # Points at which an input is averaged over each time step, so that edges fall between samples.
@@ -30,7 +31,7 @@ class Truth:
     faulted: bool = False
 
     @property
-    def verdict(self) -> Literal["forced", "natural", "none"]:
+    def verdict(self) -> LabelVerdict:
         return "none" if self.kind == "quiet" else "forced" if self.kind in FORCED_KINDS else "natural"
 
 

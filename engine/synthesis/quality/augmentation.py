@@ -1,7 +1,6 @@
 """Does synthetic data help a random forest to tell forced from natural oscillations?"""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
@@ -13,6 +12,7 @@ from engine.samples import SampleSet
 from engine.synthesis.features import measure
 from engine.synthesis.generator import Generator, fit_generator
 from engine.synthesis.real_windows import LABELS, check_learnable, take
+from engine.synthesis.results import AugmentationGain, AugmentedFold
 from engine.synthesis.settings import AugmentationSettings
 
 ADDED_PERCENT = (0, 30, 60, 100)
@@ -29,7 +29,7 @@ def noise_and_shift(windows: np.ndarray, random: np.random.Generator) -> np.ndar
     return moved + _NOISE_SHARE * windows.std(axis=1, keepdims=True) * random.normal(size=windows.shape)
 
 
-def study(real: SampleSet, start: Generator, settings: AugmentationSettings, context: Context) -> list[dict[str, Any]]:
+def study(real: SampleSet, start: Generator, settings: AugmentationSettings, context: Context) -> list[AugmentedFold]:
     """The accuracy of each method and amount in each fold. Generators see only their fold's training events."""
     real = take(replace(real, x=real.x.astype(float)), real.y >= 0)
     for name, label in LABELS.items():
@@ -43,7 +43,7 @@ def study(real: SampleSet, start: Generator, settings: AugmentationSettings, con
     if not testable.any():
         raise InputError("the generator has already seen all of these events, so none is left to test on")
 
-    rows = []
+    rows: list[AugmentedFold] = []
     for fold in np.unique(fold_of[testable]):
         train, test = fold_of != fold, (fold_of == fold) & testable
         quiet = replace(context, seed=context.seed * 100 + int(fold), metrics=Context().metrics)
@@ -78,12 +78,12 @@ def _added_features(
     return added
 
 
-def summarize(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def summarize(rows: list[AugmentedFold]) -> list[AugmentationGain]:
     """Each method and amount over the folds, with its gain over no augmentation in the same folds."""
     by_setting: dict[tuple[str, int], list[float]] = {}
     for row in rows:
         by_setting.setdefault((row["method"], row["added_percent"]), []).append(row["accuracy"])
-    summary = []
+    summary: list[AugmentationGain] = []
     for (method, percent), accuracies in by_setting.items():
         gains = np.subtract(accuracies, by_setting["none", 0])
         summary.append(

@@ -1,19 +1,20 @@
 """Trains a generator on some events and judges it on others."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from engine.context import Context
 from engine.errors import InputError
 from engine.learning.splits import TEST_SHARE, split_by_event
+from engine.results import Nature
 from engine.samples import SampleSet
 from engine.synthesis.cleaning import remove_spikes
 from engine.synthesis.generator import FITTING_ROUNDS, EmitsNoise, Generator, fit_generator
 from engine.synthesis.quality.report import MOST_WINDOWS, Judge
 from engine.synthesis.real_windows import check_learnable, load_windows, one_class, take
-from engine.synthesis.settings import Architecture, Label, SynthesizeSettings, TrainGeneratorSettings
+from engine.synthesis.results import GeneratorTraining
+from engine.synthesis.settings import Architecture, SynthesizeSettings, TrainGeneratorSettings
 
 CURVES = "curves.npz"
 # With fewer windows than this, those held out are worth a second training.
@@ -25,7 +26,7 @@ _NOISE_RATIO = 3
 @dataclass(frozen=True)
 class Assessed:
     generator: Generator
-    report: dict[str, Any]
+    report: GeneratorTraining
     # Why the generator must not be kept, if so.
     refusal: EmitsNoise | None
 
@@ -82,16 +83,18 @@ def train_and_assess(
         generator = fit_generator(real, start, settings, context.stage(judged_at, 1), "final")
     wasserstein = np.array([[step["round"], step["wasserstein"]] for step in generator.history]).T
     np.savez(context.folder / CURVES, allow_pickle=False, wasserstein=wasserstein, **judge.curves(measured))
-    facts = {
+    trained: GeneratorTraining = {
+        **report,
+        **generator.facts(),
         "training_windows": len(real if refit else training),
         "origin": real.origin,
         "refitted": refit and not refusal,
         "reserved_events": len(set(reserved.event)),
     }
-    return Assessed(generator, report | facts | generator.facts(), refusal)
+    return Assessed(generator, trained, refusal)
 
 
-def _reserve_test_events(windows: SampleSet, label: Label | None, seed: int) -> tuple[SampleSet, SampleSet]:
+def _reserve_test_events(windows: SampleSet, label: Nature | None, seed: int) -> tuple[SampleSet, SampleSet]:
     """One class, parted into what may be learned from and what a detector trained on the same data would test on.
 
     Events that a generator has seen cannot test a detector, so learning from them all would leave the class untested.

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -10,6 +9,7 @@ from scipy.stats import wasserstein_distance
 
 from engine.synthesis.features import Measured, measure, spectra
 from engine.synthesis.quality import indices
+from engine.synthesis.results import Figure, Quality
 
 MOST_WINDOWS = 1000
 _RESAMPLES = 100
@@ -43,16 +43,6 @@ class Check:
         least, most = np.quantile(list(resampled), [0.02, 0.98])
         possible = least <= max(self.high, 1.1 * real) and most >= min(self.low, real / 1.1)
         return "within chance" if possible else "missed"
-
-
-class Figure(NamedTuple):
-    name: str
-    label: str
-    value: float
-    # What the training windows score against the held-out ones.
-    real: float
-    target: str | None = None
-    outcome: str | None = None
 
 
 CHECKS = {
@@ -98,27 +88,29 @@ class Judge:
         some = np.random.default_rng(self._seed).permutation(len(windows))[:MOST_WINDOWS]
         return measure(windows[some], self._rate_hz, self._modes)
 
-    def report(self, synthetic: Measured) -> dict[str, Any]:
+    def report(self, synthetic: Measured) -> Quality:
         everyone = np.arange(len(self.held_out))
         resamples = np.random.default_rng(self._seed).choice(everyone, (_RESAMPLES, len(everyone)))
         figures = []
         for name, score in self._scores(synthetic, self._nearest(synthetic)).items():
             check, value, floor = CHECKS[name], score(everyone), self._real_scores[name](everyone)
             outcome = check.outcome(value, floor, map(score, resamples))
-            figures.append(Figure(name, check.label, value, floor, check.target, outcome))
+            figures.append(
+                Figure(name=name, label=check.label, value=value, real=floor, target=check.target, outcome=outcome)
+            )
         for (name, label), value, floor in zip(
             INDICES.items(), self._indices(synthetic), self._real_indices, strict=True
         ):
-            figures.append(Figure(name, label, value, floor))
+            figures.append(Figure(name=name, label=label, value=value, real=floor, target=None, outcome=None))
 
-        faults = [CHECKS[figure.name].fault(figure.value) for figure in figures if figure.outcome == "missed"]
+        faults = [CHECKS[figure["name"]].fault(figure["value"]) for figure in figures if figure["outcome"] == "missed"]
         fit = f"Fit to use: on no figure do they differ clearly from {len(everyone)} held-out windows."
         return {
             "fit_to_use": not faults,
             "verdict": f"Not fit to use in place of real windows: {'; '.join(faults)}." if faults else fit,
             "held_out_windows": len(everyone),
-            "figures": [figure._asdict() for figure in figures],
-            "metrics": {figure.name: figure.value for figure in figures},
+            "figures": figures,
+            "metrics": {figure["name"]: figure["value"] for figure in figures},
         }
 
     def curves(self, synthetic: Measured) -> dict[str, np.ndarray]:

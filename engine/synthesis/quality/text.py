@@ -1,9 +1,9 @@
 """The quality report as text. It needs no numerical library, so listing the jobs stays quick."""
 
-from typing import Any
+from engine.synthesis.results import Quality
 
 
-def describe_quality(report: dict[str, Any]) -> str:
+def describe_quality(report: Quality) -> str:
     lines = [report["verdict"], "", f"{'':58}{'Synthetic':>10}{'Real':>10}  Target"]
     for figure in report["figures"]:
         target = f"{figure['target']}: {figure['outcome']}" if figure["target"] else ""

@@ -22,6 +22,7 @@ from oscweb.library.report import report_response
 from oscweb.library.uploads import read_again
 from oscweb.library.viewer import MAX_CHANNELS, View, thinned
 from oscweb.runs.models import State
+from oscweb.runs.result_schemas import JobResultSerializer
 from oscweb.runs.serializers import RunSerializer
 
 
@@ -109,12 +110,8 @@ class ScopeSerializer(StrictSerializer):
     detector = serializers.IntegerField(required=False, min_value=1, help_text="The project's default unless given.")
 
 
-class DiagnosisSerializer(serializers.Serializer):
-    summary = serializers.CharField()
-    events = serializers.ListField(child=serializers.DictField(), help_text="Strongest first.")
-    warnings = shared.texts()
-    span = serializers.DictField()
-    detector = serializers.DictField()
+class DiagnosisSerializer(JobResultSerializer):
+    kind = "diagnose"
 
 
 class ViewSerializer(StrictSerializer):

@@ -13,7 +13,8 @@ from django.urls import reverse
 from django.utils import timezone
 
 from engine.errors import InputError
-from engine.jobs import RESULT, all_jobs
+from engine.jobs import all_jobs
+from engine.results import RESULT, load_result
 from oscweb.accounts.models import Project, ProjectOwned, ProjectQuerySet
 from oscweb.runs.storage import absolute, unpack
 
@@ -150,8 +151,7 @@ class Run(ProjectOwned):
 
     @cached_property
     def result(self) -> dict[str, Any]:
-        path = self.folder / RESULT
-        return json.loads(path.read_bytes()) if self.state == State.SUCCEEDED and path.is_file() else {}
+        return load_result(self.folder) if self.state == State.SUCCEEDED and (self.folder / RESULT).is_file() else {}
 
     def stored_paths(self, field: str) -> list[Path]:
         return [path for path in map(unpack, self.paths[field]) if isinstance(path, Path)]
