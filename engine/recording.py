@@ -1,13 +1,14 @@
 """The one signal container."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
 import numpy as np
 
 _FINGERPRINT_STRETCHES, _FINGERPRINT_SAMPLES = 32, 64
+PHASES = ("a", "b", "c", "ab", "bc", "ca", "neutral", "positive", "negative", "zero")
 
 
 class Quantity(StrEnum):
@@ -44,6 +45,14 @@ class Channel:
     derived: bool = False
     # The smallest swing that means anything, in `unit`, where the channel was made by a filter.
     resolution: float = 0.0
+    # One of `PHASES`, where the file or the user says so apart from the name. `naming.phase_of` reads both.
+    phase: str = ""
+    # Of a voltage: "LL" between two lines, "LN" from phase to ground, or nothing where nobody says.
+    between: str = ""
+    # The file counts this current or power as entering `bus`, so its values were turned round.
+    reversed: bool = False
+    # Of an angle, which is kept in degrees: the unit that its file has it in.
+    file_unit: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any
 
-import charset_normalizer
 import numpy as np
 import polars as pl
 
@@ -20,40 +19,28 @@ from engine.formats.headers import JUDGED_CELLS, Row, first_data_row, is_data, r
 from engine.formats.options import Ambiguous, ReadOptions
 from engine.formats.table import Table
 from engine.recording import Finding
+from engine.text import encoding_of
 
 HEAD_BYTES = 4 * limits.MAX_LINE_BYTES
 BLOCK_BYTES = 2**24
 HEAD_LINES = 300
 BLANKS = " "
 _SNIFFED_BYTES, _JUDGED_CHARACTERS = 2**16, 600
-# Unicode's, and the code pages in which Windows saves text.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_ENCODINGS += ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "gb18030", "cp932", "cp949", "cp950"]
 _SEPARATORS = (",", ";", "\t", "|", BLANKS)
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+({decimal}\d*)?$"
-
-
-def to_text(content: bytes) -> tuple[str, str]:
-    """The text and its encoding."""
-    # Tables look like garbled text to the library, and bytes are hardly ever valid UTF-8 by chance.
-    matches = charset_normalizer.from_bytes(content, threshold=np.inf, cp_isolation=_ENCODINGS)
-    match = min(
-        matches, key=lambda m: (m.encoding != "utf_8", m.chaos, "cp1252" not in m.could_be_from_charset), default=None
-    )
-    if match is None or "\0" in str(match):
-        raise InputError("it is not text, nor any format that OscWeb reads (a COMTRADE .dat needs its .cfg)")
-    return str(match), match.encoding
 
 
 def text_blocks(file: IO[bytes]) -> Iterator[bytes]:
     """The file as UTF-8, in blocks of whole lines."""
     head = file.read(_SNIFFED_BYTES)
-    # Rows of digits would drown what the headings say about the encoding.
-    worded = b"".join(line for line in head.splitlines(keepends=True)[:-1] if not line.isascii())
-    _, encoding = to_text(head if b"\0" in head else worded or head)
+    # Neither padding nor half a character at the end may speak for an encoding.
+    lines = head.rpartition(b"\n")[0] or head
+    encoding = encoding_of(lines)
+    if "\0" in lines.decode(encoding, "replace"):
+        raise InputError("it is not text, nor any format that OscWeb reads (a COMTRADE .dat needs its .cfg)")
     file.seek(0)
     # Decoding costs as much as parsing, so text that is fit already goes straight through.
-    fit = encoding in ("ascii", "utf_8") and b"\n" in head
+    fit = encoding.lower().startswith("utf-8") and b"\n" in head
     reader: IO = file if fit else io.TextIOWrapper(file, encoding, errors="replace")
     size = HEAD_BYTES
     while block := _whole_lines(reader, size):

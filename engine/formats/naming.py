@@ -107,8 +107,11 @@ def split_unit(name: str) -> tuple[str, str]:
     return name, ""
 
 
-def phase_of(name: str) -> str:
-    """The phase that a name ends on or spells out (`MVa`, `Ib angle`, `Vabc:3`), or nothing."""
+def phase_of(channel: Channel) -> str:
+    """One of `PHASES`, as set or as the name ends on it or spells it out (`MVa`, `Ib angle`, `Vabc:3`), or nothing."""
+    if channel.phase:
+        return channel.phase
+    name = channel.name
     if match := re.search(r"(?i)abc\w*:([123])", name):
         return "abc"[int(match[1]) - 1]
     match = re.search(r"(?i)(?<![a-z])(?:[ma]?[uvi]|phase|voltage|current)[ _.]?([abc])(?:mag|ang|(?![a-z]))", name)

@@ -74,8 +74,8 @@ def _matched(kinds: list[list[int]], channels: Sequence[Channel]) -> list[list[i
     kinds = [
         [row for row in rows if not re.search(r" #\d+( magnitude| angle)?$", channels[row].name)] for rows in kinds
     ]
-    by_phase = [{phase_of(channels[row].name): row for row in rows} for rows in kinds]
-    phases = [[phase_of(channels[row].name) for row in rows] for rows in kinds]
+    by_phase = [{phase_of(channels[row]): row for row in rows} for rows in kinds]
+    phases = [[phase_of(channels[row]) for row in rows] for rows in kinds]
     if all(found.count(phase) == 1 for found in phases for phase in "abc"):
         return [[rows[phase] for rows in by_phase] for phase in "abc"]
     # "VA" and "IA" name angles as often as phase A, so only the magnitudes' phases must agree.

@@ -17,13 +17,14 @@ import numpy as np
 
 from engine.errors import InputError
 from engine.formats import limits
-from engine.formats.delimited import BLOCK_BYTES, Body, text_blocks, to_text
+from engine.formats.delimited import BLOCK_BYTES, Body, text_blocks
 from engine.formats.naming import describe, phase_of
 from engine.formats.options import ReadOptions, blaming
 from engine.formats.reading import Reader, Reading
 from engine.formats.rows import Spool
 from engine.formats.sources import Source
 from engine.recording import Channel, Finding, Quantity
+from engine.text import decode
 
 if TYPE_CHECKING:
     from comtrade import AnalogChannel, Cfg
@@ -46,7 +47,7 @@ def _configuration(content: bytes) -> tuple[Cfg, timezone | None]:
     # It imports pandas where that is installed, which other formats need not wait for.
     from comtrade import Cfg
 
-    text, _ = to_text(content)
+    text = decode(content)
     lines = text.lstrip("\ufeff").replace("\x1a", "").strip("\r\n").splitlines()
     config = Cfg(ignore_warnings=True)
     try:
@@ -108,7 +109,7 @@ def _times_s(numbers: np.ndarray, stamps: np.ndarray, config: Cfg) -> np.ndarray
 
 def _channel(analog: AnalogChannel, station: str) -> Channel:
     channel = describe(analog.name, analog.uu)
-    if analog.ph.upper() in ("A", "B", "C") and not phase_of(analog.name):
+    if analog.ph.upper() in ("A", "B", "C") and not phase_of(channel):
         channel = replace(channel, name=f"{analog.name} phase {analog.ph}")
     # What a name such as "Line 2 IA" has besides its quantity names the circuit.
     circuit = channel.bus if re.search(r"[^\W\d]{2}", channel.bus or "") else None

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.errors import InputError
-from engine.formats.delimited import read_delimited, to_text
+from engine.formats.delimited import read_delimited
 from engine.formats.headers import Heading
 from engine.formats.options import ReadOptions, blaming
 from engine.formats.reading import Reader, Reading, side_by_side
 from engine.formats.sources import Source
 from engine.recording import Finding
+from engine.text import decode
 
 _CHANNELS_PER_FILE = 10
 _OUTPUT = re.compile(r"(.+)_(\d{2,3})\.out", re.IGNORECASE)
@@ -24,7 +25,7 @@ def claim(name: str, _: frozenset[str]) -> str | None:
 
 def _headings(index: Source) -> dict[int, Heading]:
     with blaming(index.name):
-        entries = _ENTRY.findall(to_text(index.read())[0])
+        entries = _ENTRY.findall(decode(index.read()))
         if not entries:
             raise InputError("it lists no PSCAD channels")
     return {int(number): Heading(name, unit) for number, name, unit in entries}
