@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
 from oscweb.disk import is_full_disk
+from oscweb.runs import storage
 from oscweb.views import error_view
 
 # Plotly styles its SVG inline, and saves images through data: and blob: addresses.
@@ -37,6 +38,16 @@ def refuse_nul_characters(get_response: Handler) -> Handler:
         return get_response(request)
 
     return check
+
+
+def hold_off_the_sweep(get_response: Handler) -> Handler:
+    """A request may store files before it commits the rows that own them."""
+
+    def respond(request: HttpRequest) -> HttpResponse:
+        with storage.adding():
+            return get_response(request)
+
+    return respond
 
 
 class ExplainFullDisk(MiddlewareMixin):

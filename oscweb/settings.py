@@ -53,7 +53,7 @@ DATABASES: dict[str, Any] = {
 if os.environ.get("DATABASE_URL"):
     DATABASES["default"] = dj_database_url.config(conn_max_age=60, conn_health_checks=True)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-BROKER_URL = os.environ.get("REDIS_URL") or "memory://"
+BROKER_URL = os.environ.get("REDIS_URL") or "embedded://"
 
 # Beside the stored files, so that keeping an upload is a rename.
 FILE_UPLOAD_TEMP_DIR = DATA_DIR / "incoming"
@@ -67,6 +67,7 @@ INSTALLED_APPS = [
     "oscweb.accounts",
     "oscweb.runs",
     "oscweb.library",
+    "oscweb.monitoring",
     "oscweb.demo",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -85,11 +86,12 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "oscweb.middleware.content_security_policy",
+    "oscweb.middleware.hold_off_the_sweep",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "oscweb.accounts.middleware.SignInRequired",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "oscweb.middleware.refuse_nul_characters",

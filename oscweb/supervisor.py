@@ -19,7 +19,7 @@ def _start(queue: str) -> subprocess.Popen[bytes]:
     # Its own group, so that Ctrl-C reaches it once, through the closing of its standard input. Not its own session:
     # Linux weighs priorities only within one.
     command = [sys.executable, "-P", "-m", "oscweb.supervisor", "worker", "--queue", queue]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0)
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0)
 
 
 def _keep_running(queue: str, stopping: threading.Event) -> None:

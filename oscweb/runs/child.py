@@ -65,10 +65,10 @@ def work(order: Order, reports: Connection, pulse: Connection) -> None:
 
 
 def report_gpu(reports: Connection) -> None:
-    import torch
+    from engine.learning.device import gpu_name
 
     with contextlib.suppress(BrokenPipeError):
-        reports.send_bytes(torch.cuda.get_device_name().encode() if torch.cuda.is_available() else b"")
+        reports.send_bytes(gpu_name().encode())
 
 
 def _start_guard(pulse: Connection, reports: Connection, lease_s: float) -> None:

@@ -1,8 +1,9 @@
 """What the apps above this one plug in: the stored inputs that jobs may read, and what to keep of a finished run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from oscweb.accounts.models import Project
 from oscweb.runs.models import Input, Run
@@ -43,7 +44,11 @@ class Source:
 SOURCES: dict[str, Source] = {}
 # Job kinds that only the product itself submits.
 INTERNAL_KINDS: set[str] = set()
+# By job kind: the settings that follow from those given, such as a recording's own grid. Given ones win.
+IMPLIED_SETTINGS: dict[str, Callable[[Project, Mapping[str, Any]], Mapping[str, Any]]] = {}
 SUCCESS_HOOKS: list[Callable[[Run], object]] = []
+# Each lists the stored files or folders that an app's rows own. Backups hold these, and the sweep removes all else.
+FILE_OWNERS: list[Callable[[], Iterable[str]]] = []
 
 
 def on_success(hook: Callable[[Run], object]) -> Callable[[Run], object]:

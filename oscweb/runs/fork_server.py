@@ -3,14 +3,12 @@
 So each starts at once, and CUDA never meets a fork.
 """
 
-import ast
 import contextlib
-import inspect
 import multiprocessing
 
 import psutil
 
-from engine.jobs import Job, all_jobs
+from engine.jobs import all_jobs
 from oscweb.runs import child
 
 # Besides what the jobs name: a job's process imports its worker's command, and the readers once it has a file.
@@ -19,16 +17,10 @@ ALSO_NEEDED = [child.__name__, "oscweb.cli", "engine.formats.readers.text"]
 processes = multiprocessing.get_context("forkserver")
 
 
-def _imports_of(job: Job) -> list[str]:
-    """Including those that it puts off until it runs."""
-    source = inspect.getsource(inspect.getmodule(job.run) or job.run)
-    return [node.module for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom) and node.module]
-
-
-def start(queue: str) -> None:
+def start(*queues: str) -> None:
     """Return once the server is ready. What it lacks, a job imports for itself."""
     jobs = all_jobs().values()
-    needed = [name for job in jobs if job.queue == queue for name in _imports_of(job)]
+    needed = [name for job in jobs if job.queue in queues for name in job.imports]
     processes.set_forkserver_preload([*(job.run.__module__ for job in jobs), *ALSO_NEEDED, *needed])
     idle = processes.Process()
     idle.start()

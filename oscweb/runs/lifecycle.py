@@ -9,10 +9,11 @@ from django.db import transaction
 from django.db.models import Count, F, Min, QuerySet
 from django.db.models.functions import Now
 
+from engine.jobs import all_jobs
 from oscweb.runs.extensions import SUCCESS_HOOKS
 from oscweb.runs.models import ACTIVE, LEASE, Metric, Run, Score, State, Worker
 from oscweb.runs.models.tracking import shortfall
-from oscweb.runs.storage import remove_on_commit
+from oscweb.runs.storage import adding, remove_on_commit
 
 MAX_LOST_WORKERS = 5
 # How long a queued run waits for a GPU worker to come back, as after a restart.
@@ -39,10 +40,18 @@ def _next_in_turn(waiting: QuerySet[Run], queue: str) -> Mapping[str, Any] | Non
     return waiting.filter(pk__in=oldest).values("pk", "attempt", "device").first()
 
 
-def claim(worker: Worker, versions: dict[str, str]) -> Run | None:
+def waiting_for(worker: Worker) -> QuerySet[Run]:
+    """The runs that a worker may take. While one with a GPU is alive, the others leave it what a GPU speeds up."""
     waiting = Run.objects.filter(state=State.QUEUED, queue=worker.queue)
-    if not worker.takes_gpu_runs:
-        waiting = waiting.exclude(device="cuda")
+    if worker.takes_gpu_runs:
+        return waiting
+    if worker.queue == "training" and gpu_available():
+        waiting = waiting.exclude(device="auto", kind__in=[name for name, job in all_jobs().items() if job.uses_gpu])
+    return waiting.exclude(device="cuda")
+
+
+def claim(worker: Worker, versions: dict[str, str]) -> Run | None:
+    waiting = waiting_for(worker)
     while candidate := waiting.exists() and _next_in_turn(waiting, worker.queue):
         mine = {"pk": candidate["pk"], "attempt": candidate["attempt"] + 1}
         won = waiting.filter(**candidate).update(
@@ -65,6 +74,7 @@ def heartbeat(run: Run, progress: float, step: str) -> bool:
     return bool(_held(run).update(lease_ends_at=Now() + LEASE, progress=progress, step=step))
 
 
+@adding()
 @transaction.atomic
 def succeed(run: Run) -> bool:
     if not _held(run).update(state=State.SUCCEEDED, finished_at=Now(), progress=1, step=""):
@@ -102,6 +112,8 @@ def retry(run: Run, reason: str, tries: int, **conditions: Any) -> None:
 
 
 def _requeue(row: QuerySet[Run], step: str, **changes: Any) -> None:
+    # Up to its last heartbeat.
+    changes["earlier_time"] = F("earlier_time") + (F("lease_ends_at") - LEASE - F("started_at"))
     row.update(state=State.QUEUED, progress=0, step=step, started_at=None, lease_ends_at=None, **changes)
 
 

@@ -2,12 +2,11 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.db.models import Count
 
-from oscweb.runs import broker, lifecycle
-from oscweb.runs.models import ACTIVE, Run, State, Worker
-
-QUEUES = ("quick", "training")
+from oscweb.runs import lifecycle
+from oscweb.runs.models import ACTIVE, QUEUES, Run, State, Worker
 
 
 def status() -> dict[str, Any]:
@@ -18,7 +17,7 @@ def status() -> dict[str, Any]:
     active = Run.objects.filter(state__in=ACTIVE).order_by().values_list("queue", "state").annotate(Count("id"))
     counts = {(queue, state): count for queue, state, count in active}
     return {
-        "broker": "embedded" if broker.is_embedded() else "redis",
+        "broker": "embedded" if settings.BROKER_URL.startswith("embedded:") else "redis",
         "gpu_available": any(worker.takes_gpu_runs for worker in workers),
         "queues": [
             {"name": queue, "workers": sum(worker.queue == queue for worker in workers)}

@@ -1,7 +1,10 @@
 """Paths are stored relative to the files folder, so that a backup restores anywhere."""
 
+import fcntl
 import shutil
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from django.conf import settings
@@ -33,12 +36,44 @@ def unpack(entry: dict[str, str]) -> Path | str:
     return BUNDLED / entry["bundled"] if "bundled" in entry else absolute(entry["path"])
 
 
-def remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
+@contextmanager
+def _locked(name: str, how: int) -> Iterator[None]:
+    with (settings.DATA_DIR / f"{name}.lock").open("a+") as file:
+        fcntl.flock(file, how)
+        yield
 
 
-def remove_on_commit(folder: Path) -> None:
-    transaction.on_commit(lambda: remove(folder))
+@contextmanager
+def adding() -> Iterator[None]:
+    """Holds off the sweep from the writing of files until the commit of the rows that own them."""
+    with _locked("adding", fcntl.LOCK_SH):
+        yield
+
+
+def nothing_is_being_added() -> bool:
+    with suppress(BlockingIOError), _locked("adding", fcntl.LOCK_EX | fcntl.LOCK_NB):
+        return True
+    return False
+
+
+@contextmanager
+def removing_nothing() -> Iterator[None]:
+    """For a backup. Meanwhile `remove` leaves its work to the sweep."""
+    with _locked("removing", fcntl.LOCK_EX):
+        yield
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a folder, unless a backup may be reading it."""
+    with suppress(BlockingIOError), _locked("removing", fcntl.LOCK_SH | fcntl.LOCK_NB):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def remove_on_commit(path: Path) -> None:
+    transaction.on_commit(lambda: remove(path))
 
 
 def remove_replaced(folder: Path) -> None:

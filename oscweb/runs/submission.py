@@ -17,13 +17,13 @@ from engine.errors import InputError
 from engine.jobs import find_job
 from engine.settings import stored_input
 from oscweb.accounts.models import Project, User
-from oscweb.runs import broker
-from oscweb.runs.extensions import SOURCES, Resolved
+from oscweb.runs.extensions import IMPLIED_SETTINGS, SOURCES, Resolved
 from oscweb.runs.kinds import ids_model, is_upload, takes_default_model, takes_many_paths, upload_fields
 from oscweb.runs.lifecycle import NO_GPU, gpu_available
 from oscweb.runs.models import Input, Run, Sweep, TrainedModel
 from oscweb.runs.storage import pack, remove, unpack
 from oscweb.runs.uploads import digest_of, keep_uploads
+from oscweb.runs.waking import wake
 
 MAX_SWEEP_RUNS = 200
 Uploads = Mapping[str, Sequence[File]]
@@ -147,6 +147,8 @@ def _freeze(run: Run, given: Mapping[str, Any], ready: dict[str, Resolved]) -> l
     """Resolve the ids, validate the settings, and note both on the run."""
     job = find_job(run.kind)
     _check_storable(given)
+    if implied := IMPLIED_SETTINGS.get(job.name):
+        given = {**implied(run.project, given), **given}
     ids = ids_model(job.name).model_validate(dict(given)).model_dump()
     for name, field in job.settings.model_fields.items():
         if is_upload(field) and name in given:
@@ -201,4 +203,4 @@ def _insert(rows: Sequence[Run | Sweep], inputs: list[Input], queue: str) -> Non
     for row in rows:
         row.save()
     Input.objects.bulk_create(inputs)
-    transaction.on_commit(lambda: broker.wake(queue))
+    transaction.on_commit(lambda: wake(queue))

@@ -1,36 +1,38 @@
-"""A worker takes one queue's runs from the table, one at a time."""
+"""What makes a Celery worker take runs: a row that tells others of it, the fork server, and beat."""
 
 import contextlib
 import hashlib
 import logging
 import os
 import platform
-import signal
 import socket
-import sys
-import time
+import threading
 import uuid
+import warnings
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from queue import Empty, SimpleQueue
+from typing import Any
 
 import psutil
+from celery import beat, bootsteps
+from celery.exceptions import SecurityWarning
 from django.db import DatabaseError, connection
 from django.db.models.functions import Now
 
 import engine
 from engine.errors import InputError
-from oscweb.runs import broker, fork_server, lifecycle
-from oscweb.runs.attempt import attempt
-from oscweb.runs.models import LEASE, Worker
+from oscweb.celery import UPKEEP, app, stopping
+from oscweb.runs import fork_server
+from oscweb.runs.models import LEASE, QUEUES, Worker
+from oscweb.runs.waking import send_to
 
 LIBRARIES = ["oscweb", "numpy", "scipy", "torch", "torch-geometric", "scikit-learn", "pywavelets", "tslearn", "andes"]
-# How often the table is read, where no broker can wake the worker and where one can.
-POLL_S = {"quick": 0.1, "training": 0.25}
-POLL_WITH_BROKER_S = 1.0
 TRAINING_NICENESS = 10
 logger = logging.getLogger(__name__)
+
+# This process's row for each queue that it takes runs from, once it can start a job.
+ready: dict[str, Worker] = {}
 
 
 @cache
@@ -40,92 +42,68 @@ def versions() -> dict[str, str]:
     return {"engine source": code, "python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
-class Runner:
-    def __init__(self, queue: str) -> None:
+class TakeRuns(bootsteps.StartStopStep):
+    """A step of every `celery -A oscweb worker`. Its `--queues` say whose runs it takes."""
+
+    def __init__(self, parent: Any, **options: Any) -> None:
+        super().__init__(parent, **options)
+        app.amqp.queues.select_add(UPKEEP)
         memory_gb = psutil.virtual_memory().total / 2**30
-        self.worker = Worker(
-            name=f"{socket.gethostname()}-{uuid.uuid4().hex[:6]}",
-            queue=queue,
-            cpu=f"CPU ({platform.machine()}, {os.cpu_count()} cores, {memory_gb:.0f} GB)",
-        )
-        self._stopping = False
-        # Unlike an Event, it may be used from a signal handler.
-        self._wake_ups: SimpleQueue[None] = SimpleQueue()
-        self._next_check_in = 0.0
+        cpu = f"CPU ({platform.machine()}, {os.cpu_count()} cores, {memory_gb:.0f} GB)"
+        self.queues = [queue for queue in QUEUES if queue in app.amqp.queues.consume_from]
+        self.rows = [Worker(name=f"{queue}:{parent.hostname}", queue=queue, cpu=cpu) for queue in self.queues]
+        self._presence = threading.Thread(target=self._stay_present, name="presence", daemon=True)
 
-    def wake(self) -> None:
-        self._wake_ups.put(None)
+    def start(self, parent: Any) -> None:
+        if self.queues == ["training"]:
+            # Its jobs inherit this, so that pages and uploads come first.
+            os.nice(TRAINING_NICENESS)
+        self._presence.start()
+        threading.Thread(target=self._get_ready, name="getting ready", daemon=True).start()
+        # In every worker, so that recurring work goes on for as long as any of them lives.
+        beat.EmbeddedService(app, thread=True, scheduler_cls=beat.Scheduler).start()
 
-    def stop(self) -> None:
-        self._stopping = True
-        self.wake()
+    def close(self, parent: Any) -> None:
+        """Called before the worker waits for its tasks."""
+        stopping.set()
+        if self._presence.is_alive():
+            self._presence.join()
 
-    def drain(self) -> None:
-        """Work until the queue is empty."""
-        while self._keep_going() and (run := lifecycle.claim(self.worker, versions())):
-            attempt(run, self._keep_going)
+    def _get_ready(self) -> None:
+        try:
+            fork_server.start(*self.queues)
+            for row in self.rows:
+                row.gpu = fork_server.find_gpu() if row.queue == "training" else ""
+        except (OSError, EOFError):
+            if not stopping.is_set():
+                logger.exception("The worker could not prepare for its jobs.")
+        for row in self.rows:
+            ready[row.queue] = row
+            # Runs may have been waiting since before this worker started.
+            send_to(row.node, row.queue)
 
-    def work_until_stopped(self) -> None:
-        while not self._stopping:
-            pause_s = POLL_S[self.worker.queue] if broker.is_embedded() else POLL_WITH_BROKER_S
+    def _stay_present(self) -> None:
+        while not stopping.is_set():
             try:
-                self.drain()
-            except Exception as error:
-                logger.error("The worker will try again: %s", error, exc_info=not isinstance(error, DatabaseError))
+                for row in self.rows:
+                    row.seen_at = Now()
+                    row.save()
+            except DatabaseError as error:
+                logger.warning("The worker could not report to the database: %s", error)
                 connection.close()
-                pause_s = POLL_WITH_BROKER_S
-            # Messages can be lost, so the table is read without one as well.
-            with contextlib.suppress(Empty):
-                self._wake_ups.get(timeout=pause_s)
-
-    def check_in(self) -> None:
-        self.worker.seen_at = Now()
-        self.worker.save()
-
-    def sign_off(self) -> None:
-        Worker.objects.filter(name=self.worker.name).delete()
-
-    def _keep_going(self) -> bool:
-        if time.monotonic() >= self._next_check_in:
-            self._next_check_in = time.monotonic() + LEASE.total_seconds() / 5
-            self.check_in()
-            Worker.objects.filter(seen_at__lt=Now() - 100 * LEASE).delete()
-            lifecycle.recover()
-        return not self._stopping
-
-
-def drain(queue: str) -> None:
-    """Run all that waits in a queue, in this thread and with no broker."""
-    fork_server.start("quick")
-    runner = Runner(queue)
-    runner.drain()
-    runner.sign_off()
+            stopping.wait(LEASE.total_seconds() / 5)
+        with contextlib.suppress(DatabaseError):
+            Worker.objects.filter(name__in=[row.name for row in self.rows]).delete()
 
 
 def check_health() -> None:
-    if not Worker.objects.alive().filter(name__startswith=f"{socket.gethostname()}-").exists():
+    if not Worker.objects.alive().filter(name__endswith=f"@{socket.gethostname()}").exists():
         raise InputError("no worker on this host has reported lately")
 
 
 def serve(queue: str) -> None:
-    """Work until SIGTERM or SIGINT. A run that is under way then goes back to its queue."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    if queue == "training":
-        # Its jobs inherit this, so that pages and uploads come first.
-        os.nice(TRAINING_NICENESS)
-    runner = Runner(queue)
-    try:
-        # The fork server's imports take seconds, and meanwhile the worker should show as present.
-        with contextlib.suppress(DatabaseError):
-            runner.check_in()
-        fork_server.start(queue)
-        if queue == "training":
-            runner.worker.gpu = fork_server.find_gpu()
-        for stop in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(stop, lambda *_: runner.stop())
-        broker.listen(queue, runner.worker.name, runner.wake)
-        runner.work_until_stopped()
-    finally:
-        fork_server.stop()
-        with contextlib.suppress(DatabaseError):
-            runner.sign_off()
+    """`celery -A oscweb worker --queues QUEUE`, under a name of its own. When stopped, it hands its run back."""
+    # Celery's warning against running as root would greet every user of a container or of WSL.
+    warnings.simplefilter("ignore", SecurityWarning)
+    name = f"{uuid.uuid4().hex[:6]}@{socket.gethostname()}"
+    app.Worker(hostname=name, queues=[queue], quiet=True, without_mingle=True, without_gossip=True).start()

@@ -1,4 +1,4 @@
-"""A run's row is the truth about it; the broker only wakes workers."""
+"""A run's row is the truth about it; a Celery message only tells a worker to take the next one."""
 
 import json
 import os
@@ -21,6 +21,7 @@ from oscweb.runs.storage import absolute, unpack
 # How long a worker may stay silent before its run is given to another.
 LEASE = timedelta(seconds=float(os.environ.get("OSCWEB_LEASE_S", 15)))
 LOG_TAIL_BYTES = 32_000
+QUEUES = ("quick", "training")
 
 
 class State(models.TextChoices):
@@ -92,6 +93,8 @@ class Run(ProjectOwned):
     versions = models.JSONField(default=dict)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+    # Spent in attempts that were interrupted.
+    earlier_time = models.DurationField(default=timedelta)
 
     objects = RunQuerySet.as_manager()  # type: ignore[misc]
 
@@ -120,7 +123,10 @@ class Run(ProjectOwned):
 
     @property
     def duration_s(self) -> float | None:
-        return ((self.finished_at or timezone.now()) - self.started_at).total_seconds() if self.started_at else None
+        """Of all its attempts together."""
+        if not self.started_at:
+            return self.earlier_time.total_seconds() or None
+        return (self.earlier_time + (self.finished_at or timezone.now()) - self.started_at).total_seconds()
 
     @property
     def time_left_s(self) -> float | None:

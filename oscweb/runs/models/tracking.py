@@ -79,5 +79,10 @@ class Worker(models.Model):
         ordering = ["queue", "name"]
 
     @property
+    def node(self) -> str:
+        """The Celery worker's name. One that takes two queues' runs has a row for each, named `queue:node`."""
+        return self.name.removeprefix(f"{self.queue}:")
+
+    @property
     def takes_gpu_runs(self) -> bool:
         return bool(self.gpu) and self.queue == "training"

@@ -4,9 +4,9 @@ import pytest
 
 from benchmarks.trial.job import JOB
 from engine.jobs import all_jobs
-from oscweb.runs import broker, fork_server
+from oscweb.runs import fork_server
 from oscweb.runs.submission import submit
-from oscweb.runs.worker import drain
+from tests.web.working import drain
 
 fork_server.ALSO_NEEDED.append("benchmarks.trial.worker")
 
@@ -14,8 +14,6 @@ fork_server.ALSO_NEEDED.append("benchmarks.trial.worker")
 @pytest.fixture(autouse=True)
 def trial_job(monkeypatch):
     monkeypatch.setitem(all_jobs(), JOB.name, JOB)
-    yield
-    broker.celery_app.cache_clear()
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from oscweb.runs.models import Metric, Run, Sweep
-from oscweb.runs.worker import drain
+from tests.web.working import drain
 
 RUNS = "/api/v1/runs/"
 

@@ -9,7 +9,7 @@ from engine.detection.detector import load_detector
 from engine.samples import SampleSet
 from oscweb.runs.api import classify
 from oscweb.runs.models import Run, TrainedModel
-from oscweb.runs.worker import drain
+from tests.web.working import drain
 
 URL = "/api/v1/classify/"
 TIME_S = np.arange(1200) / 30

@@ -5,10 +5,10 @@ from django.utils import timezone
 
 from engine.errors import InputError
 from oscweb.runs import extensions, lifecycle
-from oscweb.runs.models import Run, State, TrainedModel, Worker
+from oscweb.runs.models import LEASE, Run, State, TrainedModel, Worker
 from oscweb.runs.submission import submit
 from oscweb.runs.tracking import scores_of
-from oscweb.runs.worker import drain
+from tests.web.working import drain
 
 WORKER = Worker(name="one", queue="training", cpu="CPU")
 
@@ -134,6 +134,30 @@ def test_a_gpu_run_needs_a_gpu_worker_and_fails_when_the_last_one_goes(project, 
     run.refresh_from_db()
     assert run.state == State.FAILED
     assert "GPU" in run.error
+
+
+def test_a_training_on_auto_is_left_to_a_gpu_worker_for_as_long_as_one_is_alive(project, owner):
+    gpu = Worker.objects.create(name="big", queue="training", gpu="H100", seen_at=timezone.now())
+    wanted = [("train-detector", "auto"), ("train-detector", "auto"), ("train-detector", "cpu"), ("simulate", "auto")]
+    first, second, on_cpu, simulation = (
+        Run.objects.create(project=project, kind=kind, device=device, queue="training") for kind, device in wanted
+    )
+    assert [lifecycle.claim(WORKER, {}) for _ in range(3)] == [on_cpu, simulation, None]
+    taken = lifecycle.claim(gpu, {})
+    assert (taken, taken.hardware) == (first, "H100")
+    Worker.objects.update(seen_at=timezone.now() - timedelta(minutes=5))
+    assert lifecycle.claim(WORKER, {}) == second
+
+
+def test_a_restarted_run_reports_the_time_of_all_its_attempts_without_the_wait_between(queued):
+    queued()
+    for minutes in (10, 20):
+        lifecycle.claim(WORKER, {})
+        last_heartbeat = timezone.now() - timedelta(hours=1)
+        Run.objects.update(started_at=last_heartbeat - timedelta(minutes=minutes), lease_ends_at=last_heartbeat + LEASE)
+        lifecycle.recover()
+    lifecycle.succeed(lifecycle.claim(WORKER, {}))
+    assert Run.objects.get().duration_s == pytest.approx(30 * 60, abs=30)
 
 
 def test_a_queued_run_still_works_after_the_files_folder_has_moved(finished, queued, settings, files_dir):

@@ -1,8 +1,11 @@
 """Real Celery workers in processes of their own, on whichever database and broker the tests are given."""
 
+import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
@@ -29,6 +32,12 @@ def environment(settings):
 
 def reaches(run, **values):
     return wait_until(lambda: Run.objects.filter(pk=run.pk, **values).first())
+
+
+def active_tasks(environment, name):
+    command = [sys.executable, "-m", "celery", "-A", "oscweb", "inspect", "active", "--json"]
+    printed = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True).stdout
+    return [task for tasks in json.loads(printed or "{}").values() for task in tasks if task["name"] == name]
 
 
 def test_no_run_is_lost_or_finished_twice_when_workers_and_the_broker_are_killed(project, environment, settings):
@@ -58,6 +67,8 @@ def test_a_job_ends_when_it_is_cancelled_and_when_its_worker_is_killed_or_stoppe
 
         run = queued(step_s=60)
         name = reaches(run, step="Step 1").worker
+        (task,) = wait_until(lambda: active_tasks(environment, "oscweb.runs.tasks.execute_run"))
+        assert task["kwargs"] == {"run": run.pk, "kind": "trial"}
         worker.process.send_signal(signal.SIGTERM)
         assert worker.process.wait(60) == 0
         assert have_ended(processes_of(run))
