@@ -51,7 +51,8 @@ def _under_model_error(name: str, files: list[Any], grids: int) -> Iterator[Figu
         # Energy flow is credited with the far end of a line that it points along.
         outcome = (
             right,
-            max(alone["localization"]["bus_scores"], key=alone["localization"]["bus_scores"].get) in trial.sources,
+            max(alone["localization"]["bus_scores"], key=alone["localization"]["bus_scores"].__getitem__)
+            in trial.sources,
         )
         metered = bool(trial.sources.keys() & set(found["localization"]["metered_buses"]))
         results["a true source first"].append(outcome)

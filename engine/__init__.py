@@ -6,6 +6,7 @@
 Each name is imported when it is first used, so that a command pays only for what it calls.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,9 @@ _MODULES = {
     "load_grid": "grids",
     "read": "interface",
 }
+
+# Torch would otherwise build Triton kernels for some GPU operations, with a C compiler that servers lack.
+os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
 
 
 def __getattr__(name: str) -> object:

@@ -3,7 +3,7 @@
 from engine.context import Context
 from engine.detection.results import DetectorStudy
 from engine.detection.studies.plan import StudyDetectorSettings
-from engine.jobs import Job, offers
+from engine.jobs import OPTIMIZER_IMPORT, Job, offers
 
 
 def run(settings: StudyDetectorSettings, context: Context) -> DetectorStudy:
@@ -37,7 +37,10 @@ JOB = Job(
     settings=StudyDetectorSettings,
     run=run,
     describe=describe,
-    imports=("engine.detection.studies.running",),
+    imports=(
+        OPTIMIZER_IMPORT,
+        "engine.detection.studies.running",
+    ),
     uses_gpu=True,
     purpose="measure",
     offers=offers.both_classes,

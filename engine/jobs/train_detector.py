@@ -3,7 +3,7 @@
 from engine.context import Context
 from engine.detection.results import DetectorTraining
 from engine.detection.settings import TrainDetectorSettings
-from engine.jobs import Job, offers
+from engine.jobs import OPTIMIZER_IMPORT, Job, offers
 
 
 def run(settings: TrainDetectorSettings, context: Context) -> DetectorTraining:
@@ -36,7 +36,10 @@ JOB = Job(
     run=run,
     describe=describe,
     needs_out=True,
-    imports=("engine.detection.training",),
+    imports=(
+        OPTIMIZER_IMPORT,
+        "engine.detection.training",
+    ),
     uses_gpu=True,
     purpose="train",
     offers=offers.detector_training,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from engine.context import Context
-from engine.jobs import Job, offers
+from engine.jobs import OPTIMIZER_IMPORT, Job, offers
 from engine.localization.lcgs.results import LocalizerTraining, Setup
 from engine.localization.lcgs.settings import LocalizerSettings
 
@@ -45,7 +45,10 @@ JOB = Job(
     run=run,
     describe=describe,
     needs_out=True,
-    imports=("engine.localization.lcgs.report",),
+    imports=(
+        OPTIMIZER_IMPORT,
+        "engine.localization.lcgs.report",
+    ),
     uses_gpu=True,
     purpose="train",
     offers=offers.localizer_training,

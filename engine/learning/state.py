@@ -1,6 +1,7 @@
 """Networks and optimizers as plain arrays, for weight files and checkpoints."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from safetensors.numpy import save_file
 
 from engine.errors import InputError
 from engine.learning.arrays import without_prefix
+
+Part = torch.nn.Module | torch.optim.Optimizer
 
 
 def module_arrays(module: torch.nn.Module, prefix: str = "") -> dict[str, np.ndarray]:
@@ -27,10 +30,27 @@ def load_module(module: torch.nn.Module, arrays: Mapping[str, np.ndarray], prefi
         raise InputError("the model's weights do not fit the architecture in its card") from None
 
 
+def _part_arrays(part: Part, prefix: str) -> dict[str, np.ndarray]:
+    if isinstance(part, torch.nn.Module):
+        return module_arrays(part, prefix)
+    moments = part.state_dict()["state"]
+    return {f"{prefix}{at}.{name}": value.numpy(force=True) for at in moments for name, value in moments[at].items()}
+
+
+def _load_part(part: Part, arrays: Mapping[str, np.ndarray], prefix: str) -> None:
+    if isinstance(part, torch.nn.Module):
+        return load_module(part, arrays, prefix)
+    moments: defaultdict[int, dict[str, torch.Tensor]] = defaultdict(dict)
+    for key, array in without_prefix(prefix, arrays).items():
+        at, name = key.split(".")
+        moments[int(at)][name] = torch.tensor(array)
+    part.load_state_dict(part.state_dict() | {"state": dict(moments)})
+
+
 class Checkpoint:
     """One file that holds named networks and optimizers. Without a folder it holds nothing."""
 
-    def __init__(self, folder: Path | None, name: str, parts: Mapping[str, torch.nn.Module]) -> None:
+    def __init__(self, folder: Path | None, name: str, parts: Mapping[str, Part]) -> None:
         self._path = folder / f"{name}.safetensors" if folder else None
         self._parts = parts
 
@@ -40,7 +60,7 @@ class Checkpoint:
             return
         arrays: dict[str, np.ndarray] = {}
         for name, part in self._parts.items():
-            arrays |= module_arrays(part, f"{name}.")
+            arrays |= _part_arrays(part, f"{name}.")
         self._path.parent.mkdir(parents=True, exist_ok=True)
         # A worker killed while writing must leave the last checkpoint whole.
         partial = self._path.with_suffix(".partial")
@@ -55,5 +75,5 @@ class Checkpoint:
             arrays = {key: stored.get_tensor(key) for key in stored.keys()}  # noqa: SIM118 (not a dict)
             notes = json.loads(stored.metadata()["notes"])
         for name, part in self._parts.items():
-            load_module(part, arrays, f"{name}.")
+            _load_part(part, arrays, f"{name}.")
         return notes

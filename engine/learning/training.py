@@ -11,7 +11,7 @@ from engine.context import Context
 from engine.errors import InputError
 from engine.learning.device import GraphedStep, mixed_precision
 from engine.learning.memory import reusing_memory
-from engine.learning.optimizer import AdamW
+from engine.learning.optimizer import adamw, descend, one_cycle
 from engine.learning.state import Checkpoint
 
 # The figures of each epoch, in order.
@@ -36,16 +36,6 @@ def seed_torch(*seeds: int) -> None:
     torch.manual_seed(int(np.random.SeedSequence(seeds).generate_state(1)[0]))
 
 
-def one_cycle(fraction_done: float) -> float:
-    """The learning rate as a share of its peak, with the defaults of torch's OneCycleLR."""
-    rising = 0.3
-    if fraction_done < rising:
-        floor, phase = 1 / 25, 1 - fraction_done / rising
-    else:
-        floor, phase = 1 / 25e4, (fraction_done - rising) / (1 - rising)
-    return floor + (1 - floor) * (1 + math.cos(math.pi * phase)) / 2
-
-
 @reusing_memory()
 def fit(
     network: torch.nn.Module,
@@ -62,7 +52,7 @@ def fit(
     `validate` adds its figures to each epoch's loss. `name` tells apart the checkpoints of one run.
     """
     device = next(network.parameters()).device
-    optimizer = AdamW(network, schedule.learning_rate, schedule.weight_decay)
+    optimizer = adamw(network, schedule.learning_rate, schedule.weight_decay)
     checkpoint = Checkpoint(context.checkpoints, name, {"network": network, "optimizer": optimizer})
     history: History = (checkpoint.restore() or {"history": []})["history"]
 
@@ -75,9 +65,10 @@ def fit(
     def update() -> None:
         with mixed_precision(device, schedule.mixed_precision):
             loss = batch_loss(rows)
-        optimizer.descend(loss, schedule.max_gradient_norm)
+        descend(optimizer, loss, schedule.max_gradient_norm)
         summed_loss.add_(loss.detach())
 
+    rates = one_cycle(optimizer, schedule.learning_rate, schedule.epochs * batches, len(history) * batches)
     step = GraphedStep(update, device, schedule.cuda_graph)
     for epoch in range(len(history), schedule.epochs):
         seed_torch(context.seed, epoch)
@@ -87,9 +78,9 @@ def fit(
         for batch in range(batches):
             done = (epoch + batch / batches) / schedule.epochs
             context.progress(done, f"Epoch {epoch + 1} of {schedule.epochs}")
-            optimizer.learning_rate.fill_(schedule.learning_rate * one_cycle(done))
             rows.copy_(order[batch])
             step()
+            rates.step()
         mean_loss = summed_loss.item() / batches
         if not math.isfinite(mean_loss):
             raise InputError(f"training diverged in epoch {epoch + 1}; lower the learning rate")

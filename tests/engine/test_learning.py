@@ -1,4 +1,6 @@
-from copy import deepcopy
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -12,10 +14,10 @@ from engine.context import Context
 from engine.errors import InputError
 from engine.learning.device import GraphedStep, choose_device
 from engine.learning.metrics import calibration, classification_metrics, confusion, tsne
-from engine.learning.optimizer import AdamW
+from engine.learning.optimizer import adamw, one_cycle
 from engine.learning.splits import folds_by_event, split_by_event
 from engine.learning.state import load_module, module_arrays
-from engine.learning.training import Schedule, fit, one_cycle, seed_torch
+from engine.learning.training import Schedule, fit, seed_torch
 from tests.engine.capture import checked_for_capture
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -105,28 +107,27 @@ def test_a_missing_gpu_is_an_error_only_when_asked_for(monkeypatch):
         choose_device("cuda")
 
 
-def test_the_optimizer_follows_torchs():
-    torch.manual_seed(0)
-    ours, x = torch.nn.ModuleList([torch.nn.Linear(3, 2), torch.nn.Linear(1, 1)]), torch.randn(8, 3)
-    theirs = deepcopy(ours)
-    optimizer, reference = AdamW(ours, 0.1, 0.2, (0.5, 0.9)), torch.optim.AdamW(theirs.parameters(), 0.1, (0.5, 0.9))
-    reference.param_groups[0]["weight_decay"] = 0.2
-    for _ in range(5):
-        optimizer.descend(ours[0](x).square().sum(), max_gradient_norm=1)
-        reference.zero_grad()
-        theirs[0](x).square().sum().backward()
-        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1)
-        reference.step()
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+def test_a_listed_gpu_that_runs_no_kernel_is_not_used(monkeypatch):
+    def too_old(*args, **kwargs):
+        raise RuntimeError("no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", too_old)
+    assert choose_device("auto").type == "cpu"
 
 
-def test_one_cycle_follows_torch():
-    optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)])
-    reference = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1.0, total_steps=1000)
-    for step in range(999):
-        assert one_cycle(step / 1000) == pytest.approx(reference.get_last_lr()[0], abs=0.005)
-        optimizer.step()
-        reference.step()
+def test_torch_calls_for_no_kernel_that_needs_a_c_compiler():
+    check = "import engine, torch._native.common_utils as native; assert native.check_native_jit_disabled()"
+    environment = {name: value for name, value in os.environ.items() if name != "TORCH_DISABLE_NATIVE_JIT"}
+    subprocess.run([sys.executable, "-c", check], check=True, env=environment)
+
+
+def test_the_schedule_changes_the_rate_in_place_and_resumes():
+    optimizer = adamw(torch.nn.Linear(1, 1), 0.1)
+    rate = optimizer.param_groups[0]["lr"]
+    one_cycle(optimizer, 0.1, 100, steps_done=29)
+    assert optimizer.param_groups[0]["lr"] is rate
+    assert rate.item() == pytest.approx(0.1)
 
 
 def test_weights_of_another_architecture_are_refused():

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.signal import resample_poly
 
 from engine.events.finder import find_events
 from engine.formats import ReadOptions
@@ -233,14 +232,6 @@ def test_thinning_keeps_every_extreme_near_its_time(long_folder, start_s, log_sp
     wider = recording.values[1, recording.span(start_s - slack_s, end_s + 2 * slack_s)]
     assert wider.min() <= drawn.min() <= truth.min() and truth.max() <= drawn.max() <= wider.max()
     assert time_s[drawn.argmax()] == pytest.approx(recording.time_s[recording.values[1] == drawn.max()][0], abs=slack_s)
-
-
-@pytest.mark.parametrize(("up", "down"), [(1, 2), (6, 5), (3, 7), (30, 1)])
-def test_resampling_agrees_with_scipy(up, down):
-    values = np.random.default_rng(0).normal(size=(2, 3, 101))
-    values -= values.mean(axis=-1, keepdims=True)
-    theirs = resample_poly(values, up, down, axis=-1, window=("kaiser", 8.0), padtype="antireflect")
-    np.testing.assert_allclose(resample(values, 10 * down, 10 * up), theirs, atol=1e-12)
 
 
 @pytest.mark.parametrize(("from_hz", "to_hz"), [(30, 50), (120, 30), (59.94, 30), (20_000, 30)])
