@@ -11,7 +11,7 @@ STEP_RATE_HZ = 15_360
 
 _PLANT_FIELDS = [
     *("rating", "power", "voltage", "filter_x", "shunt_b", "shunt_r", "feeder_r", "feeder_x"),
-    # The gains of the four loops.
+    # The gains of the four loops. That of the PLL scales its integral part alone.
     *("pll", "current_loop", "power_loop", "voltage_loop"),
     *("pll_rad_s", "delay_s", "feedforward_s", "power_lag_s", "voltage_lag_s", "order_limit"),
 ]
@@ -41,9 +41,9 @@ def rates(state: np.ndarray, plants: np.ndarray, network: np.ndarray, inputs: np
         turn = np.exp(1j * x[PLL].real)
         voltage, current = terminal / turn, x[CONVERTER] / turn
 
-        gain = plant.pll_rad_s * plant.pll
-        slip = _clipped(1.4 * gain * voltage.imag + x[PLL].imag, _MOST_PLL_RAD_S)
-        dx[PLL] = slip + 1j * (gain**2 * voltage.imag + 20 * (slip - 1.4 * gain * voltage.imag - x[PLL].imag))
+        unclipped = 1.4 * plant.pll_rad_s * voltage.imag + x[PLL].imag
+        slip = _clipped(unclipped, _MOST_PLL_RAD_S)
+        dx[PLL] = slip + 1j * ((plant.pll * plant.pll_rad_s) ** 2 * voltage.imag + 100 * (slip - unclipped))
 
         power = voltage * np.conj(current)
         measured = power.real + 1j * (abs(voltage) + _DROOP * power.imag)
@@ -51,7 +51,7 @@ def rates(state: np.ndarray, plants: np.ndarray, network: np.ndarray, inputs: np
             dx[lag] = (given - x[lag]).real / plant.power_lag_s + 1j * (given - x[lag]).imag / plant.voltage_lag_s
         active = plant.power_loop * (plant.power - x[SECOND_LAGS].real)
         reactive = plant.voltage_loop * (x[SECOND_LAGS].imag - plant.voltage)
-        wanted = x[ORDERS] + 0.01 * (active + 1j * reactive)
+        wanted = x[ORDERS] + 0.003 * (active + 1j * reactive)
         limit = plant.order_limit
         order = plant.power + _clipped(wanted.real - plant.power, limit) + 1j * _clipped(wanted.imag, limit)
         dx[ORDERS] = active + 1j * reactive + 100 * (order - wanted)

@@ -39,7 +39,7 @@ _RANGES = {
     "pll_rad_s": (15, 45),
     "delay_s": (1.5e-4, 3e-4),
     "feedforward_s": (0.003, 0.03),
-    "power_lag_s": (0.003, 0.02),
+    "power_lag_s": (0.005, 0.03),
     "voltage_lag_s": (0.004, 0.03),
     "order_limit": (0.2, 0.35),
 }

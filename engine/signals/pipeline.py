@@ -12,8 +12,8 @@ from engine.formats.naming import ANGLES
 from engine.formats.reading import Reading, named_uniquely
 from engine.formats.rows import ArrayFile
 from engine.recording import Channel, Finding, Quantity, Recording
-from engine.signals import point_on_wave
 from engine.signals.cleaning import clean
+from engine.signals.phasor_plan import PhasorPlan
 from engine.signals.powers import Terminal, find_terminals, scale_to_mva
 from engine.signals.thinning import build_pyramid
 from engine.signals.timeline import plan_timeline
@@ -54,10 +54,9 @@ class Pipeline:
             for row, channel in enumerate(source.channels)
         ]
         self.silent = self._silent_meters()
-        # For each waveform's row: its fundamental, and the row of its magnitude, which its angle follows.
-        self.waveforms: dict[int, tuple[float, int]] = {}
-        self._add_phasors(own)
-        self.channels = own
+        self.phasors = PhasorPlan(own, lambda row: self._own([row])[0], source.rate_hz)
+        self.channels = self.phasors.channels
+        self.findings += self.phasors.findings
         secondary = any(finding.kind == "secondary" for finding in source.findings)
         self.terminals = [] if secondary else self._add_powers()
         self.channels = named_uniquely(self.channels)
@@ -106,31 +105,17 @@ class Pipeline:
                     silent[channel.bus, channel.branch] = np.flatnonzero(values == 0)
         return silent
 
-    def _add_phasors(self, channels: list[Channel]) -> None:
-        found = point_on_wave.find_waveforms(channels, lambda row: self._own([row])[0], self.source.rate_hz)
-        for row, found_hz in sorted(found.items()):
-            self.waveforms[row] = (found_hz, len(channels))
-            channels += point_on_wave.phasor_channels(channels[row])
-            channels[row] = replace(channels[row], quantity=Quantity.WAVEFORM)
-        if self.waveforms:
-            nominal_hz = point_on_wave.nominal_hz(float(np.median([hz for hz, _ in self.waveforms.values()])))
-            message = (
-                f"{len(self.waveforms)} channels are {nominal_hz:g} Hz waveforms. Their magnitudes and angles are "
-                f"analysed; there, a tone in the waveform appears at its distance from {nominal_hz:g} Hz."
-            )
-            self.findings.append(Finding("point_on_wave", message))
-
     def _level(self, row: int) -> float:
         """A channel's usual size; for a waveform's magnitude, its RMS."""
-        waveform = next((own for own, (_, magnitude) in self.waveforms.items() if magnitude == row), None)
-        values = np.abs(self._own([row if waveform is None else waveform])[0, :: len(self.own_time_s) // 1001 + 1])
-        values = values[values > 0]
+        waveform = self.phasors.waveforms.get(row)
+        values = np.abs(self._own([waveform.rows[0] if waveform else row])[0, :: len(self.own_time_s) // 1001 + 1])
+        values = values[values > 0] / (3**0.5 if waveform and waveform.between_phases else 1)
         # A sine's median size is its RMS.
         return float(np.sort(values)[len(values) // 2]) if len(values) else 0.0
 
     def _add_powers(self) -> list[tuple[Terminal, float, int]]:
         terminals, assumptions = [], {}
-        for terminal in find_terminals(self.channels):
+        for terminal in [*find_terminals(self.channels[: len(self.source.channels)]), *self.phasors.terminals()]:
             to_mva, assumed = scale_to_mva(terminal, self.channels, self._level, self.source.base_mva)
             if to_mva and self.doubtful.isdisjoint(terminal.rows):
                 terminals.append((terminal, to_mva, len(self.channels)))
@@ -152,6 +137,7 @@ class Pipeline:
                 wrapped += wraps
                 progress(batch[-1] / self.shape[0])
             if store:
+                list(each(partial(self._put_phasors, store), self.phasors.waveforms))
                 list(each(partial(self._put_powers, store), self.terminals))
         if wrapped:
             self.findings.append(Finding("unwrapped", f"Unwrapped {wrapped:,} angle{'s' * (wrapped > 1)}."))
@@ -167,18 +153,14 @@ class Pipeline:
             silent = self.silent.get((channel.bus, channel.branch), np.empty(0, int))
             results.append(clean(own, channel, self.own_time_s, self.source.rate_hz, silent))
         if store:
-            self._put_measured(store, rows, *self.timeline.regrid(block, np.stack([each.filled for each in results])))
+            store.put(rows, *self.timeline.regrid(block, np.stack([each.filled for each in results])))
         return [finding for result in results for finding in result.findings], sum(each.wrapped for each in results)
 
-    def _put_measured(self, store: Store, rows: list[int], block: np.ndarray, filled: np.ndarray) -> None:
-        store.put(rows, block, filled)
-        for row, wave, marks in zip(rows, block, filled, strict=True):
-            if row in self.waveforms:
-                found_hz, first = self.waveforms[row]
-                parts, resolutions = point_on_wave.demodulate(wave, self.source.rate_hz, found_hz)
-                derived = list(range(first, first + len(parts)))
-                self.resolutions[derived] = resolutions
-                store.put(derived, parts, point_on_wave.spread(marks, self.source.rate_hz, found_hz))
+    def _put_phasors(self, store: Store, first: int) -> None:
+        own, derived = list(self.phasors.waveforms[first].rows), [first, first + 1, first + 2]
+        parts, filled, resolutions = self.phasors.derive(first, store.values[own, :], store.filled[own, :].any(axis=0))
+        self.resolutions[derived] = resolutions
+        store.put(derived, parts, filled)
 
     def _put_powers(self, store: Store, plan: tuple[Terminal, float, int]) -> None:
         terminal, to_mva, first = plan
