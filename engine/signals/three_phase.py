@@ -42,7 +42,10 @@ def group_phases(channels: Sequence[Channel], rows: Sequence[int]) -> list[Wavef
     alike: defaultdict[tuple[Channel, bool], list[tuple[str, int]]] = defaultdict(list)
     for row in rows:
         channel = channels[row]
-        if pair := _BETWEEN_PHASES.search(channel.name):
+        named = _BETWEEN_PHASES.search(channel.name)
+        phase = phase_of(channel) or (named[1].lower() if named else "")
+        between_phases = len(phase) == 2 or channel.between == "LL"
+        if named:
             channel = replace(channel, quantity=Quantity.VOLTAGE)
         kinds = (
             channel.quantity,
@@ -50,8 +53,8 @@ def group_phases(channels: Sequence[Channel], rows: Sequence[int]) -> list[Wavef
             describe(channel.name, channel.unit).quantity,
         )
         kind = next((kind for kind in kinds if kind in ANGLE_OF), Quantity.OTHER)
-        phase = pair[1][0].lower() if pair else phase_of(channel.name)
-        alike[replace(channel, name="", quantity=kind), bool(pair)].append((phase, row))
+        shared = replace(channel, name="", quantity=kind, phase="", reversed=False)
+        alike[shared, between_phases].append((phase[0] if len(phase) in (1, 2) else "", row))
 
     found = []
     for (shared, between_phases), members in alike.items():
@@ -60,9 +63,12 @@ def group_phases(channels: Sequence[Channel], rows: Sequence[int]) -> list[Wavef
         for trio in trios:
             name = _joint_name([channels[row].name for row in trio])
             quantity = magnitudes.get(f"{name} magnitude", shared.quantity)
-            found.append(Waveform(replace(shared, name=name, quantity=quantity), trio, "", between_phases))
+            between = "LN" if between_phases else shared.between
+            found.append(
+                Waveform(replace(shared, name=name, quantity=quantity, between=between), trio, "", between_phases)
+            )
         found += [
-            Waveform(replace(shared, name=channels[row].name), (row,), phase, between_phases)
+            Waveform(replace(channels[row], quantity=shared.quantity), (row,), phase, between_phases)
             for phase, row in members
             if not (trios and phase)
         ]
