@@ -69,7 +69,7 @@ class Demodulator:
     @cached_property
     def _three_phase_filters(self) -> tuple[np.ndarray, np.ndarray]:
         phasor = _low_pass((self._order - 1) / _THREE_PHASE_REACH)
-        forward, backward = 1 - _low_pass(self._order / _REMAINDER_FROM), 1 - phasor
+        forward, backward = (1 - _low_pass(self._order / _REMAINDER_FROM)) ** 2, 1 - phasor
         return phasor, self._notches * np.where(self._order > 0, forward, backward)
 
     @cached_property
@@ -122,7 +122,9 @@ class Demodulator:
             blocks, turn = values[:, : cycles * cycle].reshape(3, cycles, cycle), self._turn_back[:cycle]
             sizes = np.hypot(blocks @ turn.real.astype(float), blocks @ turn.imag.astype(float)) * 2**0.5 / cycle
             change = max(change, np.ptp(sizes, axis=1).max())
-        return np.array([least, least_deg, max(_LEAST_REMAINDER * largest, 2 * least) + _LEAKAGE * change])
+        # A lone channel may be a neutral, which holds little but harmonics and noise.
+        over_noise = least * (2 if len(values) == 3 else 10)
+        return np.array([least, least_deg, max(_LEAST_REMAINDER * largest, over_noise) + _LEAKAGE * change])
 
 
 def _low_pass(relative: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from engine.recording import Channel, Finding, Quantity
 from engine.signals.demodulation import Demodulator, phasor_channels
 from engine.signals.point_on_wave import find_waveforms, nominal_hz
 from engine.signals.powers import Terminal
-from engine.signals.three_phase import Waveform, group_phases, pair_terminals
+from engine.signals.three_phase import Waveform, group_phases, pair_terminals, with_phases_from_values
 
 # A recorder's phasors are held, beyond its ends, at their mean over this many cycles.
 _HELD_CYCLES = 6
@@ -22,6 +22,7 @@ class PhasorPlan:
     def __init__(self, channels: Sequence[Channel], values_of: Callable[[int], np.ndarray], rate_hz: float) -> None:
         self._found_hz, self._rate_hz = find_waveforms(channels, values_of, rate_hz), rate_hz
         self._demodulator = cache(Demodulator)
+        channels = with_phases_from_values(channels, self._found_hz, values_of, rate_hz)
         self.channels = [
             replace(channel, quantity=Quantity.WAVEFORM) if row in self._found_hz else channel
             for row, channel in enumerate(channels)

@@ -12,7 +12,7 @@ from engine.formats.naming import ANGLES
 from engine.formats.reading import Reading, named_uniquely
 from engine.formats.rows import ArrayFile
 from engine.recording import Channel, Finding, Quantity, Recording
-from engine.signals.cleaning import clean
+from engine.signals.cleaning import Cleaned, clean
 from engine.signals.phasor_plan import PhasorPlan
 from engine.signals.powers import Terminal, find_terminals, scale_to_mva
 from engine.signals.thinning import build_pyramid
@@ -151,10 +151,21 @@ class Pipeline:
             if row in self.in_radians:
                 np.degrees(own, out=own)
             silent = self.silent.get((channel.bus, channel.branch), np.empty(0, int))
-            results.append(clean(own, channel, self.own_time_s, self.source.rate_hz, silent))
+            results.append(self._clean_span(own, channel, silent))
         if store:
             store.put(rows, *self.timeline.regrid(block, np.stack([each.filled for each in results])))
         return [finding for result in results for finding in result.findings], sum(each.wrapped for each in results)
+
+    def _clean_span(self, values: np.ndarray, channel: Channel, silent: np.ndarray) -> Cleaned:
+        """One recorder among several is not at fault for starting later than another, or ending sooner."""
+        if not any(finding.kind == "joined" for finding in self.source.findings):
+            return clean(values, channel, self.own_time_s, self.source.rate_hz, silent)
+        finite = np.isfinite(values)
+        start, stop = int(finite.argmax()), len(values) - int(finite[::-1].argmax())
+        silent = silent[(silent >= start) & (silent < stop)] - start
+        cleaned = clean(values[start:stop], channel, self.own_time_s[start:stop], self.source.rate_hz, silent)
+        values[:start], values[stop:] = values[start], values[stop - 1]
+        return replace(cleaned, filled=np.pad(cleaned.filled, (start, len(values) - stop), constant_values=True))
 
     def _put_phasors(self, store: Store, first: int) -> None:
         own, derived = list(self.phasors.waveforms[first].rows), [first, first + 1, first + 2]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from os.path import commonprefix
 
@@ -16,6 +16,8 @@ SPACE_VECTOR = 2 / 3 * np.exp(2j * np.pi * np.arange(3) / 3)
 # Times the space vector of the voltages between phases, it gives that of the voltages to ground. It holds for the
 # positive sequence; for the negative one it is conjugated.
 TO_GROUND = np.exp(-1j * np.pi / 6) / np.sqrt(3)
+# Three waveforms are balanced if, over the first stretch, one sequence is this share of the largest of them.
+_BALANCED, _EXAMINED_S = 0.8, 0.1
 _BETWEEN_PHASES = re.compile(r"(?i)(?<![a-z])[uv][ _.]?(ab|bc|ca)(?![a-z])")
 
 
@@ -42,11 +44,8 @@ def group_phases(channels: Sequence[Channel], rows: Sequence[int]) -> list[Wavef
     alike: defaultdict[tuple[Channel, bool], list[tuple[str, int]]] = defaultdict(list)
     for row in rows:
         channel = channels[row]
-        named = _BETWEEN_PHASES.search(channel.name)
-        phase = phase_of(channel) or (named[1].lower() if named else "")
+        phase = _phase(channel)
         between_phases = len(phase) == 2 or channel.between == "LL"
-        if named:
-            channel = replace(channel, quantity=Quantity.VOLTAGE)
         kinds = (
             channel.quantity,
             magnitudes.get(f"{channel.name} magnitude"),
@@ -63,9 +62,8 @@ def group_phases(channels: Sequence[Channel], rows: Sequence[int]) -> list[Wavef
         for trio in trios:
             name = _joint_name([channels[row].name for row in trio])
             quantity = magnitudes.get(f"{name} magnitude", shared.quantity)
-            between = "LN" if between_phases else shared.between
             found.append(
-                Waveform(replace(shared, name=name, quantity=quantity, between=between), trio, "", between_phases)
+                Waveform(replace(shared, name=name, quantity=quantity, between="LN"), trio, "", between_phases)
             )
         found += [
             Waveform(replace(channels[row], quantity=shared.quantity), (row,), phase, between_phases)
@@ -73,6 +71,32 @@ def group_phases(channels: Sequence[Channel], rows: Sequence[int]) -> list[Wavef
             if not (trios and phase)
         ]
     return sorted(found, key=lambda waveform: waveform.rows)
+
+
+def with_phases_from_values(
+    channels: Sequence[Channel], found_hz: dict[int, float], values_of: Callable[[int], np.ndarray], rate_hz: float
+) -> list[Channel]:
+    """Names such as `U1` or `IR` give no phase, so three like waveforms in a row get theirs if they are balanced.
+
+    `found_hz` has the fundamental of each row that is a waveform.
+    """
+    channels = list(channels)
+    for first in sorted(found_hz):
+        rows = [row for row in range(first, first + 3) if row in found_hz and not _phase(channels[row])]
+        if len(rows) < 3 or len({replace(channels[row], name="") for row in rows}) > 1:
+            continue
+        values = np.array([values_of(row) for row in rows])
+        values = np.nan_to_num(values[:, np.isfinite(values[0]).argmax() :][:, : round(_EXAMINED_S * rate_hz)])
+        phasors = values @ np.exp(-2j * np.pi * found_hz[first] * np.arange(values.shape[1]) / rate_hz)
+        if max(abs(SPACE_VECTOR @ phasors), abs(SPACE_VECTOR.conj() @ phasors)) > 2 * _BALANCED * abs(phasors).max():
+            for row, phase in zip(rows, "abc", strict=True):
+                channels[row] = replace(channels[row], phase=phase)
+    return channels
+
+
+def _phase(channel: Channel) -> str:
+    named = _BETWEEN_PHASES.search(channel.name)
+    return phase_of(channel) or (named[1].lower() if named else "")
 
 
 def _joint_name(names: list[str]) -> str:
