@@ -1,5 +1,7 @@
 """Names from code, as a reader would write them."""
 
+from collections.abc import Sequence
+
 _SPELLINGS = "AUC BiLSTM CNN DEF DTW DWT F1 GAT GCN Hz IEEE LCGS LSTM MW PCA PLL PMU SNR SSO SVM TCN VSG dB"
 SPELLED = {word.lower(): word for word in _SPELLINGS.split()}
 
@@ -12,3 +14,12 @@ def words(name: object) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(texts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def seconds(time_s: float) -> str:
+    """A time on a recording's axis: four significant digits, and hundredths however late it is."""
+    return f"{time_s:z.4g}" if abs(time_s) < 100 else f"{time_s:.2f}".rstrip("0").rstrip(".")

@@ -4,39 +4,8 @@ from django import forms
 
 from oscweb.accounts.models import Project, User
 from oscweb.library.grids import choose_grid, grid_choices
-from oscweb.library.models import Dataset, Label, Recording
+from oscweb.library.models import Dataset, Recording
 from oscweb.runs.models import TrainedModel
-
-
-class LabelForm(forms.ModelForm):
-    """The label in hand, with the version that it was read at, or the suggestion in hand."""
-
-    label = forms.IntegerField(widget=forms.HiddenInput, required=False)
-    version = forms.IntegerField(widget=forms.HiddenInput, required=False, min_value=1, max_value=2**31 - 1)
-    event = forms.IntegerField(widget=forms.HiddenInput, required=False)
-    verdict = forms.ChoiceField(choices=Label.Verdict.choices, required=False, widget=forms.HiddenInput)
-    channel_lines = forms.CharField(
-        label="Channels", required=False, widget=forms.Textarea({"rows": 1, "placeholder": "All; or one on each line"})
-    )
-    field_order = ["start_s", "end_s", "source_bus", "frequency_hz", "channel_lines", "note"]
-
-    class Meta:
-        model = Label
-        fields = ["start_s", "end_s", "source_bus", "frequency_hz", "note"]
-        widgets = {"note": forms.Textarea({"rows": 1})}
-
-    @classmethod
-    def holding(cls, label: Label, content: dict[str, Any]) -> "LabelForm":
-        own = {"label": label.pk, "version": label.version, "channel_lines": "\n".join(content["channels"])}
-        return cls(initial=content | own)
-
-    def clean_note(self) -> str:
-        # Browsers send line ends as CRLF, which would count as an edit.
-        return self.cleaned_data["note"].replace("\r\n", "\n")
-
-    def content(self) -> dict[str, Any]:
-        given = self.cleaned_data | {"channels": list(filter(None, self.cleaned_data["channel_lines"].splitlines()))}
-        return {name: given[name] for name in Label.CONTENT}
 
 
 class ModelsForm(forms.Form):

@@ -1,7 +1,7 @@
 """Every change to a label goes through here, so that each has a history, can be undone and overwrites nobody."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -11,22 +11,27 @@ from django.db.models import F, Prefetch, QuerySet
 
 from engine.errors import InputError
 from oscweb.accounts.models import User
+from oscweb.charts.wording import listed
 from oscweb.library.models import Event, Label, LabelChange, Recording
 from oscweb.library.models.recordings import RecordingQuerySet
+from oscweb.long_writes import in_turns
 
 SIMULATOR = "simulator"
+LABELS_AT_ONCE = 500
 
 
 class EditConflict(InputError):
-    """Someone else changed the same thing first. `merged` is the caller's edit on top of theirs."""
+    """Someone else changed the same thing first. `mine` is the caller's edit, which was not stored."""
 
-    def __init__(self, label: Label, merged: dict[str, Any]) -> None:
+    def __init__(self, label: Label, theirs: Collection[str], mine: dict[str, Any]) -> None:
         latest = label.history.select_related("user").latest("version")
-        super().__init__(f"{latest.user or 'Someone'} {latest.action} this label in the meantime.")
-        self.label, self.merged = label, merged
+        values = [f"the {Label.title_of(name)} to {label.shown(name)}" for name in Label.CONTENT if name in theirs]
+        what = f"set {listed(values)}" if values and not label.deleted else f"{latest.action} this label"
+        super().__init__(f"{latest.user or 'Someone'} {what} in the meantime.")
+        self.label, self.mine = label, mine
 
 
-def _clean(label: Label) -> None:
+def clean(label: Label) -> None:
     recording = label.recording
     try:
         label.clean_fields(exclude=["recording"])
@@ -43,25 +48,40 @@ def _clean(label: Label) -> None:
         recording.channel_numbers(label.channels)
 
 
+def check_frequency(recording: Recording, frequency_hz: float | None) -> None:
+    """For one that a person gives. Those that are stored, or come in an exported dataset, must still open."""
+    if frequency_hz and frequency_hz > recording.rate_hz / 2:
+        raise InputError(
+            f"A frequency of {frequency_hz:g} Hz cannot be in this recording: "
+            f"the highest is {recording.rate_hz / 2:g} Hz, half its sample rate."
+        )
+
+
 def new_label(recording: Recording, user: User | None, **fields: Any) -> Label:
     """Checked, but not yet saved. With no user the label is the simulator's."""
     credit = {"author": user.username} if user else {"author": SIMULATOR, "origin": Label.Origin.SIMULATOR}
     label = Label(recording=recording, **(credit | fields))
-    _clean(label)
+    clean(label)
     return label
 
 
-def _identity(label: Label) -> tuple[object, ...]:
+def identity(label: Label) -> tuple[object, ...]:
+    """The same for a label and its repeat."""
     return label.recording_id, label.author, *(label.content | {"channels": tuple(label.channels)}).values()
 
 
-@transaction.atomic
-def save_new(labels: Sequence[Label], user: User | None) -> list[Label]:
+def save_new(labels: Sequence[Label], user: User | None, batch: UUID | None = None) -> list[Label]:
     """As one action to undo. A label that is there already is returned and not repeated."""
-    present = Label.objects.filter(recording__in={label.recording_id for label in labels}, deleted=False)
-    known = {_identity(label): label for label in present}
-    kept = [known.setdefault(_identity(label), label) for label in labels]
-    batch = uuid4()
+    batch = batch or uuid4()
+    return [label for part in in_turns(labels, LABELS_AT_ONCE) for label in _insert(part, user, batch)]
+
+
+@transaction.atomic
+def _insert(labels: Sequence[Label], user: User | None, batch: UUID) -> list[Label]:
+    recordings, starts_s = {label.recording_id for label in labels}, {label.start_s for label in labels}
+    present = Label.objects.filter(recording__in=recordings, start_s__in=starts_s, deleted=False)
+    known = {identity(label): label for label in present}
+    kept = [known.setdefault(identity(label), label) for label in labels]
     LabelChange.objects.bulk_create(
         LabelChange(label=label, version=1, user=user, before={"deleted": True}, after=label.content, batch=batch)
         for label in Label.objects.bulk_create(label for label in known.values() if label.pk is None)
@@ -70,19 +90,23 @@ def save_new(labels: Sequence[Label], user: User | None) -> list[Label]:
 
 
 def add_label(recording: Recording, user: User | None, **fields: Any) -> Label:
+    check_frequency(recording, fields.get("frequency_hz"))
     return save_new([new_label(recording, user, **fields)], user)[0]
 
 
-def _label_on(event: Event, user: User, verdict: str | None) -> Label:
-    origin = Label.Origin.PERSON if verdict else Label.Origin.SUGGESTION
-    return new_label(event.recording, user, origin=origin, verdict=verdict or event.verdict, **event.as_label())
+def _label_on(event: Event, user: User, verdict: str | None, **details: Any) -> Label:
+    label = new_label(event.recording, user, verdict=verdict or event.verdict, **event.as_label() | details)
+    if not verdict and label.overlaps(event):
+        label.origin = Label.Origin.SUGGESTION
+    return label
 
 
-def label_event(event: Event, user: User, verdict: str | None = None) -> Label:
-    """Accept the model's suggestion or, given another verdict, correct it."""
+def label_event(event: Event, user: User, verdict: str | None = None, **details: Any) -> Label:
+    """Accept the model's suggestion or, given another verdict, correct it. `details` replace what it suggests."""
     if verdict is None and event.verdict not in Label.Verdict:
         raise InputError("The model could not decide on this event: choose forced, natural or no oscillation.")
-    return save_new([_label_on(event, user, verdict)], user)[0]
+    check_frequency(event.recording, details.get("frequency_hz"))
+    return save_new([_label_on(event, user, verdict, **details)], user)[0]
 
 
 def label_recordings(recordings: Iterable[Recording], user: User, verdict: str | None) -> list[Label]:
@@ -103,24 +127,23 @@ def label_recordings(recordings: Iterable[Recording], user: User, verdict: str |
     return save_new(labels, user)
 
 
-def _locked() -> QuerySet[Label]:
+def locked() -> QuerySet[Label]:
     return Label.objects.select_for_update(of=["self"]).select_related("recording")
 
 
-def _state(label: Label) -> dict[str, Any]:
-    return label.content | {"deleted": label.deleted}
-
-
-def _apply(edits: Mapping[Label, dict[str, Any]], user: User | None, batch: UUID | None) -> None:
-    """Give each of the locked labels its new values, and note what changed."""
+def apply(edits: Mapping[Label, dict[str, Any]], user: User | None, batch: UUID | None) -> None:
+    """Give each of the locked labels its new values, and note what changed. Without a batch it cannot be undone."""
     changes = []
     for label, values in edits.items():
-        was = _state(label)
+        was = label.state
         for name, value in values.items():
             setattr(label, name, value)
+        if user and batch and label.verdict != was["verdict"] and label.origin != Label.Origin.PERSON:
+            # The verdict is no longer the model's, or the simulator's.
+            label.origin, label.author = Label.Origin.PERSON, user.username
         if not label.deleted:
-            _clean(label)
-        if after := {name: value for name, value in _state(label).items() if value != was[name]}:
+            clean(label)
+        if after := {name: value for name, value in label.state.items() if value != was[name]}:
             label.version += 1
             before = {name: was[name] for name in after}
             changes.append(
@@ -131,48 +154,41 @@ def _apply(edits: Mapping[Label, dict[str, Any]], user: User | None, batch: UUID
         [change.label for change in changes],
         update_conflicts=True,
         unique_fields=["id"],
-        update_fields=[*Label.CONTENT, "deleted", "version"],
+        update_fields=[*Label.STATE, "version"],
     )
     LabelChange.objects.bulk_create(changes)
 
 
-@transaction.atomic
-def change_label(label: Label, user: User, version: int, **values: Any) -> Label:
-    """Merge an edit made from `version`: what others have changed since is kept, unless both changed one field."""
-    label = _locked().get(pk=label.pk)
-    now = _state(label)
-    base = dict(now)
-    for change in label.history.filter(version__gt=max(version, 1)):
-        base |= change.before
-    mine = {name: value for name, value in values.items() if value != base[name]}
+def merged(label: Label, version: int, values: Mapping[str, Any], meant: Collection[str] = ()) -> dict[str, Any]:
+    """What an edit made from `version` changes. What others have changed since is kept, unless both changed one field.
+
+    Values that are as they were at that version are no part of the edit, except those named in `meant`.
+    """
+    now, base = label.state, label.state_at(version)
+    mine = {name: value for name, value in values.items() if value != base[name] or name in meant}
     theirs = {name for name in now if now[name] != base[name]}
     both_changed = any(name in theirs and value != now[name] for name, value in mine.items())
     deletes_their_edit = theirs and mine.get("deleted") and not label.deleted
     edits_their_deletion = "deleted" in theirs and "deleted" not in mine
     if both_changed or deletes_their_edit or edits_their_deletion:
-        raise EditConflict(label, now | mine)
-    _apply({label: mine}, user, uuid4())
+        raise EditConflict(label, theirs, mine)
+    check_frequency(label.recording, mine.get("frequency_hz"))
+    return {name: value for name, value in mine.items() if value != now[name]}
+
+
+@transaction.atomic
+def change_label(label: Label, user: User, version: int, meant: Collection[str] = (), **values: Any) -> Label:
+    """Store an edit, as `merged` takes it."""
+    label = locked().get(pk=label.pk)
+    apply({label: merged(label, version, values, meant)}, user, uuid4())
     return label
 
 
-def undo(user: User, recordings: QuerySet[Recording]) -> list[Label]:
-    """Take back the user's latest action on these recordings' labels, except where others have built on it."""
-    undoable = LabelChange.objects.filter(batch__isnull=False, label__recording__in=recordings)
-    with transaction.atomic():
-        if (latest := undoable.filter(user=user).first()) is None:
-            raise InputError("There is nothing of yours to undo.")
-        action = undoable.filter(batch=latest.batch)
-        labels = list(_locked().filter(pk__in=action.values("label")))
-        changes = {change.label_id: change for change in action}
-        for later in undoable.filter(label__in=action.values("label"), pk__gt=latest.pk).exclude(user=user):
-            changes.pop(later.label_id, None)
-        edits = {label: changes[label.pk].before for label in labels if label.pk in changes}
-        _apply(edits, user, None)
-        # Also when nothing could be undone, so that the next undo reaches the action before it.
-        action.update(batch=None)
-    if not edits:
-        raise EditConflict(latest.label, {})
-    return list(edits)
+def move_labels(recording: Recording, moved: Callable[[Label], dict[str, Any]], user: User | None) -> None:
+    """Puts every label where `moved` says, when the recording's time axis has changed."""
+    apply({label: moved(label) for label in locked().filter(recording=recording)}, user, None)
+    # Undoing an earlier change would bring back times on the old axis.
+    LabelChange.objects.filter(label__recording=recording).update(batch=None)
 
 
 def keep_on_samples(before: Recording, after: Recording, user: User | None) -> None:
@@ -185,9 +201,7 @@ def keep_on_samples(before: Recording, after: Recording, user: User | None) -> N
         span = {end: after.start_s + stretch * (getattr(label, end) - before.start_s) for end in ("start_s", "end_s")}
         return span | {"frequency_hz": label.frequency_hz and label.frequency_hz / stretch}
 
-    _apply({label: moved(label) for label in _locked().filter(recording=after)}, user, None)
-    # Undoing an earlier change would bring back times on the old axis.
-    LabelChange.objects.filter(label__recording=after).update(batch=None)
+    move_labels(after, moved, user)
 
 
 def disputed(labels: Iterable[Label]) -> set[int]:

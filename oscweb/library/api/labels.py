@@ -15,7 +15,9 @@ from oscweb.api import AllowedField, Conflict, ProjectField, ProjectViewSet, Str
 from oscweb.library import labelling
 from oscweb.library.api import shared
 from oscweb.library.filters import LabelFilter
-from oscweb.library.label_files import FORMATS, export_labels, import_labels
+from oscweb.library.label_files import FORMATS, export_labels
+from oscweb.library.label_import import OUTCOMES, import_labels
+from oscweb.library.label_undo import BuiltOn, last_action
 from oscweb.library.models import Label, LabelChange, Recording
 
 MAX_AT_ONCE = 10_000
@@ -46,7 +48,11 @@ class LabelEditSerializer(VersionSerializer, LabelSerializer):
     recording = serializers.PrimaryKeyRelatedField(read_only=True)
 
     def update(self, label: Label, changes: dict[str, Any]) -> Label:
-        return labelling.change_label(label, self.context["request"].user, **{"version": label.version} | changes)
+        # A whole label that is sent back changes what was edited in it; fields that are sent alone are all meant.
+        meant = () if changes.keys() >= set(Label.CONTENT) else changes.keys()
+        return labelling.change_label(
+            label, self.context["request"].user, meant=meant, **{"version": label.version} | changes
+        )
 
 
 class LabelChangeSerializer(serializers.ModelSerializer):
@@ -67,9 +73,18 @@ class BulkSerializer(StrictSerializer):
 
 class UndoSerializer(StrictSerializer):
     project = ProjectField()
+    skip = serializers.BooleanField(default=False, help_text="Leave the latest action, and undo the one before it.")
 
 
-class LabelFileSerializer(UndoSerializer):
+class ImportedLabelSerializer(LabelSerializer):
+    outcome = serializers.ChoiceField(OUTCOMES)
+
+    class Meta(LabelSerializer.Meta):
+        fields = [*LabelSerializer.Meta.fields, "outcome"]
+
+
+class LabelFileSerializer(StrictSerializer):
+    project = ProjectField()
     file = serializers.FileField()
 
 
@@ -87,7 +102,8 @@ class Labels(
         return LabelEditSerializer if self.action == "partial_update" else LabelSerializer
 
     def handle_exception(self, error: Exception) -> Response:
-        return super().handle_exception(Conflict(str(error)) if isinstance(error, labelling.EditConflict) else error)
+        conflicts = isinstance(error, labelling.EditConflict | BuiltOn)
+        return super().handle_exception(Conflict(str(error)) if conflicts else error)
 
     @extend_schema(parameters=[VersionSerializer])
     def destroy(self, request: Request, pk: str) -> Response:
@@ -114,20 +130,23 @@ class Labels(
     @extend_schema(request=UndoSerializer, responses=LabelSerializer(many=True), filters=False)
     @action(["post"], detail=False, pagination_class=None)
     def undo(self, request: Request) -> Response:
-        """Take back your latest action on the project's labels."""
-        labels = labelling.undo(request.user, shared.checked(UndoSerializer, request)["project"].recording_set.all())
-        return Response(LabelSerializer(labels, many=True).data)
+        """Take back your latest action on the project's labels. If a colleague has built on it, the answer is 409."""
+        given = shared.checked(UndoSerializer, request)
+        if given["skip"]:
+            last_action(request.user, given["project"]).leave()
+        return Response(LabelSerializer(last_action(request.user, given["project"]).undo(), many=True).data)
 
     @extend_schema(
         request={MultiPartParser.media_type: LabelFileSerializer},
-        responses={201: LabelSerializer(many=True)},
+        responses={201: ImportedLabelSerializer(many=True)},
         filters=False,
     )
     @action(["post"], detail=False, url_path="import", pagination_class=None)
     def import_file(self, request: Request) -> Response:
-        """All the labels in a CSV or JSON file or, if one is wrong, none."""
-        labels = import_labels(user=request.user, **shared.checked(LabelFileSerializer, request))
-        return Response(LabelSerializer(labels, many=True).data, HTTPStatus.CREATED)
+        """All the labels in a CSV or JSON file or, if one is wrong, none. Those that are here already are updated."""
+        imported = import_labels(user=request.user, **shared.checked(LabelFileSerializer, request))
+        rows = zip(LabelSerializer(imported.labels, many=True).data, imported.outcomes, strict=True)
+        return Response([row | {"outcome": outcome} for row, outcome in rows], HTTPStatus.CREATED)
 
     @extend_schema(
         parameters=[OpenApiParameter("format", enum=FORMATS, default=FORMATS[0])],

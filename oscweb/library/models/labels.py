@@ -5,6 +5,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from oscweb.accounts.models import ProjectQuerySet, User
+from oscweb.charts.wording import seconds
 from oscweb.library.models.recordings import Event, Recording
 
 SAME_FREQUENCY = 0.05
@@ -25,6 +26,8 @@ class Label(models.Model):
 
     project_path: ClassVar[str] = "recording__project"
     CONTENT = ("start_s", "end_s", "verdict", "channels", "source_bus", "frequency_hz", "note")
+    # All that a change can touch.
+    STATE = (*CONTENT, "deleted", "author", "origin")
 
     recording = models.ForeignKey(Recording, models.CASCADE, related_name="labels")
     start_s = models.FloatField("from (s)")
@@ -49,15 +52,44 @@ class Label(models.Model):
     class Meta:
         ordering = ["recording_id", "start_s", "pk"]
 
+    def __str__(self) -> str:
+        return f"the label {self.shown('verdict')} from {seconds(self.start_s)} to {seconds(self.end_s)} s"
+
     @property
     def content(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.CONTENT}
 
+    @property
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.STATE}
+
+    def state_at(self, version: int) -> dict[str, Any]:
+        state = self.state
+        for change in self.history.filter(version__gt=max(version, 1)) if version < self.version else ():
+            state |= change.before
+        return state
+
+    @classmethod
+    def title_of(cls, name: str) -> str:
+        return {"start_s": "start", "end_s": "end", "frequency_hz": "frequency"}.get(name, name.replace("_", " "))
+
+    def shown(self, name: str) -> str:
+        """One field's value, for a message."""
+        value = getattr(self, name)
+        if value in (None, "", []):
+            return "nothing"
+        if name.endswith(("_s", "_hz")):
+            return f"{value:g} Hz" if name == "frequency_hz" else f"{seconds(value)} s"
+        texts = {"verdict": self.get_verdict_display().lower(), "channels": ", ".join(self.channels)}
+        return f"“{texts.get(name, value)}”"
+
+    def shares_frequency(self, other_hz: float | None) -> bool:
+        """Also where either gives none."""
+        return not (self.frequency_hz and other_hz) or math.isclose(self.frequency_hz, other_hz, rel_tol=SAME_FREQUENCY)
+
     def overlaps(self, other: "Label | Event") -> bool:
-        """In time and, where both give one, in frequency: two oscillations can run at once."""
-        own_hz, other_hz = self.frequency_hz, other.frequency_hz
-        apart = own_hz and other_hz and not math.isclose(own_hz, other_hz, rel_tol=SAME_FREQUENCY)
-        return not apart and self.start_s < other.end_s and other.start_s < self.end_s
+        """In time and in frequency: two oscillations can run at once."""
+        return self.shares_frequency(other.frequency_hz) and self.start_s < other.end_s and other.start_s < self.end_s
 
     def contradicts(self, other: "Label") -> bool:
         share_channels = not (self.channels and other.channels) or bool({*self.channels} & {*other.channels})
@@ -93,9 +125,11 @@ class LabelChange(models.Model):
         return "edited"
 
     @property
-    def differences(self) -> list[tuple[str, Any, Any]]:
+    def differences(self) -> list[tuple[str, str, str]]:
+        """Each field's title, and its value before and after."""
+        before, after = (Label(**state) for state in (self.before, self.after))
         return [
-            (str(Label._meta.get_field(name).verbose_name), self.before.get(name), self.after[name])  # type: ignore[union-attr]
+            (Label.title_of(name), before.shown(name), after.shown(name))
             for name in Label.CONTENT
             if name in self.after and (self.after[name] not in (None, "", []) or name in self.before)
         ]

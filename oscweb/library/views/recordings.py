@@ -21,6 +21,7 @@ from oscweb.library.filters import RecordingFilter
 from oscweb.library.forms import NameForm, UploadForm
 from oscweb.library.grids import choose_grid, grid_choices
 from oscweb.library.ids import picked, ticked
+from oscweb.library.label_undo import find_last_action
 from oscweb.library.models import Dataset, Label, Recording
 from oscweb.library.views.shared import confirm_deletion, reporting_errors
 from oscweb.runs.models import ACTIVE
@@ -52,6 +53,7 @@ def recordings(request: Any, project_id: int) -> HttpResponse:
         "uploads": troubled.select_related("run")[:LISTED_UPLOADS],
         "more_uploads": max(troubled.count() - LISTED_UPLOADS, 0),
         "unreadable": uploads.unreadable(project).count(),
+        "undoable": find_last_action(request.user, project),
         "form": UploadForm(project),
         "limits": uploads.limits(),
         "datasets": project.dataset_set.all(),

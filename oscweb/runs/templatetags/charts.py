@@ -11,11 +11,12 @@ from django.utils.safestring import mark_safe
 
 from oscweb.charts import Outcome, all_builders
 from oscweb.charts.theme import figure_json
-from oscweb.charts.wording import counted, words
+from oscweb.charts.wording import counted, seconds, words
 
 register = template.Library()
 register.filter(words)
 register.filter(counted)
+register.filter(seconds)
 MISSING = "–"
 
 

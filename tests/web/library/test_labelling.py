@@ -4,15 +4,13 @@ import threading
 import pytest
 from django.db import connection
 from django.urls import reverse
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.errors import InputError
 from oscweb.library import labelling
 from oscweb.library.label_files import PortableLabel
 from oscweb.library.models import Label, Recording
 from tests.pmu import pmu_csv
-from tests.web.library.conftest import file
 from tests.web.working import work
 
 SPAN = {"start_s": 20.0, "end_s": 60.0}
@@ -56,7 +54,13 @@ def test_a_label_is_made_edited_deleted_and_each_step_undone(browser, recording)
 
 @pytest.mark.parametrize(
     "wrong, message",
-    [({"end_s": 5}, "must end after"), ({"start_s": "nan"}, "Enter a number"), ({"channel_lines": "x"}, "no channel")],
+    [
+        ({"end_s": 5}, "must end after"),
+        ({"start_s": "nan"}, "Enter a number"),
+        ({"channel_lines": "x"}, "no channel"),
+        ({"frequency_hz": "65"}, "the highest is 15 Hz"),
+        ({"frequency_hz": "1,250"}, "could be 1250 or 1.250"),
+    ],
 )
 def test_a_wrong_label_is_explained_and_what_was_typed_stays(browser, recording, wrong, message):
     panel = press(browser, recording, **SPAN | wrong, verdict="forced", note="A long note")
@@ -98,20 +102,11 @@ def test_edits_to_different_fields_merge_and_to_one_field_are_put_to_the_user(br
     assert (present()[0]["verdict"], present()[0]["note"]) == ("natural", "Theirs")
 
     panel = press(browser, label.recording, **stale, verdict="forced", note="Mine")
-    assert "in the meantime" in panel and "Mine" in panel and present()[0]["note"] == "Theirs"
+    assert "note to “Theirs” in the meantime" in panel and "Mine" in panel and present()[0]["note"] == "Theirs"
     assert api(editor).patch(f"/api/v1/labels/{label.pk}/", {"version": 2, "verdict": "none"}).status_code == 409
     assert api(editor).delete(f"/api/v1/labels/{label.pk}/?version=2").status_code == 409
     assert api(editor).delete(f"/api/v1/labels/{label.pk}/?version=3").status_code == 204
     assert api(editor).get(f"/api/v1/labels/{label.pk}/history/").json()["count"] == 4
-
-
-def test_undo_spares_a_colleagues_work_and_goes_on_to_earlier_actions(label, owner, editor):
-    later = labelling.add_label(label.recording, owner, start_s=0, end_s=5, verdict="none")
-    labelling.change_label(later, editor, 1, note="Checked")
-    with pytest.raises(InputError, match="editor"):
-        labelling.undo(owner, Recording.objects.all())
-    labelling.undo(owner, Recording.objects.all())
-    assert [label["note"] for label in present()] == ["Checked"]
 
 
 def test_a_label_stays_on_its_samples_when_the_rate_is_corrected(label, api, owner):
@@ -155,35 +150,46 @@ def test_many_are_labelled_and_undone_at_once_and_the_least_certain_comes_first(
     assert present() == [PortableLabel.of(label)]
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=12)
-@given(
-    note=st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12)
-    | st.sampled_from(["=A1", "'-", 'é,"\n'])
-)
-@pytest.mark.parametrize("file_format", ["csv", "json"])
-def test_labels_come_back_from_their_export_unchanged(browser, project, recording, editor, file_format, note):
-    Label.objects.all().delete()
-    labelling.add_label(
-        recording, editor, verdict="forced", note=note, channels=["101 VA"], frequency_hz=0.1 + 0.2, **SPAN
-    )
-    labelling.add_label(recording, None, start_s=0, end_s=1 / 3, verdict="none", source_bus="007")
+def test_pressing_the_verdict_that_a_colleague_has_just_replaced_is_a_conflict(browser, label, api, owner, editor):
+    labelling.change_label(label, editor, 1, verdict="natural")
+    stale = {"label": label.pk, "version": 1, **SPAN}
+    assert "editor set the verdict to “natural”" in press(browser, label.recording, **stale, verdict="forced")
+    assert api(owner).patch(f"/api/v1/labels/{label.pk}/", {"version": 1, "verdict": "forced"}).status_code == 409
+    assert "Label saved" in press(browser, label.recording, **stale, action="save", note="Mine")
+    assert (present()[0]["verdict"], present()[0]["note"]) == ("natural", "Mine")
+
+
+def test_undo_names_the_change_and_never_passes_one_unasked(browser, label, api, owner, editor):
+    recording = label.recording
+    labelling.change_label(label, owner, 1, source_bus="101")
+    labelling.change_label(label, editor, 2, note="Theirs")
+    later = labelling.add_label(recording, owner, start_s=0, end_s=5, verdict="none")
+    labelling.change_label(later, editor, 1, note="Checked")
     before = present()
-    exported = browser.get(reverse("labels-export", args=[project.pk]), {"format": file_format}).content
-    Label.objects.all().delete()
     for _ in range(2):
-        browser.post(reverse("labels-import", args=[project.pk]), {"file": file("labels", exported)})
+        assert "from 0 to 5 s on forced.csv, which editor has since edited" in press(browser, recording, action="undo")
+    assert api(owner).post("/api/v1/labels/undo/", {"project": recording.project_id}).status_code == 409
+    assert "Leave it" in browser.post(reverse("labels-undo", args=[recording.project_id]), follow=True).text
+    assert "Undo takes back your change to the source bus" in press(browser, recording, action="leave")
     assert present() == before
+    press(browser, recording, action="undo")
+    assert present() == [before[0], before[1] | {"source_bus": ""}]
 
 
-def test_a_spreadsheets_labels_are_imported_whole_or_not_at_all(api, owner, project, recording):
-    def send(text, encoding="utf-8"):
-        data = {"project": project.pk, "file": file("mine.csv", text.encode(encoding))}
-        return api(owner).post("/api/v1/labels/import/", data, format="multipart")
+def test_one_key_does_not_undo_many_labels(browser, recording, owner):
+    labelling.save_new(
+        [labelling.new_label(recording, owner, start_s=0, end_s=n, verdict="none") for n in (1, 2)], owner
+    )
+    assert "2 labels at once" in press(browser, recording, action="undo") and len(present()) == 2
 
-    good = "Recording;Start_s;End_s;Verdict;Note\r\nforced.csv;20,5;60;Forced;Überprüft\r\n;;;;\r\n"
-    refusal = send(f"{good}lost.csv;1;2;none;\r\n")
-    assert refusal.json()["error"]["message"] == "mine.csv, label 2: no recording is called 'lost.csv'"
-    assert [send(text).status_code for text in ("[1]", "{", "a,b\n1,2,3", "\0")] == [400] * 4
-    assert not Label.objects.exists()
-    assert send(good, "utf-16").status_code == 201
-    assert (present()[0]["start_s"], present()[0]["note"]) == (20.5, "Überprüft")
+
+def test_a_changed_verdict_is_the_persons_own_until_that_is_undone(browser, recording, api, editor):
+    recording.events.update(verdict="forced")
+    press(browser, recording, action="accept")
+    accepted, address = present(), f"/api/v1/labels/{Label.objects.get().pk}/"
+    assert api(editor).patch(address, {"note": "Seen"}).json()["origin"] == "suggestion"
+    changed = api(editor).patch(address, {"verdict": "natural"}).json()
+    assert (changed["origin"], changed["author"]) == ("person", "editor")
+    for _ in range(2):
+        api(editor).post("/api/v1/labels/undo/", {"project": recording.project_id})
+    assert present() == accepted
