@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
+from django.db.models import prefetch_related_objects
 
 from engine.errors import InputError
 from oscweb.accounts.models import Project, User
@@ -94,6 +95,8 @@ def _match_by_key(entries: list[_Entry], stored: dict[int, Label], homes: set[st
     for entry in entries:
         if entry.key and entry.key.home in homes and (label := stored.get(entry.key.label)):
             copies[label, entry.key.version].append(entry)
+    for changed_since in in_turns((label for label, version in copies if version < label.version), 10_000):
+        prefetch_related_objects(changed_since, "history")
     for (label, version), rows in copies.items():
         base = label.state_at(version)
         own = [(entry.differences(base), entry) for entry in rows if entry.recording == label.recording]

@@ -65,8 +65,8 @@ class Label(models.Model):
 
     def state_at(self, version: int) -> dict[str, Any]:
         state = self.state
-        for change in self.history.filter(version__gt=max(version, 1)) if version < self.version else ():
-            state |= change.before
+        for change in self.history.all() if version < self.version else ():
+            state |= change.before if change.version > max(version, 1) else {}
         return state
 
     @classmethod
