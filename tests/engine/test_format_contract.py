@@ -9,6 +9,7 @@ from engine.context import Context
 from engine.errors import InputError
 from engine.formats import ReadOptions, read_recording
 from engine.formats.catalog import all_readers, find_file_sets
+from engine.formats.readers import c37
 from engine.formats.stored import load_recording
 from engine.jobs import ingest, inspect
 from engine.recording import Quantity
@@ -21,7 +22,8 @@ every_format = pytest.mark.parametrize("writer", WRITERS.values(), ids=WRITERS)
 
 def test_every_reader_is_under_contract(tmp_path_factory):
     used = {find_file_sets(writer(tmp_path_factory.mktemp("f")))[0].reader for writer in WRITERS.values()}
-    assert used == set(all_readers())
+    # A stream has only its own kinds of channel, in single precision, so test_c37118.py holds its contract.
+    assert used == set(all_readers()) - {c37.READER}
 
 
 @every_format
