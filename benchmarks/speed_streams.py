@@ -7,6 +7,7 @@ import collections
 import collections.abc
 import contextlib
 import logging
+import multiprocessing
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -62,6 +63,8 @@ def _theirs(frames: list[bytes]) -> None:
 def _follow_their_simulator(frames: int) -> Figure:
     from synchrophasor.pmu import Pmu
 
+    # It serves each client from a process that must inherit its queue.
+    multiprocessing.set_start_method("fork", force=True)
     Pmu.logger.setLevel(logging.ERROR)
     pmu = Pmu(ip="127.0.0.1", port=0)
     pmu.set_configuration()
@@ -79,7 +82,6 @@ def _follow_their_simulator(frames: int) -> Figure:
     for process, queue in zip(pmu.clients, pmu.client_buffers, strict=True):
         process.terminate()
         queue.cancel_join_thread()
-    print(len(got), got[:1])
     right = sum(np.allclose(column[list(_EXAMPLE)], list(_EXAMPLE.values()), atol=1e-3) for column in got[:frames])
     return Figure("Frames from its simulator that hold the standard's example", right, f"of {frames}")
 
