@@ -26,6 +26,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "oscweb.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 TRANSPORT_ALIASES["embedded"] = "oscweb.embedded_broker:Transport"
 
+_routes: dict[str, dict[str, str]] = {}
 app = Celery("oscweb")
 app.conf.update(
     broker_url=settings.BROKER_URL,
@@ -33,6 +34,7 @@ app.conf.update(
     broker_connection_max_retries=None,
     task_default_queue=UPKEEP,
     task_queues={name: {"exchange": name, "routing_key": name} for name in (UPKEEP, "quick", "training")},
+    task_routes=[lambda name, *_, **__: _routes.get(name, {}).copy()],
     task_ignore_result=True,
     # Tasks mostly wait, on a job's process or a socket. A prefork child could not start a job's process.
     worker_pool="threads",
@@ -48,26 +50,36 @@ stopping = threading.Event()
 logger = logging.getLogger(__name__)
 
 
+def task(queue: str = UPKEEP) -> Callable[[Callable[..., object]], Task]:
+    """Make a function a task. On `quick` it runs beside a quick worker's run, on the server's own network."""
+
+    def declare(function: Callable[..., object]) -> Task:
+        _routes[name := app.gen_task_name(function.__name__, function.__module__)] = {"queue": queue}
+        return app.task(function, name=name)
+
+    return declare
+
+
 def every(seconds: float, queue: str = UPKEEP) -> Callable[[Callable[[], object]], Task]:
     """Make a function a task that Celery beat sends this often."""
 
     def schedule(function: Callable[[], object]) -> Task:
         name = app.gen_task_name(function.__name__, function.__module__)
         app.conf.beat_schedule[name] = {"task": name, "schedule": seconds, "options": {"expires": seconds + STALE_S}}
-        return app.task(function, name=name, queue=queue)
+        return task(queue)(function)
 
     return schedule
 
 
-def send(task: Task | Signature, *arguments: object, **options: Any) -> None:
+def send(what: Task | Signature, *arguments: object, **options: Any) -> None:
     """Send a task once the transaction commits. A broker that is down costs the caller a second at most."""
 
     def publish() -> None:
         at_once = {"max_retries": 0, "socket_connect_timeout": 1, "socket_timeout": 1}
         try:
             with app.connection_for_write(settings.BROKER_URL, transport_options=at_once) as connection:
-                task.apply_async(arguments, connection=connection, retry=False, **options)
+                what.apply_async(arguments, connection=connection, retry=False, **options)
         except (OperationalError, OSError) as error:
-            logger.warning("The broker did not take %s (%s); it will be sent again.", task.name, error)
+            logger.warning("The broker did not take %s (%s); it will be sent again.", what.name, error)
 
     transaction.on_commit(publish)

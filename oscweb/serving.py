@@ -13,7 +13,8 @@ from waitress.server import create_server
 from engine.errors import InputError
 from oscweb.accounts.administration import first_administrator, password_link
 from oscweb.demo.project import start_demo
-from oscweb.installation import migrate, setup_lock
+from oscweb.installation import STARTED, migrate, note_address, setup_lock
+from oscweb.runs import storage
 from oscweb.supervisor import supervised_workers
 
 THREADS = 16
@@ -48,15 +49,15 @@ def _opened(host: str, port: int, demo: bool) -> Iterator[Any]:
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     server = _listen(host, port)
-    with setup_lock():
+    with setup_lock(), storage.adding():
         migrate()
         administrator = first_administrator()
-        # A marker, so that a demo that was deleted stays deleted.
-        started_before = settings.FILES_DIR / "started"
+        started_before = settings.FILES_DIR / STARTED
         if demo and not started_before.exists():
             start_demo(administrator)
         started_before.touch()
     address = settings.PUBLIC_URL or f"http://127.0.0.1:{getattr(server, 'effective_port', port)}"
+    note_address(address)
     print(f"OscWeb is running at {address}/ with its data in {settings.DATA_DIR}")
     if not administrator.has_usable_password():
         print(f"Choose a password for “{administrator}” at {address}{password_link(administrator)}")

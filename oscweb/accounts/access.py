@@ -4,12 +4,13 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from django.core.exceptions import PermissionDenied
+from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
 from rest_framework.permissions import SAFE_METHODS
 
-from oscweb.accounts.models import Membership, Project, Role
+from oscweb.accounts.models import Membership, Project, Role, User
 
 Row = TypeVar("Row", bound=Model)
 
@@ -37,10 +38,15 @@ def get_allowed(request: Any, source: type[Row] | QuerySet[Row], pk: int, role: 
     return row
 
 
+@transaction.atomic
 def default_project(user: Any) -> Project:
-    """For calls that name no project: the user's own first project, so that nothing is shared by accident."""
-    own = Project.objects.allowed(user, Role.OWNER).first()
-    return own or Project(name=f"{user.username}'s project"[:100]).save_with_owner(user)
+    """For calls that name no project. It never follows a role, so that nothing is shared by accident."""
+    project = User.objects.select_for_update(no_key=True).get(pk=user.pk).default_project
+    if project is None:
+        return Project(name=f"{user.username}'s project"[:100]).save_with_owner(user)
+    if not Project.objects.allowed(user, Role.EDITOR).contains(project):
+        raise PermissionDenied("You may no longer change your default project. Name another with `project`.")
+    return project
 
 
 def template_context(request: HttpRequest) -> dict[str, Any]:

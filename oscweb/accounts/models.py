@@ -6,16 +6,23 @@ from typing import Any, ClassVar, Self
 from django.contrib.auth.models import AbstractUser
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
+from django.dispatch import Signal
 from django.urls import reverse
 from django.utils import timezone
 
 from engine.errors import InputError
+from oscweb.long_writes import delete_in_turns
 
 INVITATION_LIFETIME = timedelta(days=7)
+# Sent with `project` as its deletion begins, so that work on it stops.
+project_closed = Signal()
 
 
 class User(AbstractUser):
     """A superuser is an administrator, who can reset passwords but sees only the projects that they are in."""
+
+    # Where a REST call that names no project goes: the first project that they made. No change of role moves it.
+    default_project = models.ForeignKey("Project", models.SET_NULL, null=True, editable=False, related_name="+")
 
 
 class Role(models.IntegerChoices):
@@ -55,6 +62,7 @@ class Project(models.Model):
         help_text="Reports call a mode poorly damped when its damping ratio is below this.",
     )
     is_demo = models.BooleanField(default=False, editable=False)
+    is_being_deleted = models.BooleanField(default=False, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
 
     objects = ProjectQuerySet.as_manager()
@@ -69,7 +77,19 @@ class Project(models.Model):
     def save_with_owner(self, owner: Any) -> Self:
         self.save()
         Membership.objects.create(project=self, user=owner, role=Role.OWNER)
+        if not self.is_demo:
+            User.objects.filter(pk=owner.pk, default_project=None).update(default_project=self)
         return self
+
+    def delete(self, *_: Any, **__: Any) -> Any:
+        """It vanishes at once. Its rows then go a few at a time, and after a kill the sweep takes the rest."""
+        with transaction.atomic():
+            Project.objects.filter(pk=self.pk).update(is_being_deleted=True)
+            User.objects.filter(default_project=self).update(default_project=None)
+            self.memberships.all().delete()
+            self.invitation_set.all().delete()
+            project_closed.send(Project, project=self)
+        return delete_in_turns(Project.objects.filter(pk=self.pk))
 
     def get_absolute_url(self) -> str:
         return reverse("recordings", args=[self.pk])

@@ -9,8 +9,11 @@ from django.db.models import QuerySet
 from engine.errors import InputError
 from oscweb.charts.wording import counted
 from oscweb.library.models import Dataset, Grid, Label, Recording, SampleSet, Upload
+from oscweb.long_writes import in_turns
 from oscweb.runs.models import ACTIVE, Input, Run, TrainedModel
 from oscweb.runs.storage import absolute, remove_on_commit
+
+DELETED_AT_ONCE = 100
 
 
 def runs_reading(rows: Sequence[Any]) -> QuerySet[Run]:
@@ -58,19 +61,31 @@ def consequences(rows: Sequence[Any]) -> dict[str, Any]:
     return {"effects": effects, "models": models_from(rows)}
 
 
-@transaction.atomic
 def delete(rows: Sequence[Any]) -> None:
-    """`rows` are of one model."""
-    if not rows:
-        return
-    first, reading = rows[0], runs_reading(rows)
-    # These runs exist only for the object that they read, and so go with it.
-    own_kinds = ["inspect-grid"] if isinstance(first, Grid) else ["ingest", "diagnose"]
-    own_runs = list(reading.filter(kind__in=own_kinds).values_list("pk", flat=True))
-    if busy := reading.filter(state__in=ACTIVE).exclude(pk__in=own_runs).first():
+    """`rows` are of one model. If one of them cannot go, none does."""
+    for some in in_turns(rows, DELETED_AT_ONCE):
+        _check(some)
+    for some in in_turns(rows, DELETED_AT_ONCE):
+        _delete(some)
+
+
+def _own_kinds(row: Any) -> list[str]:
+    """These runs exist only for the object that they read, and so go with it."""
+    return ["inspect-grid"] if isinstance(row, Grid) else ["ingest", "diagnose"]
+
+
+def _check(rows: Sequence[Any]) -> None:
+    if busy := runs_reading(rows).filter(state__in=ACTIVE).exclude(kind__in=_own_kinds(rows[0])).first():
         raise InputError(f"Run {busy.pk} ({busy}) is reading this. Wait for it to end, or cancel it.")
-    if isinstance(first, Upload) and _spent(row.pk for row in rows).count() < len(rows):
+    if isinstance(rows[0], Upload) and _spent(row.pk for row in rows).count() < len(rows):
         raise InputError("An upload is kept as long as what it made is: delete its recordings and sample sets.")
+
+
+@transaction.atomic
+def _delete(rows: Sequence[Any]) -> None:
+    _check(rows)
+    first = rows[0]
+    own_runs = list(runs_reading(rows).filter(kind__in=_own_kinds(first)).values_list("pk", flat=True))
     if isinstance(first, Dataset):
         delete(_only_in(rows))
     uploads = {row.upload_id for row in rows if isinstance(row, Recording | SampleSet) and row.upload_id}
@@ -83,7 +98,7 @@ def delete(rows: Sequence[Any]) -> None:
 
 def _spent(upload_ids: Iterable[int]) -> QuerySet[Upload]:
     """Those of the uploads that nothing stored was read from."""
-    return Upload.objects.filter(pk__in=list(upload_ids), recordings=None, sample_sets=None)
+    return Upload.objects.filter(pk__in=list(upload_ids), recordings=None, sample_sets=None, unstored__isnull=True)
 
 
 def remove_files(instance: Upload | Recording | SampleSet | Grid, **_: Any) -> None:

@@ -16,6 +16,7 @@ from oscweb.library.drops import Group, sort_drop
 from oscweb.library.files import digest_of_files, name_of, storing
 from oscweb.library.grids import ENDED_BADLY, add_grid
 from oscweb.library.models import Dataset, Grid, Recording, Upload
+from oscweb.long_writes import in_turns
 from oscweb.runs.extensions import Reference, Resolved
 from oscweb.runs.models import Run, TrainedModel
 from oscweb.runs.submission import submit
@@ -68,7 +69,6 @@ def _add(project: Project, user: User | None, group: Group, options: dict[str, A
         return read_upload(upload, user, options)
 
 
-@transaction.atomic
 def _repeat(upload: Upload, user: User | None, options: dict[str, Any], choices: dict[str, Any]) -> Upload:
     """Nothing is stored twice, but what came with the files this time is applied to what they made before."""
     Upload.objects.filter(pk=upload.pk).update(**choices)
@@ -78,7 +78,7 @@ def _repeat(upload: Upload, user: User | None, options: dict[str, Any], choices:
     if dataset := choices.pop("dataset", None):
         dataset.recordings.add(*recordings)
         dataset.sample_sets.add(*upload.sample_sets.all())
-    for recording in recordings:
+    for (recording,) in in_turns(recordings, 1):
         choose_models(recording, user, **choices)
         if recording.options | options != recording.options:
             read_again(recording, user, recording.options | options)
@@ -97,9 +97,9 @@ def _ingest(upload: Upload, user: User | None, options: Mapping[str, Any], *more
 
 @transaction.atomic
 def read_upload(upload: Upload, user: User | None, options: Mapping[str, Any]) -> Upload:
-    upload.options, upload.settled = checked_options(options), False
+    upload.options, upload.settled, upload.unstored = checked_options(options), False, None
     upload.run = _ingest(upload, user, upload.options)
-    upload.save(update_fields=["options", "settled", "run"])
+    upload.save(update_fields=["options", "settled", "unstored", "run"])
     return upload
 
 

@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -54,6 +55,8 @@ def work(order: Order, reports: Connection, pulse: Connection) -> None:
         # Keeps the job of a frozen worker from overlapping its successor.
         with FileLock(order.folder.parent / "lock"):
             _log_to(order.log_file)
+            # With the checkpoints, so that even a killed job's temporary files go when its run ends.
+            tempfile.tempdir = tempfile.mkdtemp(dir=order.checkpoints)
             _execute(order, reports)
         ending: dict[str, Any] = {"done": True}
     except Exception as error:

@@ -49,6 +49,8 @@ IMPLIED_SETTINGS: dict[str, Callable[[Project, Mapping[str, Any]], Mapping[str, 
 SUCCESS_HOOKS: list[Callable[[Run], object]] = []
 # Each lists the stored files or folders that an app's rows own. Backups hold these, and the sweep removes all else.
 FILE_OWNERS: list[Callable[[], Iterable[str]]] = []
+# By job kind: the folders among its results whose contents belong to other rows than the run's.
+HANDED_OVER: dict[str, tuple[str, ...]] = {}
 
 
 def on_success(hook: Callable[[Run], object]) -> Callable[[Run], object]:

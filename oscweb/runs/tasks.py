@@ -7,12 +7,15 @@ from celery import Task, signals
 from celery.worker import state as worker_state
 from django.db.models.functions import Now
 
-from oscweb.celery import app, every, stopping
-from oscweb.runs import fork_server, lifecycle, worker
+from oscweb import embedded_broker
+from oscweb.accounts.models import Project
+from oscweb.celery import app, every, send, stopping
+from oscweb.runs import fork_server, lifecycle, sweeping, worker
 from oscweb.runs.attempt import attempt
 from oscweb.runs.models import LEASE, QUEUES, Worker
 from oscweb.runs.waking import send_to, wake
 
+SWEEP_EVERY_S = 900
 # A worker executes one run of a queue at a time; its other threads are for other tasks.
 _executing = {queue: threading.Lock() for queue in QUEUES}
 
@@ -51,3 +54,15 @@ def recover_runs() -> None:
     lifecycle.recover()
     for queue in QUEUES:
         wake(queue)
+
+
+@every(SWEEP_EVERY_S)
+def sweep_leftovers() -> None:
+    """Finish what kills have left half done. A worker also does this as it starts."""
+    for project in Project.objects.filter(is_being_deleted=True):
+        project.delete()
+    sweeping.sweep()
+    embedded_broker.drop_abandoned_queues()
+
+
+signals.worker_ready.connect(lambda **_: send(sweep_leftovers), weak=False)

@@ -41,11 +41,12 @@ def test_stopping_up_leaves_no_process(tmp_path, stop):
         assert server.process.wait(30) == (0 if stop == signal.SIGINT else -stop)
 
 
-def test_a_port_in_use_is_named(tmp_path):
+def test_a_port_in_use_is_named_and_a_password_link_has_the_servers_port(tmp_path):
     with Server(tmp_path, "--no-demo", command="web") as server:
         port = server.url.rsplit(":", 1)[1]
         second = subprocess.run([*OSCWEB, "up", "--port", port], env=server.environment, capture_output=True, text=True)
         assert (second.returncode, "--port" in second.stderr) == (2, True)
+        assert server.command("reset-password", "admin").startswith(f"{server.url}/")
         assert requests.get(f"{server.url}/", headers={"Host": "other.example"}, timeout=60).status_code == 400
 
 

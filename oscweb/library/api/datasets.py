@@ -51,7 +51,7 @@ class DatasetSerializer(MembersSerializer, serializers.ModelSerializer):
 
 
 class NewDatasetSerializer(DatasetSerializer):
-    project = ProjectField(required=False, help_text="Your own first project unless given.")
+    project = ProjectField(required=False, help_text="Your default project unless given.")
 
 
 class DatasetDetailSerializer(DatasetSerializer):

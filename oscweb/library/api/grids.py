@@ -47,7 +47,7 @@ class GridDetailSerializer(GridSerializer):
 
 
 class NewGridSerializer(StrictSerializer):
-    project = ProjectField(required=False, help_text="Your own first project unless given.")
+    project = ProjectField(required=False, help_text="Your default project unless given.")
     files = shared.files(required=False, help_text="PSS/E RAW with or without DYR, MATPOWER, or a CSV of branches.")
     name = serializers.CharField(max_length=200, default="")
     built_in = serializers.ChoiceField(list(BUILT_IN), required=False)

@@ -51,7 +51,7 @@ class UploadSerializer(serializers.ModelSerializer):
 
     def get_finished(self, upload: Upload) -> bool:
         runs = [upload.run, *(recording.latest_run for recording in upload.all_recordings)]
-        return not any(run and run.is_active for run in runs)
+        return not upload.unstored and not any(run and run.is_active for run in runs)
 
     @extend_schema_field(QuestionSerializer(allow_null=True))
     def get_question(self, upload: Upload) -> object:
@@ -69,7 +69,7 @@ class NewUploadsSerializer(ReadingSerializer):
         required=False,
         help_text="For each file, the folder that it lay in. Files in different folders are different recordings.",
     )
-    project = ProjectField(required=False, help_text="Your own first project unless given.")
+    project = ProjectField(required=False, help_text="Your default project unless given.")
     grid = shared.GridField()
     localizer = shared.localizer()
     dataset = AllowedField(queryset=Dataset.objects.all(), required=False, allow_null=True)

@@ -41,6 +41,8 @@ class Upload(ProjectOwned):
     earlier_recordings = models.ManyToManyField("Recording", related_name="later_uploads")
     # Of an archive's members that could not be read, the message for each.
     unread = models.JSONField(default=dict)
+    # The folders, in its run's, of the recordings that were read and have no row yet. Null when there are none.
+    unstored = models.JSONField(null=True)
     # Nothing about it needs anyone's attention.
     settled = models.BooleanField(default=False)
     # Known only to the request that brought the same files again.
@@ -65,7 +67,7 @@ class Upload(ProjectOwned):
 
     @property
     def status(self) -> str:
-        if self.run is None or self.run.is_active:
+        if self.run is None or self.run.is_active or self.unstored:
             return self.Status.READING
         if self.run.state != State.SUCCEEDED:
             return self.Status.FAILED

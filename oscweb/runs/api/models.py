@@ -25,7 +25,7 @@ class ModelFilter(ProjectFilter):
 
 
 class ModelImport(StrictSerializer):
-    project = ProjectField(required=False, help_text="Your own first project, if left out.")
+    project = ProjectField(required=False, help_text="Your default project, if left out.")
     file = serializers.FileField(help_text="A zip, as the download gives it.")
     name = serializers.CharField(max_length=200, default="", allow_blank=True)
 

@@ -21,7 +21,7 @@ class ObjectField(serializers.JSONField):
 
 
 class Launch(StrictSerializer):
-    project = ProjectField(required=False, help_text="Your own first project, if left out.")
+    project = ProjectField(required=False, help_text="Your default project, if left out.")
     kind = serializers.CharField()
     name = serializers.CharField(max_length=200, required=False, allow_blank=True)
     seed = serializers.IntegerField(min_value=0, max_value=MAX_SEED, required=False)
