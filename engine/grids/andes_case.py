@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import runpy
 import tempfile
 from dataclasses import dataclass, field
@@ -10,14 +11,15 @@ from types import SimpleNamespace
 from typing import Any
 
 import andes
-import yaml
-from andes.io import matpower, psse, xlsx
+import numpy as np
+from andes.io import matpower, xlsx
 
 from engine.errors import InputError
 from engine.grids.case import Case, cache_folder
+from engine.grids.controls import OWN_MODELS
 from engine.grids.grid import check_size
-from engine.grids.psse_dyr import usable_dyr
-from engine.grids.psse_raw import restate_raw
+from engine.grids.psse_dyr import Dyr, read_dyr
+from engine.grids.psse_raw import ISOLATED_BUS, read_raw
 
 logging.getLogger("andes").addHandler(logging.NullHandler())
 logging.getLogger("andes").propagate = False
@@ -35,8 +37,10 @@ BUILT_IN_FILES = {
 class OpenCase:
     # An `andes.System` that is not set up yet, so that devices can still be added.
     system: Any
-    circuits: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    # For each branch, where the file names it.
+    circuits: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    dyr: Dyr | None = None
 
 
 def open_case(case: Case) -> OpenCase:
@@ -49,22 +53,28 @@ def open_case(case: Case) -> OpenCase:
             return opened
         case = Case(case.name, "psse", *(path.read_text(encoding="utf-8") for path in paths))
 
+    system, raw = opened.system, None
     try:
         if case.format == "psse":
-            raw = restate_raw(case.name, case.network)
+            raw = read_raw(case.name, case.network)
             opened.circuits, opened.warnings = raw.circuits, raw.warnings
-            psse.read(opened.system, io.StringIO(raw.text))
+            system.config.mva, system.config.freq = raw.base_mva, raw.frequency_hz
+            _add_devices(system, raw.devices)
         else:
-            matpower.read(opened.system, io.StringIO(case.network))
+            opened.warnings = _read_matpower(system, case.network)
     except InputError:
         raise
-    except Exception as error:  # ANDES's readers fail with whatever a malformed line happens to raise.
+    except Exception as error:  # ANDES fails with whatever a malformed line happens to raise.
         kind = "PSS/E RAW" if case.format == "psse" else "MATPOWER"
         raise InputError(f"{case.name}: not a readable {kind} case ({explain(error)})") from error
-    check_size(case.name, opened.system.Bus.n, int(sum(opened.system.Line.u.v)))
-    _put_on_system_base(opened.system, case)
-    if case.machines:
-        _add_machines(opened, case)
+    check_size(case.name, system.Bus.n, int(sum(system.Line.u.v)))
+    # ANDES takes every branch and shunt to be on 100 MVA, whatever the case's base.
+    for model in (system.Line, system.Shunt):
+        model.Sn.v = [system.config.mva] * model.n
+    isolated = _switch_off_isolated(system)
+    if raw and case.machines:
+        opened.dyr = read_dyr(case.machines, raw, isolated)
+        _add_devices(system, opened.dyr.devices)
     return opened
 
 
@@ -78,9 +88,10 @@ def set_up(system: Any) -> bool:
     ready = system.setup()
     # Setting up adds the measuring devices that stabilizers and plant controls need.
     _load_equations(system)
-    # ANDES leaves every device at 60 Hz, whatever the case's frequency. In a RAW file, zero stands for the usual one.
-    system.config.freq = system.config.freq or 60.0
     for model in system.models.values():
+        # A control that starts beyond a limit has the limit moved, as ANDES does by itself only for upper ones.
+        model.config.adjust_lower = 1
+        # ANDES leaves every device at 60 Hz, whatever the case's frequency.
         if model.n and "fn" in model.params:
             model.fn.v[:] = system.config.freq
     return ready
@@ -92,13 +103,13 @@ def _load_equations(system: Any) -> None:
     modules = {}
     for name, model in system.models.items():
         if model.n and not model.calls.md5:
-            path = folder / f"{name}.py"
+            path = folder / f"{name}-{model.get_md5()}.py"
             if not path.is_file():
                 # Another process must never find half a file.
                 folder.mkdir(exist_ok=True)
                 with tempfile.TemporaryDirectory(dir=folder) as scratch:
                     type(model)(system=None, config=None).prepare(quick=True, pycode_path=scratch)
-                    Path(scratch, path.name).replace(path)
+                    Path(scratch, f"{name}.py").replace(path)
             modules[name] = SimpleNamespace(**runpy.run_path(str(path)))
     system.codegen._expand_pycode(SimpleNamespace(**modules))
 
@@ -110,42 +121,39 @@ def _empty_system() -> Any:
     return system
 
 
-def _put_on_system_base(system: Any, case: Case) -> None:
-    """Whatever the case's base, ANDES's readers put every branch and shunt on 100 MVA, bar PSS/E's transformers."""
-    base_mva, line = system.config.mva, system.Line
-    has_own_base = [case.format == "psse" and is_transformer for is_transformer in line.trans.v]
-    line.Sn.v = [own if kept else base_mva for own, kept in zip(line.Sn.v, has_own_base, strict=True)]
-    system.Shunt.Sn.v = [base_mva] * system.Shunt.n
+def _add_devices(system: Any, devices: list[tuple[str, dict[str, Any]]]) -> None:
+    for name in dict.fromkeys(model for model, _ in devices if model in OWN_MODELS):
+        own = OWN_MODELS[name](system=system, config=system._config_object)
+        system.__dict__[name] = system.models[name] = system.groups[own.group].models[name] = own
+    for name, parameters in devices:
+        # A record may hold values that its model has no use for.
+        known = system.models[name].params
+        system.add(name, {key: value for key, value in parameters.items() if key in known})
 
 
-def _add_machines(opened: OpenCase, case: Case) -> None:
-    system = opened.system
-    formats = yaml.load(Path(psse.__file__).with_name("psse-dyr.yaml").read_bytes(), yaml.CSafeLoader)
-    groups = {model: system.models[entry["destination"]].group for model, entry in formats.items()}
-    generators = {
-        (str(bus), str(identifier))
-        for model in (system.PV, system.Slack)
-        for bus, identifier, in_service in zip(model.bus.v, model.subidx.v, model.u.v, strict=True)
-        if in_service
-    }
-    records, warnings = usable_dyr(case.machines, groups, generators)
-    try:
-        if records and not psse.read_add(system, io.StringIO(records)):
-            raise ValueError("a record refers to a device that is not there")
-        _keep_stabilizer_filters(system.IEEEST)
-    except Exception as error:  # As above. The network is still of use.
-        opened.system = open_case(Case(case.name, case.format, case.network)).system
-        warnings = [f"the DYR file could not be read ({explain(error)})"]
-    opened.warnings += warnings
+def _switch_off_isolated(system: Any) -> set[int]:
+    """Nothing generates or draws power at a bus that no branch in service reaches. Gives those buses."""
+    line = system.Line
+    reached = {bus for *ends, live in zip(line.bus1.v, line.bus2.v, line.u.v, strict=True) if live for bus in ends}
+    for model in (system.PV, system.Slack, system.PQ, system.Shunt):
+        model.u.v = [status * (bus in reached) for bus, status in zip(model.bus.v, model.u.v, strict=True)]
+    return set(system.Bus.idx.v) - reached
 
 
-def _keep_stabilizer_filters(stabilizers: Any) -> None:
-    """An IEEEST filter is one numerator over two denominators, and ANDES drops the numerator when A4 is zero.
-
-    That turns a stabilizer's phase lead into a lag. The denominators commute, so they are swapped.
-    """
-    a1, a2, a3, a4 = (getattr(stabilizers, f"A{index}").v for index in (1, 2, 3, 4))
-    for unit in range(stabilizers.n):
-        if not a4[unit] and (a2[unit] or not a3[unit]):
-            a1[unit], a2[unit], a3[unit], a4[unit] = a3[unit], a4[unit], a1[unit], a2[unit]
-        a4[unit] = a4[unit] or 1e-4 * a3[unit]
+def _read_matpower(system: Any, text: str) -> list[str]:
+    """Gives the warnings."""
+    case = matpower.m2mpc(io.StringIO(text))
+    bus, branch = case["bus"], case["branch"]
+    ratio, status = branch[:, 8], branch[:, 10]
+    # A ratio of zero stands for one, and ANDES would drop such a branch's phase shift.
+    ratio[ratio == 0] = 1
+    status[np.isin(branch[:, :2], bus[bus[:, 1] == ISOLATED_BUS, 0]).any(axis=1)] = 0
+    table = re.search(r"mpc\.dcline\s*=\s*\[(.*?)\]", re.sub("%.*", "", text), re.DOTALL)
+    rows = [row.replace(",", " ").split() for row in re.split(r"[;\n]", table[1] if table else "") if row.strip()]
+    dc_lines = [values for values in np.array(rows, float) if values[2]]
+    for first, second, _, sent_mw, _, first_mvar, second_mvar, *rest in dc_lines:
+        fixed_loss_mw, loss_share = rest[8:10]
+        bus[bus[:, 0] == first, 2:4] += sent_mw, -first_mvar
+        bus[bus[:, 0] == second, 2:4] -= sent_mw * (1 - loss_share) - fixed_loss_mw, second_mvar
+    matpower.mpc2system(case, system)
+    return ["its DC lines are taken as constant power at their ends"] if dc_lines else []

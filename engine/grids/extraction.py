@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import compress, product, zip_longest
 from typing import Any
 
 import numpy as np
@@ -11,35 +12,80 @@ from scipy.sparse.csgraph import connected_components
 from engine.errors import InputError
 from engine.grids.andes_case import OpenCase, explain, open_case, set_up
 from engine.grids.case import Case
-from engine.grids.grid import Dynamics, Grid
+from engine.grids.controls.blocks import Diagram
+from engine.grids.grid import Dynamics, Grid, UnitCounts
+from engine.grids.psse_dyr import Dyr
+
+# The most by which an equation may be off, in per unit, for a unit to count as starting in a steady state.
+STEADY_RESIDUAL = 1e-4
 
 
 def extract_grid(case: Case) -> Grid:
-    return grid_of(case.name, open_case(case))
+    """Whatever goes wrong with the dynamic models, the network is kept."""
+    try:
+        return grid_of(case.name, open_case(case))
+    except Exception as error:  # ANDES fails with whatever a model's equations happen to raise.
+        if not case.machines:
+            raise
+        grid = extract_grid(replace(case, machines=""))
+        return replace(grid, warnings=(*grid.warnings, f"the DYR file could not be used ({explain(error)})"))
 
 
 def grid_of(name: str, opened: OpenCase) -> Grid:
     """Solve an opened case and linearize it, as far as that is possible."""
-    system = opened.system
+    system, dyr = opened.system, opened.dyr
     try:
         ready = set_up(system)
     except (KeyError, IndexError, ValueError, TypeError) as error:
         raise InputError(f"{name}: its records do not fit together ({explain(error)})") from error
     if not ready:
         raise InputError(f"{name}: a record refers to a bus or device that the case does not have")
+    has_swing_bus, problem = any(system.Slack.u.v), ""
     with np.errstate(all="ignore"):
-        grid = _network(name, opened, solved=bool(system.Slack.n and system.PFlow.run()))
+        grid = _network(name, opened, solved=bool(has_swing_bus and system.PFlow.run()))
         if not grid.solved:
-            cause = "does not converge" if system.Slack.n else "has no swing bus"
+            cause = "does not converge" if has_swing_bus else "has no swing bus"
             problem = f"the power flow {cause}, so only the grid's topology is used"
-        elif not system.SynGen.n:
-            return grid
-        else:
+        elif system.SynGen.n:
             try:
-                return replace(grid, dynamics=_linearize(system, grid))
+                _start_units(system, dyr)
+                counts = dyr.counts() if dyr else UnitCounts(exact=system.SynGen.n)
+                grid = replace(grid, dynamics=_linearize(system, grid), units=counts)
             except (np.linalg.LinAlgError, ValueError) as error:
                 problem = f"the machine models cannot be initialized at this power flow ({explain(error)})"
-    return replace(grid, warnings=(*grid.warnings, problem))
+        elif dyr:
+            problem = "the DYR file gives no synchronous machine that can be used"
+    warnings = (*grid.warnings, *(dyr.warnings() if dyr else ()), *filter(None, [problem]))
+    return replace(grid, warnings=warnings)
+
+
+def _start_units(system: Any, dyr: Dyr | None) -> None:
+    """Put every unit in its steady state, and note those that ANDES cannot, of which it only writes a log."""
+    system.TDS.init()
+    if dyr is None:
+        return
+    residuals = {"x": system.dae.f, "y": system.dae.g}
+    for model in system.models.values():
+        if not model.n or model.idx.v[0] not in dyr.unit_of:
+            continue
+        unsteady = np.zeros(model.n, bool)
+        for variable in (*model.states.values(), *model.algebs.values()):
+            unsteady |= ~(abs(residuals[variable.v_code][variable.a]) < STEADY_RESIDUAL)
+        widened = model.starts_beyond_limits() if isinstance(model, Diagram) else _moved_limits(model)
+        for found, departure in ((unsteady, "does not start in a steady state"), (widened, "starts beyond a limit")):
+            for idx in compress(model.idx.v, found):
+                dyr.departures[f"{idx.split()[0]} {departure}"].append(dyr.unit_of[idx])
+
+
+def _moved_limits(model: Any) -> np.ndarray:
+    """For each device, whether ANDES moved a limit to where its signal starts, by more than a rounding error."""
+    moved = np.zeros(model.n, bool)
+    for limiter, side in product(model.discrete.values(), ("lower", "upper")):
+        limit = getattr(limiter, side, None)
+        # ANDES starts an inverter's voltage order at zero, below any VMIN, as a deviation.
+        if hasattr(limit, "vin") and (model.group, limit.name) != ("RenExciter", "VMIN"):
+            moved |= ~np.isclose(limit.v, limit.vin * limit.pu_coeff)
+    return moved
 
 
 def _machine_values(system: Any, name: str, attribute: str = "v") -> np.ndarray:
@@ -63,13 +109,11 @@ def _network(name: str, opened: OpenCase, solved: bool) -> Grid:
 
     numbers = tuple(map(str, bus.idx.v))
     ends = np.column_stack([_positions(system, line.bus1.v), _positions(system, line.bus2.v)])
-    seen: Counter[tuple[str, str]] = Counter()
+    seen: Counter[tuple[int, int]] = Counter()
     circuits = []
-    for first, second in ends:
-        pair = numbers[first], numbers[second]
-        seen[pair] += 1
-        listed = opened.circuits.get(pair, [])
-        circuits.append(listed[seen[pair] - 1] if seen[pair] <= len(listed) else str(seen[pair]))
+    for (first, second), named in zip_longest(ends, opened.circuits):
+        seen[first, second] += 1
+        circuits.append(named or str(seen[first, second]))
 
     live = line.u.v > 0
     connected = np.isin(np.arange(bus.n), ends[live])
@@ -85,7 +129,7 @@ def _network(name: str, opened: OpenCase, solved: bool) -> Grid:
         bus_names=tuple(str(text).strip() for text in bus.name.v),
         base_kv=np.array(bus.Vn.v, float),
         voltage=np.where(connected, voltage, 1),
-        load=by_bus(system.PQ, system.PQ.p0, system.PQ.q0) * connected,
+        load=by_bus(system.PQ, system.PQ.p0, system.PQ.q0),
         generation=generation,
         shunt=by_bus(system.Shunt, system.Shunt.g, system.Shunt.b),
         generator_buses=np.unique(_positions(system, units)),
@@ -102,7 +146,6 @@ def _network(name: str, opened: OpenCase, solved: bool) -> Grid:
 
 
 def _linearize(system: Any, grid: Grid) -> Dynamics:
-    system.TDS.init()
     system.j_update(system.exist.pflow_tds)
     dae, buses = system.dae, len(grid.buses)
     blocks = [[dae.fx, dae.fy], [dae.gx, dae.gy]]

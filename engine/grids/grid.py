@@ -4,12 +4,23 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from engine.errors import InputError
 
 MAX_BUSES = 5000
+
+
+class UnitCounts(NamedTuple):
+    """The generators in service, by how their dynamic models were read."""
+
+    exact: int = 0
+    # A model was simplified, a control was left out, or the unit does not start in a steady state within its limits.
+    approximated: int = 0
+    # These inject constant power.
+    left_out: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +84,7 @@ class Grid:
     # Buses by (x, y), where the files give them.
     coordinates: np.ndarray | None = None
     dynamics: Dynamics | None = None
+    units: UnitCounts = UnitCounts()
     # What could not be used, and what follows from it.
     warnings: tuple[str, ...] = ()
 

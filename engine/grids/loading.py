@@ -17,16 +17,19 @@ import numpy as np
 from engine.errors import InputError
 from engine.grids.branch_list import read_branch_list
 from engine.grids.case import BUILT_IN, Case, cache_folder, find_case
-from engine.grids.grid import Dynamics, Grid
+from engine.grids.grid import Dynamics, Grid, UnitCounts
 
 __all__ = ["BUILT_IN", "load_grid"]
 
 # Raise it whenever a case would be read differently.
-CACHE_VERSION = 8
+CACHE_VERSION = 9
 
 
 def load_grid(source: str | Path | Sequence[str | Path]) -> Grid:
-    """Load a built-in grid by name, a PSS/E RAW file with or without its DYR, a MATPOWER case or a CSV of branches."""
+    """Load a built-in grid by name, a PSS/E RAW file with or without its DYR, a MATPOWER case or a CSV of branches.
+
+    The files may be zipped.
+    """
     return _load(find_case(source))
 
 
@@ -64,4 +67,5 @@ def _read(path: Path) -> Grid:
     for name, fact in json.loads(values.pop("facts").item()).items():
         values[name] = tuple(fact) if isinstance(fact, list) else fact
     dynamics = {name.split(".")[1]: values.pop(name) for name in list(values) if name.startswith("dynamics.")}
+    values["units"] = UnitCounts(*values["units"])
     return Grid(**values, dynamics=Dynamics(**dynamics) if dynamics else None)

@@ -1,5 +1,7 @@
 """A grid as `inspect-grid` gives it."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 from engine.results import Versioned
@@ -20,7 +22,22 @@ class Bus(TypedDict):
 Branch = TypedDict("Branch", {"branch": str, "from": str, "to": str})
 
 
+class SwingMode(TypedDict):
+    frequency_hz: float
+    damping_percent: float
+
+
+class Units(TypedDict):
+    """How many of the generators in service had their dynamic models read in each way."""
+
+    exact: int
+    approximated: int
+    left_out: int
+
+
 class Topology(Versioned):
+    """`modes` come least damped first. A grid that an earlier release read has neither them nor `units`."""
+
     name: str
     fingerprint: str
     buses: list[Bus]
@@ -28,3 +45,5 @@ class Topology(Versioned):
     machines: int
     has_dynamics: bool
     warnings: list[str]
+    units: NotRequired[Units]
+    modes: NotRequired[list[SwingMode]]

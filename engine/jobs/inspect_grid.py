@@ -1,15 +1,18 @@
-"""Read a grid's files, and give its topology and a drawing's coordinates."""
+"""Read a grid's files, and give its topology, a drawing's coordinates and its swing modes."""
 
 from engine.context import Context
 from engine.grids.results import Topology
 from engine.jobs import Job
 from engine.settings import GridFiles, Settings, setting
 
+MODES_PRINTED = 10
+
 
 class InspectGridSettings(Settings):
     grid: GridFiles = setting(
         ...,
-        "A built-in grid's name, a PSS/E RAW file with or without its DYR, a MATPOWER case, or a CSV of branches",
+        "A built-in grid's name, a PSS/E RAW file with or without its DYR, a MATPOWER case, or a CSV of branches;"
+        " loose or zipped",
         flag="grid",
         min_length=1,
     )
@@ -18,14 +21,29 @@ class InspectGridSettings(Settings):
 def run(settings: InspectGridSettings, context: Context) -> Topology:
     from engine.grids import load_grid
     from engine.grids.layout import topology
+    from engine.grids.swing_modes import swing_modes
 
     context.progress(0.1, "Reading the grid and solving its power flow")
-    return topology(load_grid(settings.grid))
+    grid = load_grid(settings.grid)
+    context.progress(0.6, "Drawing it and finding its swing modes")
+    result = topology(grid)
+    exact, approximated, left_out = grid.units
+    result["units"] = {"exact": exact, "approximated": approximated, "left_out": left_out}
+    result["modes"] = swing_modes(grid) if grid.dynamics else []
+    return result
 
 
 def describe(result: Topology) -> str:
     dynamics = f"{result['machines']:,} machines modelled" if result["has_dynamics"] else "no dynamic model"
     lines = [f"{result['name']}: {len(result['buses']):,} buses, {len(result['branches']):,} branches, {dynamics}."]
+    if modes := result.get("modes"):
+        lines.append(
+            "Units: {exact} read exactly, {approximated} approximated, {left_out} left out.".format(**result["units"])
+        )
+        lines.append("Swing modes, least damped first:")
+        for mode in modes[:MODES_PRINTED]:
+            unstable = "  unstable" if mode["damping_percent"] < 0 else ""
+            lines.append(f"  {mode['frequency_hz']:.3f} Hz  {mode['damping_percent']:6.2f}%{unstable}")
     return "\n".join([*lines, *(f"Warning: {warning}." for warning in result["warnings"])])
 
 
@@ -37,5 +55,5 @@ JOB = Job(
     run=run,
     describe=describe,
     queue="quick",
-    imports=("engine.grids", "engine.grids.layout"),
+    imports=("engine.grids", "engine.grids.layout", "engine.grids.swing_modes"),
 )

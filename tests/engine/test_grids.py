@@ -77,8 +77,8 @@ def test_files_as_windows_saves_them_give_the_same_grid(saved):
 
 
 def test_an_unsupported_machine_is_named_and_the_rest_is_kept(saved):
-    grid = saved(raw=RAW, dyr=DYR.replace("GENROU", "GENTPJ", 1))
-    assert "GENTPJ" in grid.warnings[0] and "at bus 1" in grid.warnings[1]
+    grid = saved(raw=RAW, dyr=DYR.replace("GENROU", "GENQEC", 1))
+    assert grid.units == (3, 0, 1) and "GENQEC" in grid.warnings[0] and "at bus 1" in grid.warnings[1]
     assert grid.dynamics.machines == 3 and np.isfinite(candidate_responses(grid, 0.6)).all()
 
 
@@ -86,7 +86,7 @@ def test_an_unsupported_machine_is_named_and_the_rest_is_kept(saved):
     ("files", "cause"),
     [
         ({"raw": RAW.replace("1159.000", "99999.0"), "dyr": DYR}, "power flow does not converge"),
-        ({"raw": RAW, "dyr": "1 'GENROU' 1 8.0 0.03 /"}, "DYR file could not be read"),
+        ({"raw": RAW, "dyr": "1 'GENROU' 1 8.0 0.03 /"}, "no synchronous machine that can be used"),
         ({"raw": RAW}, "together with its DYR"),
     ],
 )
@@ -179,7 +179,7 @@ def test_a_branch_list_with_semicolons_and_coordinates(saved):
         ({"csv": "from,to,x\n1,2,high"}, "line 2: 'high' is not a number"),
         ({"csv": "from,to\n" + "\n".join(f"{bus},{bus + 1}" for bus in range(5001))}, "limit of 5,000"),
         ({"raw": RAW[:1500]}, "ends before"),
-        ({"raw": RAW.replace("32", "35", 1)}, "version 35"),
+        ({"raw": RAW.replace("32", "36", 1)}, "version 36"),
         ({"m": "function y = f(x)\ny = 1;"}, "not a readable MATPOWER"),
         ({"dyr": DYR}, "one .raw file"),
     ],
