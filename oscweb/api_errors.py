@@ -1,14 +1,21 @@
 """The API's one error shape: `{"error": {"code", "message", "fields"}}`."""
 
+from http import HTTPStatus
 from typing import Any
 
 import pydantic
-from django.core.exceptions import PermissionDenied, SuspiciousOperation
+from django.conf import settings
+from django.core.exceptions import PermissionDenied, RequestDataTooBig, SuspiciousOperation, TooManyFilesSent
 from django.http import Http404
 from rest_framework import exceptions
 from rest_framework.response import Response
 
 from engine.errors import InputError
+
+
+class TooLarge(exceptions.APIException):
+    status_code = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+    default_code = "too_large"
 
 
 def error_body(code: str, message: str, fields: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -19,6 +26,10 @@ def _as_api_exception(error: Exception) -> Exception:
     if isinstance(error, pydantic.ValidationError):
         problems = {".".join(map(str, item["loc"])) or "settings": [item["msg"]] for item in error.errors()}
         return exceptions.ValidationError(problems)
+    if isinstance(error, RequestDataTooBig):
+        return TooLarge(f"Files aside, a body may be at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20} MiB.")
+    if isinstance(error, TooManyFilesSent):
+        error = InputError(f"One call takes at most {settings.DATA_UPLOAD_MAX_NUMBER_FILES:,} files; zip more.")
     if isinstance(error, InputError | SuspiciousOperation):
         return exceptions.ParseError(str(error), "invalid")
     if isinstance(error, Http404):

@@ -12,6 +12,7 @@ from engine.formats import ReadOptions
 from engine.grids import BUILT_IN
 from oscweb.accounts.models import Project, Role
 from oscweb.api import AllowedField, Conflict, ProjectViewSet, StrictSerializer
+from oscweb.api_parsing import ObjectField
 from oscweb.library import deletion
 from oscweb.library.models import Grid
 from oscweb.library.uploads import checked_options
@@ -68,13 +69,11 @@ class GridField(serializers.CharField):
         },
     }
 )
-class OptionsField(serializers.JSONField):
+class OptionsField(ObjectField):
     """How to read the files. In a multipart request it is JSON text."""
 
     def to_internal_value(self, data: Any) -> dict[str, Any]:
-        if not isinstance(given := super().to_internal_value(data), dict):
-            raise serializers.ValidationError("Expected an object.")
-        return checked_options(given)
+        return checked_options(super().to_internal_value(data))
 
 
 def in_project(project: Project, values: dict[str, Any]) -> None:

@@ -1,15 +1,15 @@
 """Classification that answers at once, in the web process."""
 
 import threading
+from collections.abc import Iterator
 from contextlib import nullcontext
-from http import HTTPStatus
 from typing import Any
 
 import numpy as np
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from pydantic import Field
-from rest_framework import exceptions, serializers
+from rest_framework import serializers
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -19,12 +19,22 @@ from engine.errors import InputError
 from engine.settings import Settings
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
-from oscweb.runs.api.windows import BinaryParser, CsvParser, JsonParser, NpyParser, read_csv, read_npy
+from oscweb.runs.api.windows import (
+    MAX_BODY_BYTES,
+    MAX_WINDOWS,
+    BinaryParser,
+    CsvParser,
+    JsonParser,
+    NpyParser,
+    TooMuch,
+    read_csv,
+    read_npy,
+)
 from oscweb.runs.models import TrainedModel
 
-MAX_BODY_BYTES = 256 * 2**20
-MAX_WINDOWS = 100_000
 MAX_LENGTHS = 1000
+# Rows of one length are copied into one array, this many samples at a time.
+STACKED_SAMPLES = 2**22
 # Small calls take turns: side by side, their many short array operations mostly pass the GIL back and forth.
 SMALL_BODY_BYTES = 2**19
 _small_calls = threading.Lock()
@@ -46,12 +56,6 @@ class ClassificationSerializer(serializers.Serializer):
     verdict = serializers.ListField(child=serializers.ChoiceField(["forced", "natural", "inconclusive"]))
     problems = ProblemSerializer(many=True, help_text="Rows that could not be judged. Each is inconclusive.")
     model_version = serializers.CharField()
-
-
-class TooLarge(exceptions.APIException):
-    status_code = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
-    default_code = "too_large"
-    default_detail = f"One call takes {MAX_BODY_BYTES // 2**20} MiB and {MAX_WINDOWS:,} windows; send more as a run."
 
 
 def _body(windows: dict[str, Any]) -> dict[str, Any]:
@@ -85,7 +89,7 @@ class Classify(APIView):
         With a .npy or CSV body, the other values go in the query string.
         """
         if (body_bytes := int(request.META.get("CONTENT_LENGTH") or 0)) > MAX_BODY_BYTES:
-            raise TooLarge
+            raise TooMuch
         given = request.query_params.dict() | {name: request.data[name] for name in request.data}
         windows = given.pop("windows", None)
         question = Question.model_validate(given)
@@ -95,7 +99,7 @@ class Classify(APIView):
         if not isinstance(windows, np.ndarray | list) or (isinstance(windows, list) and not windows):
             raise InputError("windows: send one or more rows of samples")
         if (len(windows) if isinstance(windows, list) or windows.ndim else 0) > MAX_WINDOWS:
-            raise TooLarge
+            raise TooMuch
 
         # Here, so that the server starts without torch.
         from engine.detection.detector import load_detector
@@ -115,13 +119,20 @@ class Classify(APIView):
         return detectors.filter(is_default=True).first() if question.project else None
 
 
+def _stacks(by_length: dict[int, dict[int, np.ndarray]]) -> Iterator[tuple[list[int], np.ndarray]]:
+    for length, group in by_length.items():
+        numbers, at_once = list(group), STACKED_SAMPLES // (length + 1)
+        for some in (numbers[start : start + at_once] for start in range(0, len(numbers), at_once)):
+            yield some, np.stack([group[number] for number in some])
+
+
 def _report_on_rows(detector: Any, rows: list[Any], rate_hz: float) -> dict[str, Any]:
     """Rows may differ in length, and a bad one spoils only itself."""
     problems: dict[int, str] = {}
     by_length: dict[int, dict[int, np.ndarray]] = {}
     for number, row in enumerate(rows):
         try:
-            (length,) = (values := np.array(row, dtype=float)).shape
+            (length,) = (values := np.asarray(row, dtype=float)).shape
             by_length.setdefault(length, {})[number] = values
         except (ValueError, TypeError, OverflowError):
             problems[number] = "it is not a list of numbers"
@@ -129,10 +140,9 @@ def _report_on_rows(detector: Any, rows: list[Any], rate_hz: float) -> dict[str,
         raise InputError(f"windows: one call takes at most {MAX_LENGTHS} different lengths")
     p_forced, verdict = [0.5] * len(rows), ["inconclusive"] * len(rows)
     any_judged = False
-    for group in by_length.values():
-        numbers = list(group)
+    for numbers, stacked in _stacks(by_length):
         try:
-            part = detector.report(np.stack(list(group.values())), rate_hz)
+            part = detector.report(stacked, rate_hz)
         except InputError as error:
             problems |= dict.fromkeys(numbers, str(error))
             continue

@@ -8,16 +8,8 @@ from rest_framework import serializers
 from engine.context import MAX_SEED, Device
 from oscweb.accounts.access import default_project
 from oscweb.api import ProjectField, StrictSerializer
+from oscweb.api_parsing import ObjectField
 from oscweb.runs.kinds import offered_job, offered_jobs, settings_schema, upload_fields
-
-
-class ObjectField(serializers.JSONField):
-    """A JSON object, which a multipart request sends as text."""
-
-    def to_internal_value(self, data: Any) -> dict[str, Any]:
-        if not isinstance(value := super().to_internal_value(data), dict):
-            raise serializers.ValidationError("Expected a JSON object.")
-        return value
 
 
 class Launch(StrictSerializer):
