@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from django.core.files import File
+from django.core.files.storage import FileSystemStorage
 from django.db import transaction
 
 from engine.errors import InputError
@@ -17,6 +18,7 @@ from oscweb.library.files import check_names, digest_of_files, name_of, storing
 from oscweb.library.ids import picked
 from oscweb.library.models import Grid, Recording
 from oscweb.runs.models import State
+from oscweb.runs.storage import absolute
 from oscweb.runs.submission import submit
 
 # A grid is used unasked only when it is plainly the one that was metered.
@@ -24,8 +26,8 @@ FITTING_SHARE, FITTING_BUSES = 0.9, 3
 ENDED_BADLY = (State.FAILED, State.CANCELLED)
 
 
-def _inspect(grid: Grid, user: User | None) -> Grid:
-    if grid.run is None or grid.run.state in ENDED_BADLY:
+def _inspect(grid: Grid, user: User | None, again: bool = False) -> Grid:
+    if again or grid.run is None or grid.run.state in ENDED_BADLY:
         grid.run = submit(grid.project, user, "inspect-grid", {"grid": grid.pk}, name=grid.name)
         grid.save(update_fields=["run"])
     return grid
@@ -44,6 +46,32 @@ def add_grid(project: Project, user: User | None, files: Sequence[File], name: s
     with storing("grids", files) as folder:
         facts = {"name": name or Path(network).stem[:200], "folder": folder, "file_names": names, "digest": digest}
         return _inspect(Grid.objects.create(project=project, created_by=user, **facts), user)
+
+
+def read_again(grid: Grid, user: User | None, dyr: File | None = None) -> Grid:
+    """Read a grid as this release does, with a DYR file for its RAW file if one is given.
+
+    A grid that has a DYR file keeps it, since diagnoses and models rest on it. The new one makes another grid.
+    """
+    if dyr is None:
+        with transaction.atomic():
+            return grid if grid.run and grid.run.is_active else _inspect(grid, user, again=True)
+    check_names([dyr])
+    if not grid.raw_name or not name_of(dyr).lower().endswith(".dyr"):
+        raise InputError("Give one PSS/E .dyr file, for a grid that came from a .raw file.")
+    if dyr.size > MAX_FILE_MB * 1e6:
+        raise InputError(f"A grid's files may be at most {MAX_FILE_MB} MB each.")
+    with (absolute(grid.folder) / grid.raw_name).open("rb") as stored:
+        files = [File(stored, grid.raw_name), dyr]
+        digest = digest_of_files(files)
+        with transaction.atomic():
+            # Of two DYR files that arrive together, one joins the grid.
+            if Grid.objects.filter(pk=grid.pk, digest=digest_of_files(files[:1])).update(digest=digest):
+                storage = FileSystemStorage(absolute(grid.folder), file_permissions_mode=0o600, allow_overwrite=True)
+                grid.digest, grid.file_names = digest, [grid.raw_name, storage.save(name_of(dyr), dyr)]
+                grid.save(update_fields=["file_names"])
+                return _inspect(grid, user, again=True)
+        return add_grid(grid.project, user, files, f"{grid.name} with {name_of(dyr)}"[:200])
 
 
 @transaction.atomic

@@ -39,5 +39,6 @@ urlpatterns = [
     path("runs/<int:pk>/snapshot/", datasets.snapshot, name="run-snapshot"),
     path("grids/<int:pk>/", grids.grid, name="grid"),
     path("grids/<int:pk>/diagram/", grids.diagram, name="grid-diagram"),
+    path("grids/<int:pk>/read/", grids.read, name="grid-read"),
     path("grids/<int:pk>/delete/", grids.delete, name="grid-delete"),
 ]

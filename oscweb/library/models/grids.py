@@ -1,9 +1,9 @@
 from pathlib import Path
-from typing import Any
 
 from django.db import models
 from django.urls import reverse
 
+from engine.grids.results import Topology
 from oscweb.accounts.models import ProjectOwned
 from oscweb.runs.models import Run, State
 from oscweb.runs.storage import absolute
@@ -33,6 +33,10 @@ class Grid(ProjectOwned):
         return [self.built_in] if self.built_in else [absolute(self.folder) / name for name in self.file_names]
 
     @property
-    def topology(self) -> dict[str, Any] | None:
+    def raw_name(self) -> str | None:
+        return next((name for name in self.file_names if name.lower().endswith(".raw")), None)
+
+    @property
+    def topology(self) -> Topology | None:
         """The buses and branches, once the files have been read."""
         return self.run.result if self.run and self.run.state == State.SUCCEEDED else None

@@ -7,6 +7,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
+from engine.errors import InputError
 from engine.grids import BUILT_IN
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
@@ -14,7 +15,7 @@ from oscweb.charts.theme import figure_response
 from oscweb.charts.topology import topology_figure
 from oscweb.library import uploads
 from oscweb.library.drops import MAX_GRID_BYTES
-from oscweb.library.grids import add_grid, choose_grid, fits
+from oscweb.library.grids import add_grid, choose_grid, fits, read_again
 from oscweb.library.models import Grid
 from oscweb.library.views.shared import after_upload, confirm_deletion, reporting_errors
 
@@ -49,7 +50,17 @@ def grid(request: Any, pk: int) -> HttpResponse:
     grid = get_allowed(request, Grid, pk)
     without = grid.project.recording_set.filter(grid=None)[:TRIED_RECORDINGS]
     context = {"grid": grid, "topology": grid.topology, "fitting": [one for one in without if fits(one, grid)]}
-    return render(request, "library/grid.html", context)
+    return render(request, "library/grid.html", context | {"limits": uploads.limits() | {"bytes": MAX_GRID_BYTES}})
+
+
+@require_POST
+def read(request: Any, pk: int) -> HttpResponse:
+    grid = get_allowed(request, Grid, pk, Role.EDITOR)
+    with reporting_errors(request):
+        if len(files := request.FILES.getlist("files")) > 1:
+            raise InputError("Give one PSS/E .dyr file.")
+        grid = read_again(grid, request.user, *files)
+    return after_upload(request, grid.get_absolute_url())
 
 
 @require_safe
