@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import fft
 
 from engine.formats.naming import ANGLE_OF
 from engine.recording import Channel, Quantity
@@ -53,6 +52,8 @@ class Demodulator:
     @cached_property
     def _order(self) -> np.ndarray:
         """The spectrum's frequencies, as multiples of the fundamental."""
+        from scipy import fft
+
         return fft.fftfreq(fft.next_fast_len(self.samples + 2 * self._margin), 1 / self._period).astype(np.float32)
 
     @cached_property
@@ -84,6 +85,8 @@ class Demodulator:
         Three phases give their positive sequence, to ground. The angle is against the fundamental. Also gives
         the least swing of each that means anything.
         """
+        from scipy import fft
+
         size, inside = len(self._order), slice(self._margin, self._margin + self.samples)
         # Single precision is ample once the values are near 1.
         scale = max(values.max(), -values.min()) or 1.0
@@ -136,7 +139,7 @@ def _passed_noise(values: np.ndarray, period: float) -> float:
     """The RMS noise in a band about as wide as the demodulator's, from the quiet between lines and between faults."""
     length = min(len(values), round(_NOISE_CYCLES * period))
     window, stretches = np.blackman(length), values[: len(values) // length * length].reshape(-1, length)
-    spectra = fft.rfft(stretches[:: 1 + len(stretches) // 32] * window)
+    spectra = np.fft.rfft(stretches[:: 1 + len(stretches) // 32] * window)
     # In a short record a transient fills half of the bins. The median of noise alone is 1.55 times this quartile.
     level = 1.55 * np.quantile(np.abs(spectra[:, : round(3 * length / period)]), 0.25)
     return float(level * np.sqrt(3 / period / (window @ window)))

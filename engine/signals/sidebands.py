@@ -18,7 +18,7 @@ PhaseSequence = Literal["positive", "negative", "zero"]
 
 # A frame holds this many beats between a tone and the nearest multiple of the mains, which the window then keeps out.
 _FRAME_BEATS, _KAISER_BETA = 4.5, 12.0
-_FRAMES_TO_A_LENGTH, _MOST_FRAMES, _FRAMES_TO_CHOOSE = 4, 120, 16
+_FRAMES_TO_A_LENGTH, _MOST_FRAMES, _FRAMES_TO_CHOOSE = 6, 400, 16
 # A frame of which more was filled in counts as not measured.
 _MOST_FILLED = 0.05
 # In multiples of the fundamental: the phasors hold swings up to the first. A remainder holds the positive sequence,
@@ -133,7 +133,8 @@ class _Framing:
         # The fundamental must be kept out even if that takes more than the event; an offset or a harmonic need not.
         needed, wanted = (_FRAME_BEATS * rate_hz / max(hz, 1e-3) for hz in (abs(tones_hz - mains_hz).min(), apart_hz))
         length = round(np.clip(max(needed, min(wanted, (span.stop - span.start) / 2)), 2, samples))
-        first = min(span.start, max((span.start + span.stop - length) // 2, 0), samples - length)
+        # The first frames show the rise.
+        first = int(np.clip(span.start - length, 0, samples - length))
         last = max(span.stop - length, first)
         count = min(most, 1 + _FRAMES_TO_A_LENGTH * (last - first) // length)
         self.starts = np.linspace(first, last, count).astype(int)
