@@ -53,7 +53,7 @@ DATABASES: dict[str, Any] = {
 if os.environ.get("DATABASE_URL"):
     DATABASES["default"] = dj_database_url.config(conn_max_age=60, conn_health_checks=True)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-BROKER_URL = os.environ.get("REDIS_URL") or "embedded://"
+BROKER_URL = os.environ.get("REDIS_URL") or "embedded://localhost"
 
 # Beside the stored files, so that keeping an upload is a rename.
 FILE_UPLOAD_TEMP_DIR = DATA_DIR / "incoming"

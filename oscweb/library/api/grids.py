@@ -3,6 +3,7 @@ from typing import Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -12,9 +13,10 @@ from oscweb.accounts.access import default_project
 from oscweb.api import ProjectField, StrictSerializer, author
 from oscweb.library.api import shared
 from oscweb.library.filters import NamedFilter
-from oscweb.library.grids import add_grid, built_in_grid
+from oscweb.library.grids import add_grid, built_in_grid, read_again
 from oscweb.library.models import Grid
 from oscweb.runs.models import State
+from oscweb.runs.result_schemas import JobResultSerializer
 
 
 class GridSerializer(serializers.ModelSerializer):
@@ -39,11 +41,19 @@ class GridSerializer(serializers.ModelSerializer):
         ]
 
 
+class TopologySerializer(JobResultSerializer):
+    kind = "inspect-grid"
+
+
 class GridDetailSerializer(GridSerializer):
-    topology = serializers.DictField(allow_null=True, help_text="What `oscweb inspect-grid --json` prints.")
+    topology = TopologySerializer(allow_null=True, help_text="What `oscweb inspect-grid --json` prints.")
 
     class Meta(GridSerializer.Meta):
         fields = [*GridSerializer.Meta.fields, "topology"]
+
+
+class ReadGridSerializer(StrictSerializer):
+    dyr = serializers.FileField(required=False, help_text="Machine data for the grid's RAW file.")
 
 
 class NewGridSerializer(StrictSerializer):
@@ -71,4 +81,11 @@ class Grids(shared.StoredViewSet):
             grid = built_in_grid(project, request.user, given["built_in"])
         else:
             grid = add_grid(project, request.user, given["files"], given["name"])
+        return Response(GridDetailSerializer(grid).data, HTTPStatus.ACCEPTED)
+
+    @extend_schema(request=ReadGridSerializer, responses={202: GridDetailSerializer})
+    @action(["post"], detail=True)
+    def read(self, request: Request, pk: str) -> Response:
+        """Read it again, with a DYR file if one is given. If it has one already, the answer is a new grid."""
+        grid = read_again(self.get_object(), request.user, shared.checked(ReadGridSerializer, request).get("dyr"))
         return Response(GridDetailSerializer(grid).data, HTTPStatus.ACCEPTED)
