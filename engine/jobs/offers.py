@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from engine.results import NATURES
+
 
 @dataclass(frozen=True)
 class Holdings:
@@ -31,13 +33,12 @@ class Offer:
 
 Offers = Callable[[Holdings], list[Offer]]
 
-_CLASSES = ("forced", "natural")
 # Of each class: one event to test on, and two for the folds of a search.
-_FEWEST_EVENTS = 3
+FEWEST_EVENTS = 3
 
 
 def _has_both_classes(held: Holdings, fewest: int) -> bool:
-    return all(held.real[name] and held.real[name] + held.synthetic[name] >= fewest for name in _CLASSES)
+    return all(held.real[name] and held.real[name] + held.synthetic[name] >= fewest for name in NATURES)
 
 
 def any_signals(held: Holdings) -> list[Offer]:
@@ -47,12 +48,12 @@ def any_signals(held: Holdings) -> list[Offer]:
 
 def labelled_signals(held: Holdings) -> list[Offer]:
     """For a job that is scored on real events of either class."""
-    return [Offer()] if any(held.real[name] for name in _CLASSES) else []
+    return [Offer()] if any(held.real[name] for name in NATURES) else []
 
 
 def both_classes(held: Holdings) -> list[Offer]:
     """For a job that splits forced and natural events between training and test."""
-    return [Offer()] if _has_both_classes(held, _FEWEST_EVENTS) else []
+    return [Offer()] if _has_both_classes(held, FEWEST_EVENTS) else []
 
 
 def detector_training(held: Holdings) -> list[Offer]:
@@ -62,7 +63,7 @@ def detector_training(held: Holdings) -> list[Offer]:
 
 def each_real_class(held: Holdings, featured: bool = False) -> list[Offer]:
     """For a generator, which learns one class at a time and nothing from synthetic windows."""
-    if classes := [name for name in _CLASSES if held.real[name]]:
+    if classes := [name for name in NATURES if held.real[name]]:
         return [Offer({"label": name}, name, featured) for name in classes]
     return [Offer(featured=featured)] if held.real["unlabelled"] else []
 

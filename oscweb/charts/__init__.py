@@ -7,11 +7,11 @@ import csv
 import importlib
 import json
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict, validate_call
@@ -22,11 +22,25 @@ Builder = TypeVar("Builder", bound=Callable[..., Any])
 _builders: dict[tuple[str, str, str], Callable[..., Any]] = {}
 
 
+class Link(NamedTuple):
+    text: str
+    url: str = ""
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What a finished job left in its folder."""
 
     folder: Path
+    # Finds what people call the events that the job knew by their hashes.
+    find_event_names: Callable[[], Mapping[str, Link]] = dict
+
+    @cached_property
+    def _event_names(self) -> Mapping[str, Link]:
+        return self.find_event_names()
+
+    def event(self, event: str) -> Link:
+        return self._event_names.get(event, Link(event))
 
     @cached_property
     def result(self) -> dict[str, Any]:

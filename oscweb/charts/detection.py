@@ -20,7 +20,7 @@ _SCORES = {
     "f1": "F1",
     "calibration_error": "Calibration error",
 }
-_PANELS_ACROSS = 3
+_PANELS_ACROSS, _TITLE_LENGTH, _LINKED_EVENTS = 3, 32, 100
 
 
 @chart(TRAINING, COMPARISON)
@@ -38,20 +38,25 @@ def samples(outcome: Outcome, level: Level, truth: int, called: int) -> go.Figur
     rows = np.flatnonzero((stored["level"] == level) & (stored["truth"] == truth) & (stored["called"] == called))
     if not len(rows):
         raise InputError(f"No {true_name} {level} were called {called_name}.")
+    names = [outcome.event(event).text for event in stored["event"][rows].tolist()]
     titles = [
-        f"{event[-24:]}: " + ("no event found" if np.isnan(p) else f"p = {p:.2f}")
-        for event, p in zip(stored["event"][rows], stored["p_forced"][rows], strict=True)
+        f"{'…' * (len(name) > _TITLE_LENGTH)}{name[-_TITLE_LENGTH:]}: "
+        + ("no event found" if np.isnan(p) else f"p = {p:.2f}")
+        for name, p in zip(names, stored["p_forced"][rows], strict=True)
     ]
     across = min(len(rows), _PANELS_ACROSS)
     down = -(-len(rows) // across)
     made = panels(down, across, x="Time (s)", y="Signal (own unit)", titles=titles, height=130 + 170 * down)
     line = {"color": VERDICT_COLOURS[true_name], "width": 1}
     for place, row in enumerate(rows):
-        trace = go.Scatter(dx=1 / stored["rate_hz"].item(), y=stored["x"][row], line=line, name=stored["event"][row])
+        trace = go.Scatter(dx=1 / stored["rate_hz"].item(), y=stored["x"][row], line=line, name=names[place])
         made.add_trace(trace, place // across + 1, place % across + 1)
     heading = f"{len(rows)} of the {matrix['counts'][truth][called]:,} {true_name} {level} called {called_name}"
     made.add_annotation(text=heading, xref="paper", yref="paper", x=0, y=1, yshift=48, showarrow=False, font_size=15)
-    return made.update_layout(showlegend=False, margin_t=60)
+    file, column = ("events.csv", "verdict") if level == "events" else ("predictions.csv", "called")
+    events = (row["event"] for row in outcome.rows(file) if (row["truth"], row[column]) == (true_name, called_name))
+    links = [outcome.event(event)._asdict() for event in list(dict.fromkeys(events))[:_LINKED_EVENTS]]
+    return made.update_layout(showlegend=False, margin_t=60, meta={"links": links})
 
 
 @table(TRAINING, COMPARISON)
@@ -115,7 +120,7 @@ def feature_map(outcome: Outcome) -> go.Figure:
         go.Scatter(
             x=found["points"][found["y"] == label, 0].tolist(),
             y=found["points"][found["y"] == label, 1].tolist(),
-            text=found["event"][found["y"] == label].tolist(),
+            text=[outcome.event(event).text for event in found["event"][found["y"] == label].tolist()],
             name=name.title(),
             mode="markers",
             marker={"color": VERDICT_COLOURS[name], "size": 6, "opacity": 0.75, "symbol": label},

@@ -7,7 +7,7 @@ from django.db import transaction
 
 from engine.jobs.diagnose import DiagnoseSettings
 from oscweb.accounts.models import User
-from oscweb.library.grids import ENDED_BADLY, built_in_grid, stored_grid
+from oscweb.library.grids import built_in_grid, stored_grid
 from oscweb.library.models import Event, Grid, Recording
 from oscweb.runs.models import Run
 from oscweb.runs.submission import submit
@@ -34,16 +34,8 @@ def is_narrowed(run: Run) -> bool:
 @transaction.atomic
 def diagnose(recording: Recording, user: User | None, settings: Mapping[str, Any] | None = None) -> Run:
     recording.channel_numbers((settings or {}).get("channels") or [])
-    own: dict[str, Any] = {"files": recording.pk, "localizer": recording.localizer_id}
-    grid = recording.grid
-    # A grid that could not be read must not cost the rest of the diagnosis.
-    if grid and not (grid.run and grid.run.state in ENDED_BADLY):
-        own |= {
-            "grid": grid.built_in or grid.pk,
-            "matches": [f"{meter}={to}" for meter, to in recording.matches.items()],
-        }
     recording.latest_run = submit(
-        recording.project, user, "diagnose", own | dict(settings or {}), name=recording.name[:200]
+        recording.project, user, "diagnose", {"files": recording.pk, **(settings or {})}, name=recording.name[:200]
     )
     recording.save(update_fields=["latest_run"])
     return recording.latest_run

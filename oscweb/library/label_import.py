@@ -57,7 +57,9 @@ def _same(given: Any, stored: Any) -> bool:
     if isinstance(given, float) and isinstance(stored, float):
         return math.isclose(given, stored, rel_tol=SAME_NUMBER, abs_tol=SAME_NUMBER)
     if isinstance(given, str):
-        return as_resaved(given) == as_resaved(stored.replace("\r\n", "\n"))
+        stored = stored.replace("\r\n", "\n")
+        # Saved as Windows-1252, a character that this lacks becomes a question mark.
+        return as_resaved(given) in (as_resaved(stored), stored.encode("cp1252", "replace").decode("cp1252").strip())
     return bool(given == stored)
 
 

@@ -3,22 +3,29 @@
 import csv
 import io
 from collections.abc import Mapping, Sequence
+from itertools import filterfalse
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from django import forms
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
 
 from engine.errors import InputError
 from engine.jobs import Job
-from engine.settings import Stored, hint, stored_input
+from engine.settings import Settings, Stored, hint, stored_input
 from oscweb.accounts.models import Project
 from oscweb.charts.wording import words
-from oscweb.runs.extensions import SOURCES
+from oscweb.runs.extensions import IMPLIED_SETTINGS, SOURCES
 from oscweb.runs.kinds import is_upload, takes_default_model, takes_many_paths
+from oscweb.typed_numbers import with_decimal_point
 
 FROM_PRESET = "As in the preset"
+# In place of pydantic's.
+PLAIN_WORDS = {"float_parsing": "Enter a number.", "int_parsing": "Enter a whole number.", "missing": "This is needed."}
+# What a recording brings to a job that takes its settings from it.
+RECORDINGS_OWN = {"grid": "The recording's own, if any", "localizer": "The recording's own, or the project's default"}
 
 
 def _bare(annotation: Any) -> Any:
@@ -67,6 +74,11 @@ def label_of(name: str, field: FieldInfo) -> str:
         return words(name)
     ending = unit.lower().replace("%", "percent").replace("/", "_")
     return f"{words(name.removesuffix('_' + ending))} ({unit})"
+
+
+def in_plain_words(problem: ErrorDetails) -> str:
+    message = PLAIN_WORDS.get(problem["type"], problem["msg"])
+    return message.removeprefix("Value error, ").replace("Input should be", "It must be")
 
 
 class SettingsForm(forms.Form):
@@ -135,11 +147,27 @@ class SettingsForm(forms.Form):
                 self.lacking = stored.kind
         if stored.many:
             return forms.MultipleChoiceField(choices=choices, widget=forms.CheckboxSelectMultiple, **common)
-        if takes_default_model(name, stored):
+        if self.job.name in IMPLIED_SETTINGS and stored.kind in RECORDINGS_OWN:
+            choices.insert(0, ("", RECORDINGS_OWN[stored.kind]))
+        elif takes_default_model(name, stored):
             choices.insert(0, ("", "The project's default"))
         elif not field.is_required() and not field.default:
             choices.insert(0, ("", "Not set"))
         return forms.ChoiceField(choices=choices, **common)
+
+    def mark_deleted_inputs(self) -> set[tuple[str, str]]:
+        """Returns the fields and ids of those. A menu would otherwise show, and send, its first choice instead."""
+        gone = set()
+        for name, field in self.fields.items():
+            if not isinstance(field, forms.ChoiceField) or not stored_input(self.declared[name]):
+                continue
+            given = self.initial.get(name) or []
+            for key in filterfalse(field.valid_value, [given] if isinstance(given, str) else given):
+                gone.add((name, key))
+                # Only the widget has it, so it is shown and yet refused.
+                field.widget.choices = [(key, "Deleted"), *field.widget.choices]
+                field.error_messages["invalid_choice"] = "This has been deleted. Choose another."
+        return gone
 
     def groups(self) -> dict[str, list[forms.BoundField]]:
         folded = [
@@ -157,25 +185,39 @@ class SettingsForm(forms.Form):
         choices = _choices(field.annotation)
         if _is_list(field):
             return [choices.get(item, item) for item in (split_list(text) if isinstance(text, str) else text)]
-        return choices.get(text, text)
+        return with_decimal_point(text) if _bare(field.annotation) is float else choices.get(text, text)
+
+    def text_of(self, name: str, value: Any) -> str:
+        """A setting as the form shows it, with stored inputs by their names."""
+        if stored_input(self.declared[name]):
+            titles = {str(key): str(title) for key, title in getattr(self.fields[name], "choices", [])}
+            return " + ".join(titles.get(key, key) for key in split_list(as_text(value)))
+        return as_text(value)
 
     def clean(self) -> None:
-        for name, text in self.cleaned_data.items():
+        for name, text in list(self.cleaned_data.items()):
+            may_be_empty = name not in self.preset_fields
             # Browsers send nothing for unticked boxes, so a hidden input tells "none" from "left out".
-            if text or (text == [] and "boxes_shown" in self.data and name not in self.preset_fields):
-                self.given[name] = self.value_of(name, text)
-            elif name in self.data and name not in self.preset_fields and _allows_none(self.declared[name]):
-                self.given[name] = None
-        # Files and stored inputs are checked when the run is submitted; until then any path stands in for them.
+            if text or (text == [] and "boxes_shown" in self.data and may_be_empty):
+                try:
+                    self.given[name] = self.value_of(name, text)
+                except InputError as error:
+                    self.add_error(name, f"{error}. Type the one that you mean.")
+            elif name in self.data and may_be_empty and _allows_none(field := self.declared[name]):
+                self.given |= {} if stored_input(field) else {name: None}
+        try:
+            self.checked()
+        except ValidationError as error:
+            self.report(error)
+
+    def checked(self, **varied: Any) -> Settings:
+        """Files and stored inputs are checked when the run is submitted; until then any path stands in for them."""
         stand_ins = {
             name: ["stored"] if takes_many_paths(field) else "stored"
             for name, field in self.declared.items()
             if is_upload(field) or (stored_input(field) and (field.is_required() or self.given.get(name)))
         }
-        try:
-            self.job.settings.model_validate(self.given | stand_ins)
-        except ValidationError as error:
-            self.report(error)
+        return self.job.settings.model_validate(self.given | stand_ins | varied)
 
     def report(self, error: ValidationError | InputError) -> None:
         """Show a refusal beside the field that it is about."""
@@ -183,7 +225,7 @@ class SettingsForm(forms.Form):
             self.add_error(None, str(error))
             return
         for item in error.errors():
-            name, message = str(next(iter(item["loc"]), "")), item["msg"].removeprefix("Value error, ")
+            name, message = str(next(iter(item["loc"]), "")), in_plain_words(item)
             if item["type"] in ("missing", "too_short") and name in self.declared and stored_input(self.declared[name]):
                 message = "Choose one."
             known = name in self.fields

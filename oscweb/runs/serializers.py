@@ -112,11 +112,12 @@ class TrainedModelSerializer(StrictSerializer, serializers.ModelSerializer):
 
 
 class TrainedModelDetailSerializer(TrainedModelSerializer):
+    model_version = serializers.CharField(read_only=True, allow_null=True, help_text="A detector's, as in its results.")
     architecture = serializers.DictField(source="card.architecture", read_only=True)
     lineage = serializers.SerializerMethodField(help_text="What it was trained on, and what that was made from.")
 
     class Meta(TrainedModelSerializer.Meta):
-        fields = [*TrainedModelSerializer.Meta.fields, "architecture", "lineage"]
+        fields = [*TrainedModelSerializer.Meta.fields, "model_version", "architecture", "lineage"]
 
     @extend_schema_field(serializers.ListField(child=serializers.DictField()))
     def get_lineage(self, model: TrainedModel) -> list[dict[str, Any]]:

@@ -69,7 +69,16 @@ window.oscCharts ??= (() => {
       const actions = { PNG: image("png"), SVG: image("svg"), CSV: () => saveCsv(captionOf(figure), points(plot)) };
       figure.querySelector("figcaption").append(buttons(captionOf(figure), actions));
     }
+    if (isNew && layout.meta?.links) figure.append(linkList(layout.meta.links));
     figure.dispatchEvent(new CustomEvent("chartdrawn", { bubbles: true, detail: { plot } }));
+  }
+
+  function linkList(links) {
+    const list = element("ul", { className: "chart-links" });
+    for (const { text, url } of links) {
+      list.appendChild(element("li")).append(url ? element("a", { href: url, textContent: plain(text) }) : plain(text));
+    }
+    return list;
   }
 
   // Figures below the screen are drawn one to a frame, so that those in view are painted first.

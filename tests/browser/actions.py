@@ -24,3 +24,15 @@ def drop(page, *paths):
     dragged = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
     for step in ("dragEnter", "dragOver", "drop"):
         devtools.send("Input.dispatchDragEvent", {"type": step, "x": 600, "y": 500, "data": dragged})
+
+
+def drag(page, figure, start, end):
+    """Across a figure's time axis, between two shares of its width."""
+    drawn(page)
+    page.locator(figure).scroll_into_view_if_needed()
+    area = page.locator(f"{figure} .nsewdrag").first.bounding_box()
+    y = area["y"] + area["height"] / 2
+    page.mouse.move(area["x"] + start * area["width"], y)
+    page.mouse.down()
+    page.mouse.move(area["x"] + end * area["width"], y, steps=3)
+    page.mouse.up()

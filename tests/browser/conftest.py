@@ -1,26 +1,20 @@
 import os
-import shutil
-from contextlib import contextmanager
+from functools import partial
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.trial.server import Server
+from tests.browser.windows import chromium, window
 
 PASSWORD = "inter-area 0.37 Hz"
-TIMEOUT_MS = 120_000
-
-expect.set_options(timeout=TIMEOUT_MS)
 
 
 @pytest.fixture(scope="package")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield chromium(playwright)
 
 
 @pytest.fixture(scope="package")
@@ -31,22 +25,7 @@ def server(browser, tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def open_page(browser, server):
-    """Opens a browser window that must stay free of console errors and of requests to other hosts."""
-
-    @contextmanager
-    def opened(**options):
-        context = browser.new_context(base_url=server.url, viewport={"width": 1280, "height": 800}, **options)
-        context.set_default_timeout(TIMEOUT_MS)
-        problems = []
-        own = (f"{server.url}/", "data:", "blob:", "file:")
-        context.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        context.on("weberror", lambda event: problems.append(str(event.error)))
-        context.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))
-        yield context.new_page()
-        context.close()
-        assert problems == []
-
-    return opened
+    return partial(window, browser, server.url)
 
 
 @pytest.fixture(scope="package")

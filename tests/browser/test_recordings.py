@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from benchmarks.trial.services import wait_until
 from engine.formats.csv_export import write_csv
-from tests.browser.actions import downloaded, drawn, drop
+from tests.browser.actions import downloaded, drag, drop
 from tests.browser.cases import contest_files, governor_event
 from tests.pmu import pmu_csv, table_csv
 
@@ -22,18 +22,6 @@ def home(page, server, request):
 
 def choose(page, files):
     page.set_input_files("#files", [{"name": name, "mimeType": "text/csv", "buffer": files[name]} for name in files])
-
-
-def drag(page, figure, start, end):
-    """Across a figure's time axis, between two shares of its width."""
-    drawn(page)
-    page.locator(figure).scroll_into_view_if_needed()
-    area = page.locator(f"{figure} .nsewdrag").first.bounding_box()
-    y = area["y"] + area["height"] / 2
-    page.mouse.move(area["x"] + start * area["width"], y)
-    page.mouse.down()
-    page.mouse.move(area["x"] + end * area["width"], y, steps=3)
-    page.mouse.up()
 
 
 def expect_view(page, start_s, end_s):

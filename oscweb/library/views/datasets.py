@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from engine import samples
-from engine.settings import stored_input
+from engine.jobs import offers
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
 from oscweb.charts.samples import samples_figure
@@ -20,6 +20,7 @@ from oscweb.library.balance import balances
 from oscweb.library.datasets import export_response, with_labels
 from oscweb.library.deletion import models_from, runs_reading
 from oscweb.library.forms import DatasetForm
+from oscweb.library.holdings import holdings_of, run_links
 from oscweb.library.ids import picked, ticked
 from oscweb.library.models import Dataset, SampleSet
 from oscweb.library.sources import snapshot_response
@@ -28,7 +29,6 @@ from oscweb.runs.kinds import offered_jobs
 from oscweb.runs.models import Run
 
 PAGE_SIZE, LISTED_RUNS = 50, 10
-FEATURED_JOBS = ("synthesize", "train-detector")
 
 
 def _add_labelled(dataset: Dataset) -> None:
@@ -51,24 +51,9 @@ def datasets(request: Any, project_id: int) -> HttpResponse:
         "labelled": project.recording_set.labelled().count(),
         "form": form,
         "limits": uploads.limits(),
-        "simulators": [job for job in offered_jobs().values() if job.name.startswith("simulate")],
+        "simulators": [job for job in offered_jobs().values() if job.purpose == "simulate"],
     }
     return render(request, "library/datasets.html", context)
-
-
-def _run_links(dataset: Dataset) -> dict[str, dict[str, str]]:
-    """By kind, the title and the form of each job that takes a dataset, with this one chosen."""
-    links = {}
-    for job in sorted(offered_jobs().values(), key=lambda job: job.title):
-        inputs = {name: stored_input(field) for name, field in job.settings.model_fields.items()}
-        if fields := [name for name, stored in inputs.items() if stored and stored.kind == "dataset"]:
-            query: dict[str, Any] = {fields[0]: dataset.pk}
-            # Labelled recordings are seldom enough to train on from nothing.
-            if job.name == "train-detector" and dataset.recordings.exists():
-                query["fine_tune"] = "yes"
-            url = reverse("run-new", args=[dataset.project_id, job.name], query=query)
-            links[job.name] = {"title": job.title, "url": url}
-    return links
 
 
 def dataset(request: Any, pk: int) -> HttpResponse:
@@ -76,15 +61,20 @@ def dataset(request: Any, pk: int) -> HttpResponse:
     form = DatasetForm(request.POST or None, instance=Dataset.objects.get(pk=pk))
     if form.is_valid():
         return redirect(form.save())
+    (balance,) = balances([dataset])
+    held = holdings_of(dataset, balance)
+    links = run_links(dataset, held)
     context = {
         "dataset": dataset,
         "form": form,
-        "balance": balances([dataset])[0],
+        "balance": balance,
         "page": Paginator(with_labels(dataset.recordings.order_by("pk")), PAGE_SIZE).get_page(request.GET.get("page")),
         "sample_sets": dataset.sample_sets.all(),
         "other_sample_sets": dataset.project.sampleset_set.exclude(datasets=dataset),
-        "run_links": _run_links(dataset),
-        "featured": FEATURED_JOBS,
+        "featured_runs": [link for link in links if link.featured],
+        "too_few_events": held.recordings and not offers.both_classes(held),
+        "fewest_events": offers.FEWEST_EVENTS,
+        "other_runs": [link for link in links if not link.featured],
         "runs": runs_reading([dataset])[:LISTED_RUNS],
         "models": models_from([dataset]),
         "limits": uploads.limits(),

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.html import format_html
@@ -24,6 +24,7 @@ from oscweb.library.ids import picked, ticked
 from oscweb.library.label_undo import find_last_action
 from oscweb.library.models import Dataset, Label, Recording
 from oscweb.library.views.shared import confirm_deletion, reporting_errors
+from oscweb.long_writes import in_turns
 from oscweb.runs.models import ACTIVE
 
 PAGE_SIZE, LISTED_UPLOADS = 50, 20
@@ -41,11 +42,12 @@ def _matching(request: Any, project: Project) -> QuerySet[Recording]:
 def recordings(request: Any, project_id: int) -> HttpResponse:
     project = get_allowed(request, Project, project_id)
     everything, unsettled = project.recording_set.all(), project.upload_set.filter(settled=False)
-    troubled = unsettled.exclude(run__state__in=ACTIVE)
+    being_read = Q(run__state__in=ACTIVE) | Q(unstored__isnull=False)
+    troubled = unsettled.exclude(being_read)
     rows = with_labels(_matching(request, project)).select_related("latest_run").prefetch_related("events")
     context = {
         # Counted first, in this order: work that ends while the rest is read then costs one more refresh, not the last.
-        "reading": unsettled.filter(run__state__in=ACTIVE).count(),
+        "reading": unsettled.filter(being_read).count(),
         "diagnosing": everything.filter(latest_run__state__in=ACTIVE).count(),
         "page": Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page")),
         "total": everything.count(),
@@ -89,7 +91,7 @@ def _add_to_dataset(request: Any, chosen: list[Recording]) -> str:
 def _diagnose(request: Any, chosen: list[Recording]) -> str:
     key = request.POST.get("grid", "")
     models = {"grid": choose_grid(request.project, request.user, key)} if key else {}
-    for recording in chosen:
+    for (recording,) in in_turns(chosen, 1):
         choose_models(recording, request.user, {}, **models)
     return f"Diagnosing {counted(len(chosen), 'recording')} again."
 

@@ -8,6 +8,7 @@ from typing import get_args
 from django.db import models
 from django.urls import reverse
 
+from engine.errors import InputError
 from engine.learning.weights import BUNDLED, CARD, WEIGHTS, ModelCard, ModelKind, read_card
 from oscweb.accounts.models import ProjectOwned
 from oscweb.runs.models.run import Run
@@ -57,6 +58,16 @@ class TrainedModel(ProjectOwned):
     def digest(self) -> str:
         """Names the exact weights, which for a bundled model change with an upgrade."""
         return _digest(self.folder)
+
+    @property
+    def model_version(self) -> str | None:
+        """A detector's hash, as its results give it."""
+        from engine.detection.detector import load_detector
+
+        try:
+            return load_detector(self.folder).version if self.kind == "detector" else None
+        except InputError:
+            return None
 
 
 @lru_cache(maxsize=256)

@@ -4,52 +4,35 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from engine.detection.settings import rate_setting
-from engine.formats import ReadOptions
 from engine.jobs import Job
 from engine.settings import stored_input
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
 from oscweb.runs.forms import SettingsForm, unchanged
-from oscweb.runs.kinds import offered_jobs, upload_fields
+from oscweb.runs.kinds import offered_jobs
 from oscweb.runs.launch import LaunchForm
 from oscweb.runs.models import Run
 
-# By the verb that a kind's name begins with. Any other kind goes under the first heading.
 HEADINGS = {
-    "Analyse": (),
-    "Make data": ("simulate", "synthesize", "sample"),
+    "Analyse": ("analyse",),
+    "Make data": ("simulate", "synthesize"),
     "Train": ("train",),
-    "Measure and study": ("evaluate", "study"),
+    "Measure and study": ("measure",),
 }
-
-
-def _heading_of(job: Job) -> str:
-    return next((heading for heading, verbs in HEADINGS.items() if job.name.startswith(verbs)), next(iter(HEADINGS)))
 
 
 @require_safe
 def choose_kind(request: HttpRequest, project_id: int) -> HttpResponse:
     get_allowed(request, Project, project_id, Role.EDITOR)
     jobs = offered_jobs().values()
-    groups = {heading: [job for job in jobs if _heading_of(job) == heading] for heading in HEADINGS}
+    groups = {heading: [job for job in jobs if job.purpose in purposes] for heading, purposes in HEADINGS.items()}
     return render(request, "runs/choose.html", {"groups": groups})
-
-
-def _needless(job: Job) -> set[str]:
-    """The settings on how to read a file. What is stored has been read already."""
-    if upload_fields(job):
-        return set()
-    if issubclass(job.settings, ReadOptions):
-        return set(ReadOptions.model_fields)
-    fields = job.settings.model_fields
-    return {name for name, field in fields.items() if field.description == rate_setting().description}
 
 
 def _asked(job: Job, earlier: Run | None) -> list[str]:
     """The data and the preset come first."""
     fields = job.settings.model_fields
-    needless = _needless(job) & unchanged(job, earlier.settings if earlier else {})
+    needless = set(job.reading_options) & unchanged(job, earlier.settings if earlier else {})
 
     def place(name: str) -> tuple[bool, bool]:
         stored = stored_input(fields[name])
@@ -71,7 +54,10 @@ def new_run(request: HttpRequest, project_id: int, kind: str) -> HttpResponse:
     # A link may fill fields in.
     for name in set(request.GET) & set(form.fields):
         form.initial[name] = form.fields[name].widget.value_from_datadict(request.GET, request.FILES, name)
+    gone = form.mark_deleted_inputs()
     launch = LaunchForm(form, data, earlier)
     if data is not None and (made := launch.submit(request)):
         return redirect(made)
-    return render(request, "runs/new.html", {"job": job, "form": form, "launch": launch, "earlier": earlier})
+    deleted = [used for used in earlier.inputs.all() if (used.field, used.object_id) in gone] if earlier else []
+    context = {"job": job, "form": form, "launch": launch, "earlier": earlier, "deleted": deleted}
+    return render(request, "runs/new.html", context)

@@ -1,5 +1,6 @@
 """A run's page."""
 
+from functools import partial
 from http import HTTPStatus
 
 import pydantic
@@ -23,6 +24,7 @@ from oscweb.charts import Outcome, all_builders
 from oscweb.charts.curves import run_curves
 from oscweb.charts.theme import figure_response
 from oscweb.runs import lifecycle, tracking
+from oscweb.runs.event_names import event_names
 from oscweb.runs.forms import as_text, label_of, split_list, unchanged
 from oscweb.runs.kinds import offered_jobs
 from oscweb.runs.models import ACTIVE, LEASE, Comment, Run, State, TrainedModel, Worker
@@ -110,8 +112,9 @@ def chart(request: HttpRequest, pk: int, name: str) -> HttpResponse:
     run = get_allowed(request, Run, pk)
     if run.state != State.SUCCEEDED:
         raise Http404
+    outcome = Outcome(run.folder, partial(event_names, run))
     try:
-        return figure_response(all_builders()["chart", run.kind, name](Outcome(run.folder), **request.GET.dict()))
+        return figure_response(all_builders()["chart", run.kind, name](outcome, **request.GET.dict()))
     except (LookupError, FileNotFoundError):
         raise Http404 from None
     except InputError as error:
