@@ -23,6 +23,7 @@ from engine.errors import InputError
 from engine.jobs import Job, all_jobs
 from engine.results import result_json
 from engine.settings import Settings, hint
+from engine.text import FileText, decode
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -61,6 +62,8 @@ def add_settings(parser: argparse.ArgumentParser, settings: type[Settings]) -> N
         if get_origin(item) is Literal:
             options["metavar"] = "{" + ",".join(map(str, get_args(item))) + "}"
             options["type"] = type(get_args(item)[0])
+        if FileText() in field.metadata:
+            options |= {"type": lambda path: decode(Path(path).read_bytes()), "metavar": "FILE"}
         if not flag.startswith("-"):
             counts = ("+", None) if field.is_required() else ("*", "?")
             options |= {"nargs": counts[0] if many else counts[1], "metavar": flag.upper()}

@@ -21,7 +21,7 @@ NO_VALUE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "bad", "-", "--", "#
 _TIME_NAME = re.compile(
     r"(?:(?:utc|gps|local|sample|sim|simulation|elapsed|relative|unix|epoch|pmu)[ _]?)?"
     r"(?:t|tout|b:tnow|ts|time|times|time[ _]?stamps?|date|date[ _/&]*(?:and )?time|sec|secs|seconds?|epoch|soc|utc"
-    r"|zeit|datum|uhrzeit|temps|heure|tiempo|fecha|hora|tempo|время|时间)"
+    r"|domain|zeit|datum|uhrzeit|temps|heure|tiempo|fecha|hora|tempo|время|时间)"
     r"(?:[ _]?(?:utc|gmt|local|s|sec|ms|us|ns|vector|vec))?(?:\s*[(\[].*[)\]]| in \w+)?",
     re.IGNORECASE,
 )

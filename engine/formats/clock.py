@@ -9,11 +9,12 @@ import polars as pl
 
 from engine.errors import InputError
 from engine.formats import cells, timestamps
+from engine.formats.clock_parts import fraction_of_second, time_in_parts
 from engine.formats.headers import Heading
-from engine.formats.naming import tidy_unit
 from engine.formats.options import Ambiguous, ReadOptions
 
 _LARGEST = 1e20
+_JUDGED_ROWS = 5_000
 
 
 class Clock:
@@ -22,17 +23,33 @@ class Clock:
     def __init__(self, headings: Sequence[Heading], first: pl.DataFrame, options: ReadOptions) -> None:
         self._options = options
         names = [heading.name.strip() or f"column {number}" for number, heading in enumerate(headings, 1)]
-        self.columns = _time_columns(names, headings, first, options)
-        self._fraction = _fraction_column(names) if self.columns else None
+        parts = None if options.time_column else time_in_parts(names, first)
+        # A column that holds the whole time is better than its parts.
+        if parts and any(cells.is_time_name(name) and n not in parts.columns for n, name in enumerate(names)):
+            parts = None
+        self.columns = parts.columns if parts else _time_columns(names, headings, first, options)
         twins = _twins(self.columns[0], names, first) if self.columns else []
         self._heading = headings[self.columns[0]] if self.columns else Heading()
-        self._text = pl.concat_str([_as_text(column, first) for column in self.columns or [0]], separator=" ")
-        self._example = None
-        if self.columns and not first.dtypes[self.columns[-1]].is_numeric():
-            self._example = _first_moment(first.select(self._text).to_series())
-        self.columns = [*self.columns, *twins, *(self._fraction or ())[:1]]
+        texts = [_as_text(column, first) for column in self.columns or [0]]
+        self._text = parts.text if parts else pl.concat_str(texts, separator=" ")
+        self._example, self._fraction_s = None, None
+        if self.columns and (parts or not first.dtypes[self.columns[-1]].is_numeric()):
+            self._example = _first_moment(first.head(_JUDGED_ROWS).select(self._text).to_series())
+        if self.columns and (fraction := self._fraction(names, first, [*self.columns, *twins])):
+            twins.append(fraction[0])
+            self._fraction_s = fraction[1]
+        self.columns = [*self.columns, *twins]
         # For each way of reading the dates, the frames' times.
         self._times: dict[str, list[np.ndarray]] = {}
+
+    def _fraction(self, names: Sequence[str], first: pl.DataFrame, taken: list[int]) -> tuple[int, pl.Expr] | None:
+        # A glance at the first rows spares most files the reading of more.
+        for rows in (first.head(3), first.head(_JUDGED_ROWS)):
+            times = max(self._read(rows).values(), key=lambda times: np.isfinite(times).sum())
+            seconds = times / 1e6 if self._example else times
+            if np.nan_to_num(seconds % 1).any():
+                return None
+        return fraction_of_second(names, rows, seconds, taken)
 
     def add(self, frame: pl.DataFrame) -> np.ndarray:
         """Notes the rows' times, and tells which rows have one."""
@@ -51,9 +68,8 @@ class Clock:
             ways = timestamps.microseconds(self._text, self._example, self._options)
         else:
             ways = {"": pl.nth(self.columns[0])}
-        if self._fraction:
-            part_s = pl.nth(self._fraction[0]) * self._fraction[1]
-            ways = {order: way + part_s * (1e6 if self._example else 1) for order, way in ways.items()}
+        if self._fraction_s is not None:
+            ways = {order: way + self._fraction_s * (1e6 if self._example else 1) for order, way in ways.items()}
         return {order: frame.select(way.cast(pl.Float64)).to_series().to_numpy() for order, way in ways.items()}
 
     def finish(self) -> tuple[np.ndarray, datetime | None]:
@@ -150,11 +166,3 @@ def _time_columns(
 def _rises_steadily(column: pl.Series) -> bool:
     steps = np.diff(column.drop_nulls().cast(pl.Float64).to_numpy())
     return len(steps) > 0 and bool((steps >= 0).all() and np.quantile(steps, 0.75) < 2.5 * np.median(steps))
-
-
-def _fraction_column(names: Sequence[str]) -> tuple[int, float] | None:
-    """A column of its own for the milliseconds or microseconds, and its unit in seconds."""
-    return next(
-        ((n, timestamps.SECONDS_IN[unit]) for n, name in enumerate(names) if (unit := tidy_unit(name)) in ("ms", "us")),
-        None,
-    )

@@ -18,6 +18,8 @@ def write_csv(recording: Recording, path: Path) -> None:
     columns = [("Time", "T", "s", recording.start_time.isoformat() if recording.start_time else "")]
     for channel in recording.channels:
         place = f"bus={channel.bus or ''}; branch={channel.branch or ''}; far_bus={channel.far_bus or ''}"
+        if channel.phase or channel.between:
+            place += f"; phase={channel.phase}; between={channel.between}"
         columns.append((channel.name, TYPE_CODES.get(channel.quantity, ("OTHER",))[0], channel.unit, place))
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(map(as_cell, row) for row in zip(*columns, strict=True))

@@ -1,33 +1,28 @@
 """Delimited text, as people save it, to a stream of frames."""
 
-import csv
 import io
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any
 
-import numpy as np
 import polars as pl
 
 from engine.errors import InputError
 from engine.formats import cells, limits
-from engine.formats.headers import JUDGED_CELLS, Row, first_data_row, is_data, read_headings
+from engine.formats.data_lines import BLANKS, Body, split_line
+from engine.formats.headers import JUDGED_CELLS, Heading, Row, first_data_row, in_pairs, is_data, read_headings
 from engine.formats.options import Ambiguous, ReadOptions
+from engine.formats.stat_words import STAT_NAME
 from engine.formats.table import Table
-from engine.recording import Finding
 from engine.text import encoding_of
 
 HEAD_BYTES = 4 * limits.MAX_LINE_BYTES
 BLOCK_BYTES = 2**24
 HEAD_LINES = 300
-BLANKS = " "
 _SNIFFED_BYTES, _JUDGED_CHARACTERS = 2**16, 600
 _SEPARATORS = (",", ";", "\t", "|", BLANKS)
-_GROUPED = r"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+({decimal}\d*)?$"
 
 
 def text_blocks(file: IO[bytes]) -> Iterator[bytes]:
@@ -64,28 +59,18 @@ def _whole_lines(reader: IO, size: int) -> Any:
     return reader.read(size)
 
 
-def _split(line: str, separator: str) -> Row:
-    line = unicodedata.normalize("NFKC", line.strip("\ufeff\r\x1a"))
-    if separator == BLANKS:
-        return [cell.strip("'\" ") for cell in re.findall(r"""'[^']*'|"[^"]*"|\S+""", line)]
-    try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-    except csv.Error:
-        return [line]
-
-
 def _separator(lines: Sequence[str]) -> str:
     """The one that cuts the most lines into values."""
     filled = [line[:_JUDGED_CHARACTERS] for line in lines if re.search(r"\w", line)]
     sample = filled[-12:]
 
     def merit(separator: str) -> tuple[float, bool, int]:
-        rows = [_split(line, separator)[:JUDGED_CELLS] for line in sample]
+        rows = [split_line(line, separator)[:JUDGED_CELLS] for line in sample]
         in_values = sum(len(cell) for row in rows for cell in row if cells.is_value(cell) or cells.is_blank(cell))
         share = in_values / max(sum(len(cell) for row in rows for cell in row), 1)
         width = max(map(len, rows), default=0)
         # Blanks also stand inside names and timestamps, and commas inside numbers.
-        fits_header = any(len(_split(line, separator)[:JUDGED_CELLS]) == width for line in filled[:1])
+        fits_header = any(len(split_line(line, separator)[:JUDGED_CELLS]) == width for line in filled[:1])
         return round(share - 0.02 * (separator == BLANKS), 2), fits_header, width
 
     return max(_SEPARATORS, key=merit)
@@ -109,95 +94,6 @@ def _has_decimal_comma(numbers: Sequence[str], separator: str, options: ReadOpti
     return separator == ";" and not any(number.count(".") == 1 for number in numbers)
 
 
-def single_spaced(block: bytes) -> bytes:
-    """With one space between cells and none before the first."""
-    codes = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
-    surplus = codes == ord(" ")
-    surplus[1:] &= codes[:-1] <= ord(" ")
-    return codes[~surplus].tobytes()
-
-
-def to_number(text: pl.Expr, decimal_comma: bool = False) -> pl.Expr:
-    """Reads numbers with thousands marks, typographic signs or Fortran exponents. Anything else is null."""
-    mark, decimal = (r"\.", ",") if decimal_comma else (",", r"\.")
-    text = text.str.normalize("NFKC").str.strip_chars().str.replace("−", "-", literal=True)
-    text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
-    grouped = text.str.contains(_GROUPED.format(mark=f"[{mark}' ]", decimal=decimal))
-    text = pl.when(grouped).then(text.str.replace_all(f"[{mark}' ]", "")).otherwise(text)
-    return text.str.replace_many([",", "D", "d"], [".", "e", "e"]).cast(pl.Float64, strict=False)
-
-
-@dataclass
-class Body:
-    """Parses blocks of data lines into frames whose columns are named by their numbers."""
-
-    separator: str
-    numeric: Sequence[bool]
-    decimal_comma: bool
-    findings: list[Finding]
-
-    def frames(self, blocks: Iterator[bytes]) -> Iterator[pl.DataFrame]:
-        unreadable: Counter[str] = Counter()
-        for block in blocks:
-            block = block.rstrip(b"\x1a")
-            if not block.endswith(b"\n"):
-                self._check_last_line(block[block.rfind(b"\n") + 1 :].decode(errors="replace"))
-            yield self._frame(single_spaced(block) if self.separator == BLANKS else block, unreadable)
-        if unreadable:
-            examples = ", ".join(repr(text[:30]) for text, _ in unreadable.most_common(3))
-            message = f"Cells with text such as {examples} count as missing: {unreadable.total():,} in all."
-            self.findings.append(Finding("unreadable", message))
-
-    def _check_last_line(self, line: str) -> None:
-        row = _split(line, self.separator)
-        if len(row) < len(self.numeric) and re.match(r"\s*\"?[-+.\d]", line):
-            raise InputError(f"it is cut short: its last line has {len(row)} of {len(self.numeric)} values")
-
-    def _read(self, block: bytes, numeric: Sequence[bool]) -> pl.DataFrame:
-        schema = {str(column): pl.Float64 if number else pl.String for column, number in enumerate(numeric)}
-        frame = pl.read_csv(
-            block,
-            has_header=False,
-            separator=self.separator,
-            schema={**schema, "surplus": pl.String},
-            decimal_comma=self.decimal_comma and self.separator != ",",
-            encoding="utf8-lossy",
-            missing_columns="insert",
-            extra_columns="ignore",
-            truncate_ragged_lines=True,
-            raise_if_empty=False,
-        )
-        if frame["surplus"].null_count() < len(frame):
-            too_long = frame.filter(pl.col("surplus").str.contains(r"^\s*[-+.]?\d"))
-            if len(too_long):
-                raise InputError(f"the row that starts {too_long[0, 0]} has more values than the table has columns")
-        return frame.drop("surplus")
-
-    def _frame(self, block: bytes, unreadable: Counter[str]) -> pl.DataFrame:
-        try:
-            # Beside decimal commas, a point may mark thousands.
-            if not (self.decimal_comma and b"." in block):
-                return self._read(block, self.numeric)
-        except pl.exceptions.PolarsError:
-            pass
-        try:
-            texts = self._read(block, [False] * len(self.numeric))
-        except pl.exceptions.PolarsError:
-            raise InputError("its rows cannot be told apart: look for a quotation mark that is not closed") from None
-        names = [str(column) for column, number in enumerate(self.numeric) if number]
-        plain = pl.col(names).str.replace(r"\.", "?").str.replace(",", ".") if self.decimal_comma else pl.col(names)
-        frame = texts.with_columns(plain.cast(pl.Float64, strict=False))
-        for name in names:
-            odd = (frame[name].is_null() & texts[name].is_not_null()).arg_true()
-            if len(odd):
-                text = texts[name].gather(odd)
-                numbers = pl.select(to_number(pl.lit(text), self.decimal_comma)).to_series()
-                frame = frame.with_columns(frame[name].scatter(odd, numbers))
-                words = text.filter(numbers.is_null()).str.strip_chars()
-                unreadable.update(dict(words.filter(words != "").value_counts(sort=True).head(100).iter_rows()))
-        return frame
-
-
 def _with_one_line_headings(block: bytes) -> bytes:
     """A spreadsheet saves a wrapped heading with its line break, in quotes."""
     top = block[:_SNIFFED_BYTES]
@@ -218,6 +114,26 @@ def _word_by_column(words: Row, data: Row) -> Row:
     return row if len(row) == len(data) else []
 
 
+def _check_commas(above: Sequence[Row], data: Row, line: int) -> None:
+    """Between commas, a decimal comma cuts each number in two."""
+    names = next((row for row in reversed(above) if len(row) > 1 and any(map(cells.is_time_name, row))), data)
+    numbers = list(filter(cells.is_number, data[1:]))
+    if max(map(len, above[-2:]), default=0) <= len(names) < sum(map(bool, data)) and "." not in "".join(numbers):
+        raise InputError(
+            f"line {line} has {len(data)} cells and its header {len(names)}, as when decimal commas stand between "
+            "commas; export it with decimal points, or with semicolons between the cells"
+        )
+
+
+def _is_hexadecimal(heading: Heading, column: Sequence[str]) -> bool:
+    """A STAT word may be written 0xA000, A000 or A0 00."""
+    if not STAT_NAME.search(heading.name):
+        return False
+    written = [cell for cell in column if cell]
+    fits = all(re.fullmatch(r"(?i)0x[\da-f]+|[\da-f]{2} ?[\da-f]{2}", cell) for cell in written)
+    return fits and any(re.search(r"(?i)^0|[a-f ]", cell) for cell in written)
+
+
 def read_delimited(file: IO[bytes], options: ReadOptions) -> Table:
     blocks = text_blocks(file)
     first = _with_one_line_headings(next(blocks, b""))
@@ -225,24 +141,32 @@ def read_delimited(file: IO[bytes], options: ReadOptions) -> Table:
     lines = [line.decode(errors="replace") for line in head]
     limits.check(max(map(len, head), default=0), limits.MAX_LINE_BYTES, "bytes in a line")
     separator = _separator(lines)
-    start = first_data_row([_split(line[:_JUDGED_CHARACTERS], separator)[:JUDGED_CELLS] for line in lines])
-    above = [_split(line, separator) for line in lines[:start]]
+    start = first_data_row([split_line(line[:_JUDGED_CHARACTERS], separator)[:JUDGED_CELLS] for line in lines])
+    above = [split_line(line, separator) for line in lines[:start]]
     spread = lines[start : start + 4] + lines[start + 4 :: HEAD_LINES // 8]
-    sample = [row for line in spread if is_data(row := _split(line, separator))]
+    sample = [row for line in spread if is_data(row := split_line(line, separator))]
     width = Counter(map(len, sample)).most_common(1)[0][0]
     # Rows may leave out their last, empty cells.
     width = max([width, *(len(row) for row in above[-1:] if separator != BLANKS and len(row) > width)])
     if separator == BLANKS:
         above = [_word_by_column(row, sample[0]) for row in above]
-    headings = read_headings(above, width)
+    if separator == ",":
+        _check_commas(above, sample[0], start + 1)
+    headings = in_pairs(above, sample[0]) or read_headings(above, width)
     columns = list(zip(*((row + [""] * width)[:width] for row in sample), strict=True))
     numeric = [any(map(cells.is_number, column)) or all(map(cells.is_blank, column)) for column in columns]
-    preview = [_split(line, separator) for line in lines[max(start - 4, 0) : start + 8]]
+    in_hex = [n for n, column in enumerate(columns) if _is_hexadecimal(headings[n], column)]
+    numeric = [is_numeric and n not in in_hex for n, is_numeric in enumerate(numeric)]
+    preview = [split_line(line, separator) for line in lines[max(start - 4, 0) : start + 8]]
     try:
         numbers = [cell for column in columns[:JUDGED_CELLS] for cell in column if cells.is_number(cell)]
-        body = Body(separator, numeric, _has_decimal_comma(numbers, separator, options), [])
+        body = Body(separator, numeric, _has_decimal_comma(numbers, separator, options), [], start + 1)
     except Ambiguous as doubt:
         doubt.preview = preview
         raise
     data = first[sum(len(line) + 1 for line in head[:start]) :].removeprefix(b"\xef\xbb\xbf")
-    return Table(headings, body.frames(chain([data], blocks)), preview, body.findings)
+    frames = body.frames(chain([data], blocks))
+    if in_hex:
+        digits = pl.col(map(str, in_hex)).str.replace_all(r"0[xX]|\s", "")
+        frames = (frame.with_columns(digits.str.to_integer(base=16, strict=False)) for frame in frames)
+    return Table(headings, frames, preview, body.findings)

@@ -2,22 +2,30 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import datetime
-from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import field_validator
 from typing_extensions import TypedDict
 
 from engine.errors import InputError
+from engine.formats import channel_map
 from engine.formats.limits import MAX_CHANNELS
-from engine.recording import Channel, Quantity
+from engine.recording import Channel
 from engine.settings import Settings, setting
+from engine.text import FileText
 
 TimeUnit = Literal["s", "ms", "us", "ns", "min", "h", "days"]
 PREVIEW_ROWS, PREVIEW_COLUMNS, PREVIEW_CHARACTERS = 12, 12, 40
+# Each option that corrects channels, and its column in a channel map.
+CHANNEL_OPTIONS = dict(
+    zip(
+        ("quantities", "units", "buses", "branches", "phases", "voltages", "directions"),
+        channel_map.COLUMNS,
+        strict=True,
+    )
+)
 
 
 def _answer(help: str, default: Any = None, **more: Any) -> Any:
@@ -45,6 +53,12 @@ class ReadOptions(Settings):
     units: tuple[str, ...] = _assignments("Channels' units")
     buses: tuple[str, ...] = _assignments("The buses at which channels are measured")
     branches: tuple[str, ...] = _assignments("The branches that channels meter")
+    phases: tuple[str, ...] = _assignments("Channels' phases or sequences")
+    voltages: tuple[str, ...] = _assignments("Whether voltages are line to line (LL) or phase to ground (LN)")
+    directions: tuple[str, ...] = _assignments("Whether currents and powers count as leaving or entering their bus")
+    channel_map: Annotated[str | None, FileText()] = _answer(
+        "A CSV table of all these, with a row for each channel, as `inspect --out` writes it.", max_length=4_000_000
+    )
 
     @field_validator("start_time")
     @classmethod
@@ -59,38 +73,36 @@ class ReadOptions(Settings):
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"no time zone is called {name!r}") from None
 
-    @field_validator("quantities", "units", "buses", "branches")
+    @field_validator("channel_map")
+    @classmethod
+    def _is_map(cls, text: str | None) -> str | None:
+        return text if text and channel_map.read_map(text) else None
+
+    @field_validator(*CHANNEL_OPTIONS)
     @classmethod
     def _are_assignments(cls, given: tuple[str, ...], about: Any) -> tuple[str, ...]:
         for text in given:
             name, _, value = text.rpartition("=")
             if not name:
                 raise ValueError(f"{text!r} is not of the form CHANNEL=VALUE")
-            if about.field_name == "quantities" and value not in list(Quantity):
-                raise ValueError(f"{value!r} is not one of {', '.join(Quantity)}")
+            channel_map.facts_of(CHANNEL_OPTIONS[about.field_name], value)
         return given
 
     @property
     def has_corrections(self) -> bool:
-        return any((self.base_mva, self.start_time, self.quantities, self.units, self.buses, self.branches))
+        return any((self.base_mva, self.start_time, self.channel_map, *self.assignments.values()))
 
     def zoned(self, moment: datetime) -> datetime:
         return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.time_zone))
 
+    @property
+    def assignments(self) -> dict[str, tuple[str, ...]]:
+        """By the column of the channel map that they correct."""
+        return {column: getattr(self, option) for option, column in CHANNEL_OPTIONS.items()}
+
     def corrected(self, channels: Sequence[Channel]) -> tuple[Channel, ...]:
         """The channels, with what the user set on them."""
-        named = {channel.name: channel for channel in channels}
-        given = {"quantity": self.quantities, "unit": self.units, "bus": self.buses, "branch": self.branches}
-        for fact, assignments in given.items():
-            for pattern, _, text in (assignment.rpartition("=") for assignment in assignments):
-                # Brackets are part of many channels' names.
-                glob = pattern.replace("[", "[[]")
-                names = [pattern] if pattern in named else [name for name in named if fnmatchcase(name, glob)]
-                if not names:
-                    raise InputError(f"no channel is called {pattern!r}")
-                value: Any = Quantity(text) if fact == "quantity" else text if fact == "unit" else text or None
-                named.update({name: replace(named[name], **{fact: value}) for name in names})
-        return tuple(named.values())
+        return channel_map.applied(channels, self.channel_map or "", self.assignments)
 
 
 class Question(TypedDict):

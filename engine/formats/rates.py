@@ -8,6 +8,10 @@ MOST_REPEATS = 0.3
 _CHECKED_TIMES = 5_000
 # Times that follow no grid lie a quarter of a sample from it on average.
 _NO_GRID = 0.2
+_PMU_RATES_HZ = np.array([10, 12, 15, 20, 25, 30, 50, 60, 100, 120, 200, 240])
+# A pause between bunches is this many usual steps long. There are this many at least, with this share of the time.
+_PAUSE_STEPS, _FEWEST_PAUSES, _PAUSED_SHARE = 3.5, 6, 0.2
+_LONGEST_PAUSE_S = 5.0
 
 
 def off_grid(time_s: np.ndarray, rate_hz: float) -> np.ndarray:
@@ -17,6 +21,28 @@ def off_grid(time_s: np.ndarray, rate_hz: float) -> np.ndarray:
     position -= np.angle(np.exp(2j * np.pi * turns).sum()) / (2 * np.pi)
     position -= np.rint(position)
     return position
+
+
+def bunching(time_s: np.ndarray) -> str:
+    """Says how the times are bunched, as when frames are stamped on arrival; nothing if they are not.
+
+    Lost frames leave pauses too, but neither at even intervals nor so that the rest make up a PMU's rate.
+    """
+    time_s = time_s[: 20 * _CHECKED_TIMES]
+    steps_s = np.diff(time_s)
+    if (steps_s > 0).sum() < 3 * _FEWEST_PAUSES:
+        return ""
+    pauses = np.flatnonzero((steps_s > _PAUSE_STEPS * np.median(steps_s[steps_s > 0])) & (steps_s < _LONGEST_PAUSE_S))
+    # A slower stretch of the record is long steps in a row.
+    are_apart = len(pauses) >= _FEWEST_PAUSES and (np.diff(pauses) > 1).mean() > 0.5
+    if not are_apart or steps_s[pauses].sum() < _PAUSED_SHARE * steps_s[steps_s < _LONGEST_PAUSE_S].sum():
+        return ""
+    low_s, period_s, high_s = np.quantile(np.diff(time_s[pauses]), (0.25, 0.5, 0.75))
+    marks = pauses[:: max(len(pauses) // 8, 1)]
+    rate_hz = float(np.median(np.diff(marks) / np.diff(time_s[marks])))
+    if high_s - low_s > 0.1 * period_s and np.abs(rate_hz / _PMU_RATES_HZ - 1).min() > 0.01:
+        return ""
+    return f"in bunches about {period_s:.2g} s apart, {rate_hz:.3g} a second on average"
 
 
 def estimate_rate_hz(time_s: np.ndarray) -> float:
@@ -31,6 +57,9 @@ def estimate_rate_hz(time_s: np.ndarray) -> float:
             "rate_hz",
             preview=[["time (s)"], *time_s[:12, None].tolist()],
         )
+    if bunches := bunching(time_s):
+        cause = f"its times come {bunches}, as when frames are stamped as they arrive"
+        raise Ambiguous(cause, "rate_hz", preview=[["time (s)"], *time_s[:12, None].tolist()])
     # Rounded times make the median step wrong (0.033 for 1/30) but leave the mean of the ordinary steps right.
     median_s = np.quantile(steps_s, 0.5, method="lower", overwrite_input=True)
     measured_hz = float(1 / steps_s.mean(where=(steps_s > 0.45 * median_s) & (steps_s < 1.55 * median_s)))

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Self
@@ -13,11 +14,12 @@ from typing import Self
 import numpy as np
 
 from engine.errors import InputError
+from engine.formats.naming import ANGLES
 from engine.formats.options import ReadOptions
 from engine.formats.rates import estimate_rate_hz
-from engine.formats.rows import Chained, Picked, Rows
+from engine.formats.rows import Chained, Change, Changed, Picked, Rows
 from engine.formats.sources import Source
-from engine.recording import Channel, Finding, Recording
+from engine.recording import Channel, Finding, Quantity, Recording
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,16 @@ class Reading:
             raise InputError("it has fewer than two samples")
         time_s = np.arange(len(self.time_s)) / options.rate_hz if options.rate_hz else self.time_s
         start_time = datetime.fromisoformat(options.start_time) if options.start_time else self.start_time
+        channels = options.corrected([_with_file_unit(channel) for channel in named_uniquely(self.channels)])
+        channels = _with_far_buses(channels, {channel.branch for channel in self.channels})
+        turned = [row for row, one in enumerate(self.channels) if one.reversed != channels[row].reversed]
+        changes = {row: Change([row], partial(_turned_round, channels[row])) for row in turned}
         return replace(
             self,
             time_s=time_s,
+            values=Changed(self.values, changes) if changes else self.values,
             rate_hz=options.rate_hz or self.rate_hz or estimate_rate_hz(time_s),
-            channels=_with_far_buses(options.corrected(named_uniquely(self.channels))),
+            channels=channels,
             start_time=start_time and options.zoned(start_time),
             base_mva=options.base_mva or self.base_mva,
         )
@@ -53,6 +60,21 @@ class Reading:
         return Recording(
             self.time_s, values, self.rate_hz, self.channels, self.start_time, None, self.findings, self.base_mva
         )
+
+
+def _with_file_unit(channel: Channel) -> Channel:
+    return replace(channel, file_unit=channel.unit) if channel.quantity in ANGLES and not channel.file_unit else channel
+
+
+def _turned_round(channel: Channel, values: np.ndarray) -> np.ndarray:
+    """The same current or power, counted the other way. A magnitude has no sign."""
+    if channel.quantity == Quantity.CURRENT_ANGLE:
+        in_radians = channel.unit == "rad" or not (channel.unit or (np.abs(values) > 2 * np.pi + 0.01).any())
+        half_turn = np.pi if in_radians else 180
+        if (np.abs(values) > 2.01 * half_turn).any():
+            return values + half_turn
+        return values % (2 * half_turn) - half_turn
+    return values if channel.quantity == Quantity.CURRENT and not (values < 0).any() else -values
 
 
 def named_uniquely(channels: Sequence[Channel]) -> list[Channel]:
@@ -70,11 +92,12 @@ def named_uniquely(channels: Sequence[Channel]) -> list[Channel]:
     return list(taken.values())
 
 
-def _with_far_buses(channels: Sequence[Channel]) -> tuple[Channel, ...]:
-    """A line that is metered at two buses joins them."""
+def _with_far_buses(channels: Sequence[Channel], as_read: set[str | None]) -> tuple[Channel, ...]:
+    """A line that is metered at two buses joins them. Any station's file may have a `LINE1` of its own."""
     ends: dict[str | None, set[str | None]] = {}
     for channel in channels:
-        if channel.bus and channel.branch and channel.branch.lower().startswith(("ln", "line")):
+        is_local = channel.branch in as_read and re.fullmatch(r"(?i)(ln|line)[ _]?\d", channel.branch or "")
+        if channel.bus and channel.branch and channel.branch.lower().startswith(("ln", "line")) and not is_local:
             ends.setdefault(channel.branch, set()).add(channel.bus)
     return tuple(
         replace(channel, far_bus=(ends[channel.branch] - {channel.bus}).pop())

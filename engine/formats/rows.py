@@ -6,15 +6,18 @@ These read and write their files rather than map them, so that a process does no
 import os
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from engine.formats import limits
 
 MEMORY_VALUES = 4_000_000
+# Places in a block, from 0 to 1, that keep step with no period: multiples of the golden ratio.
+_GLANCED = np.sort(np.arange(64) * (5**0.5 - 1) / 2 % 1)
+_GLANCED_BLOCKS = 4
 
 
 class Rows(Protocol):
@@ -35,9 +38,13 @@ class Spool:
         # Each block's first sample, its length, and either itself or its place in the file.
         self._blocks: list[tuple[int, int, np.ndarray | int]] = []
         self._file: Any = None
+        # A few samples from each of the first blocks.
+        self.glance = np.empty((channels, 0))
 
     def append(self, block: np.ndarray) -> None:
         channels, first = self.shape
+        if block.shape[1] and len(self._blocks) < _GLANCED_BLOCKS:
+            self.glance = np.hstack([self.glance, block[:, (_GLANCED * block.shape[1]).astype(int)]])
         self.shape = (channels, first + block.shape[1])
         limits.check_shape(*self.shape)
         if channels * self.shape[1] <= MEMORY_VALUES:
@@ -74,6 +81,28 @@ class Picked:
         if all(holder is holders[0] for holder in holders):
             return holders[0][list(numbers)]
         return np.concatenate([holder[[number]] for holder, number in zip(holders, numbers, strict=True)])
+
+
+class Change(NamedTuple):
+    """How one channel is made from some of a holder's."""
+
+    rows: Sequence[int]
+    make: Callable[..., np.ndarray]
+
+
+class Changed:
+    """Another holder's channels, some of them computed, and only their first `samples` if that is given."""
+
+    def __init__(self, holder: Rows, changes: Mapping[int, Change], samples: int | None = None) -> None:
+        self._holder, self._changes = holder, changes
+        self.shape = (holder.shape[0], holder.shape[1] if samples is None else samples)
+
+    def __getitem__(self, rows: Sequence[int]) -> np.ndarray:
+        values = self._holder[rows]
+        for at, row in enumerate(rows):
+            if change := self._changes.get(row):
+                values[at] = change.make(*([values[at]] if [*change.rows] == [row] else self._holder[change.rows]))
+        return values[:, : self.shape[1]]
 
 
 class Chained:

@@ -1,6 +1,5 @@
 """From any table, wide or long, to a reading."""
 
-import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -10,24 +9,23 @@ import numpy as np
 import polars as pl
 
 from engine.errors import InputError
-from engine.formats import cells, limits
+from engine.formats import limits
+from engine.formats.bookkeeping import TERMINAL, counters, is_bookkeeping
 from engine.formats.clock import Clock
-from engine.formats.headers import Heading, channels_of
-from engine.formats.naming import describe, located, with_angles_told_apart
+from engine.formats.headers import Heading
+from engine.formats.long_tables import terminal_columns, widened
+from engine.formats.meanings import understood
+from engine.formats.naming import describe
 from engine.formats.options import Ambiguous, ReadOptions
-from engine.formats.rates import MOST_REPEATS, estimate_rate_hz
+from engine.formats.rates import bunching, estimate_rate_hz
 from engine.formats.reading import Reading
-from engine.formats.rows import Picked, Rows, Spool
-from engine.recording import Channel, Finding, Quantity
+from engine.formats.rows import Change, Changed, Picked, Spool
+from engine.recording import Finding, Quantity
 
-_TERMINAL = re.compile(
-    r"(?i)((term|terminal|pmu|device|station|substation|bus|line|site|signal|point|tag|channel|sensor|measurement"
-    r"|variable|quantity)[ _]?(id|name|key|no|number)?|id|name|id[ _]?code)"
-)
-_COUNTER = re.compile(r"(?i)(year|month|day|hour|minute|index|idx|sample|row|no\.?|n|#|unnamed: 0|__index_level_0__)")
-_IDENTIFIER = re.compile(r"(?i)(id|no|number|code|key)$")
-_VALUE = re.compile(r"(?i)_?(value|val|reading)")
 _MOST_UNTIMED = 0.2
+_COUNTED_ROWS = 400
+# A channel with more of its cells empty than this share may have come in bursts.
+_SPARSE = 0.15
 
 
 @dataclass(frozen=True)
@@ -74,9 +72,10 @@ class Table:
         # Text columns, and numbered ones with a telling name, may say which terminal a row is from.
         is_text = [dtype in (pl.String, pl.Categorical) for dtype in first.dtypes]
         keys: dict[int, list[pl.Series]] = {
-            row: [] for row, number in enumerate(columns) if is_text[number] or _TERMINAL.fullmatch(headings[row].name)
+            row: [] for row, number in enumerate(columns) if is_text[number] or TERMINAL.fullmatch(headings[row].name)
         }
         spool, has_numbers, untimed = Spool(len(columns)), np.zeros(len(columns), bool), 0
+        opening = np.empty((len(columns), 0))
         for frame in chain([first], _one_ahead(self.frames)):
             timed = clock.add(frame)
             if not timed.all():
@@ -87,6 +86,7 @@ class Table:
                 parts.append(frame.to_series(row).cast(pl.String).str.strip_chars().cast(pl.Categorical))
             block = _numbers(frame)
             has_numbers[~has_numbers] = ~np.isnan(block[~has_numbers]).all(axis=1)
+            opening = opening if spool.shape[1] else block[:, :_COUNTED_ROWS].copy()
             spool.append(block)
         time_s, start_time = clock.finish()
         if len(time_s) < 2:
@@ -97,7 +97,7 @@ class Table:
         if untimed:
             findings.append(Finding("skipped", f"{untimed:,} rows have no readable time and were left out."))
         labels = {row: pl.concat(parts) for row, parts in keys.items()}
-        terminal_rows = _terminal_columns(time_s, labels, headings, has_numbers) if clock.columns else []
+        terminal_rows = terminal_columns(time_s, labels, headings, has_numbers) if clock.columns else []
         # An empty column with a name is a meter that was out. One with neither is a stray separator.
         wordy = [row for row in labels if not has_numbers[row] and row not in terminal_rows]
         if wordy:
@@ -108,14 +108,60 @@ class Table:
         ]
         if not has_numbers[kept].any():
             raise InputError("it has no column of numbers besides the time")
-        channels = [
-            replace(channel, quantity=Quantity.STATUS, bus=None)
-            if _is_bookkeeping(channel.name)
-            else replace(channel, name=channel.name or f"column {columns[row] + 1}")
-            for row, channel in zip(kept, channels_of([headings[row] for row in kept]), strict=True)
-        ]
-        reading = Reading(time_s, Picked([(spool, row) for row in kept]), tuple(channels), start_time, tuple(findings))
-        return _widened(reading, [labels[row] for row in terminal_rows]) if terminal_rows else reading
+        counting = [] if terminal_rows else [kept[at] for at in counters(opening[kept])]
+        counting = [row for row in counting if _says_nothing(headings[row])]
+        named = [_named(heading, number + 1) for heading, number in zip(headings, columns, strict=True)]
+        if counting and has_numbers[[row for row in kept if row not in counting]].any():
+            names = ", ".join(named[row].name for row in counting[:10])
+            findings.append(Finding("assumed", f"Columns that only count rows or time were left out: {names}."))
+            kept = [row for row in kept if row not in counting]
+        reading = Reading(time_s, Picked([(spool, row) for row in kept]), (), start_time, tuple(findings))
+        named, glance = [named[row] for row in kept], spool.glance[kept]
+        if terminal_rows:
+            named, reading, glance = widened(reading, named, [labels[row] for row in terminal_rows])
+        elif clock.columns:
+            reading = _without_padding(reading)
+        return understood(named, _without_bursts(reading, named, glance), glance)
+
+
+def _named(heading: Heading, number: int) -> Heading:
+    if is_bookkeeping(heading.name):
+        return replace(heading, is_status=True)
+    return heading if heading.name else replace(heading, name=f"column {number}")
+
+
+def _says_nothing(heading: Heading) -> bool:
+    channel = describe(heading.name, heading.unit, heading.code)
+    is_plain = channel.quantity == Quantity.OTHER and channel.unit in ("", "s", "ms", "us", "ns")
+    return is_plain and not is_bookkeeping(heading.name)
+
+
+def _without_padding(reading: Reading) -> Reading:
+    """A program that made its array too long leaves rows of zeros, time and all, at the end."""
+    time_s = reading.time_s
+    if time_s[-1] != 0 or not (time_s > 0).any():
+        return reading
+    samples = int(np.flatnonzero(time_s)[-1]) + 1
+    if np.nan_to_num(reading.values[[0]][0, samples:]).any():
+        return reading
+    finding = Finding("assumed", f"The last {len(time_s) - samples:,} rows hold only zeros, and were left out.")
+    values = Changed(reading.values, {}, samples)
+    return replace(reading, time_s=time_s[:samples], values=values, findings=(*reading.findings, finding))
+
+
+def _without_bursts(reading: Reading, headings: Sequence[Heading], glance: np.ndarray) -> Reading:
+    """Frames that were stamped as they arrived, and then put on a grid, hold no true waveform."""
+    lost = {}
+    for row in np.flatnonzero(np.isnan(glance).mean(axis=1) > _SPARSE).tolist():
+        if bunches := bunching(reading.time_s[np.isfinite(reading.values[[row]][0])]):
+            lost[row] = f"values come {bunches}, with empty rows between, as when frames are stamped as they arrive"
+    if lost and len(lost) >= np.isfinite(glance).any(axis=1).sum() - sum(one.is_status for one in headings):
+        raise InputError(f"its {lost.popitem()[1]}; export the frames without aligning them, and give their rate")
+    if not lost:
+        return reading
+    findings = [Finding("unreadable", f"{headings[row].name} was left out: its {why}.") for row, why in lost.items()]
+    values = Changed(reading.values, {row: Change([row], lambda own: own * np.nan) for row in lost})
+    return replace(reading, values=values, findings=(*reading.findings, *findings))
 
 
 def _one_ahead(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -137,67 +183,3 @@ def _numbers(frame: pl.DataFrame) -> np.ndarray:
 def _count_written(frame: pl.DataFrame) -> int:
     written = pl.all().cast(pl.String).str.strip_chars() != ""
     return int(frame.select(pl.any_horizontal(written)).to_series().sum())
-
-
-def _is_bookkeeping(name: str) -> bool:
-    """A counter, a second clock or a terminal's number."""
-    is_clock = len(name) > 1 and cells.is_time_name(name)
-    return bool(is_clock or _COUNTER.fullmatch(name) or (_TERMINAL.fullmatch(name) and _IDENTIFIER.search(name)))
-
-
-def _terminal_columns(
-    time_s: np.ndarray, labels: dict[int, pl.Series], headings: Sequence[Heading], numeric: np.ndarray
-) -> list[int]:
-    """The columns that tell a long table's terminals apart; none for a wide table."""
-    counts = {row: label.n_unique() for row, label in labels.items()}
-    varied = [row for row, count in counts.items() if 1 < count <= min(limits.MAX_CHANNELS, len(time_s) // 2)]
-    named = [row for row in varied if _TERMINAL.fullmatch(headings[row].name)]
-    if not varied:
-        return []
-
-    def tell_apart(rows: list[int]) -> bool:
-        frame = pl.DataFrame({"time": time_s, **{str(row): labels[row] for row in rows}})
-        return frame.n_unique() > (1 - MOST_REPEATS / 10) * len(time_s)
-
-    if tell_apart([]):
-        # Terminals whose clocks differ a little share no time. A column of numbers called "signal" is no terminal.
-        return [row for row in named if _IDENTIFIER.search(headings[row].name) or not numeric[row]][:1]
-    choices = [*([row] for row in named), named, *([row] for row in varied), varied]
-    return next(filter(tell_apart, choices), [])
-
-
-def _widened(long: Reading, labels: Sequence[pl.Series]) -> Reading:
-    """One channel for each terminal and column."""
-    parts = [pl.lit(label).cast(pl.String).fill_null("").str.replace(r"\.0$", "") for label in labels]
-    terminal_of_row = pl.select(pl.concat_str(parts, separator=" ")).to_series()
-    terminals = terminal_of_row.unique(maintain_order=True).to_list()
-    codes = terminal_of_row.cast(pl.Enum(terminals)).to_physical().to_numpy()
-    time_s, slots = _shared_times(long.time_s, codes == np.bincount(codes).argmax())
-    limits.check_shape(len(terminals) * len(long.channels), len(time_s))
-    limits.check(len(terminals) * len(time_s), 50 * len(codes) + 10**6, "cells for a long table of this many rows")
-    holders: list[Rows] = []
-    for row in range(len(long.channels)):
-        wide = np.full((len(terminals), len(time_s)), np.nan)
-        wide[codes, slots] = long.values[[row]][0]
-        holders.append(spool := Spool(len(terminals)))
-        spool.append(wide)
-    channels = [_at_terminal(channel, terminal) for terminal in terminals for channel in long.channels]
-    values = Picked([(holder, code) for code in range(len(terminals)) for holder in holders])
-    return replace(long, time_s=time_s, values=values, channels=tuple(with_angles_told_apart(channels)))
-
-
-def _shared_times(time_s: np.ndarray, of_busiest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One time axis for all terminals, and each row's place on it. Times under half a step apart are one."""
-    times, slots = np.unique(time_s, return_inverse=True)
-    steps_s = np.diff(np.unique(time_s[of_busiest]))
-    if not len(steps_s) or len(times) <= 1.5 * len(steps_s):
-        return times, slots
-    rate_hz = estimate_rate_hz(time_s[of_busiest])
-    ticks, slots = np.unique(np.rint((time_s - time_s[of_busiest][0]) * rate_hz), return_inverse=True)
-    return time_s[of_busiest][0] + ticks / rate_hz, slots
-
-
-def _at_terminal(channel: Channel, terminal: str) -> Channel:
-    if _VALUE.fullmatch(channel.name):
-        return describe(terminal, channel.unit)
-    return located(replace(channel, name=f"{terminal} {channel.name}"), terminal)

@@ -10,8 +10,8 @@ import polars as pl
 
 from engine.errors import InputError
 from engine.formats.headers import Heading
-from engine.formats.naming import split_unit, tidy_unit
 from engine.formats.options import Ambiguous, ReadOptions
+from engine.formats.units import split_unit, tidy_unit
 
 SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "days": 86400.0}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -27,7 +27,7 @@ Times = tuple[np.ndarray, datetime | None]
 
 def counted(times: np.ndarray, heading: Heading, options: ReadOptions) -> Times:
     """From seconds or another unit, counted from the record's start, from midnight or from an epoch."""
-    stated = tidy_unit(heading.unit) or split_unit(heading.name)[1]
+    stated = tidy_unit(heading.unit) or tidy_unit(split_unit(heading.name)[1])
     unit = options.time_unit or (stated if stated in SECONDS_IN else None)
     first = float(times.min())
     if unit is None and 6.2e17 < first < 6.6e17:

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, product
 
 import numpy as np
 
-from engine.formats.naming import phase_of
+from engine.formats.naming import ANGLE_OF, phase_of
+from engine.formats.units import read_unit
 from engine.recording import Channel, Quantity
 
+# The branch of a bus's one current, where nothing names it.
+SOLE_BRANCH = "terminal"
 _KILOVOLTS, _KILOAMPERES = {"V": 1e-3, "kV": 1.0}, {"A": 1e-3, "kA": 1.0}
 _NOMINAL_KV = np.array([110, 115, 132, 138, 161, 220, 230, 275, 330, 345, 380, 400, 500, 735, 765])
 
@@ -41,47 +45,49 @@ def find_terminals(channels: Sequence[Channel]) -> list[Terminal]:
     """The currents that have an angle and a voltage phasor to go with them, and no power in the file."""
     places: dict[tuple[str | None, str | None], dict[Quantity, list[int]]] = {}
     for row, channel in enumerate(channels):
-        places.setdefault((channel.bus, channel.branch), {}).setdefault(channel.quantity, []).append(row)
-    # For each bus, a place that has its voltage phasor: the bus itself, or else the first of its branches.
-    voltages: dict[str | None, dict[Quantity, list[int]]] = {}
-    for (bus, branch), here in places.items():
-        if Quantity.VOLTAGE_ANGLE in here and (branch is None or bus not in voltages):
-            voltages[bus] = here
+        # A column that the file repeats counts once.
+        if not re.search(r" #\d+( magnitude| angle)?$", channel.name):
+            places.setdefault((channel.bus, channel.branch), {}).setdefault(channel.quantity, []).append(row)
+    # For each bus, the places that have a voltage phasor: the bus itself, and then its branches.
+    voltages: dict[str | None, list[dict[Quantity, list[int]]]] = {}
+    for (bus, _), here in sorted(places.items(), key=lambda place: place[0][1] is not None):
+        if Quantity.VOLTAGE_ANGLE in here:
+            voltages.setdefault(bus, []).append(here)
     terminals = []
     for (bus, branch), here in places.items():
         if Quantity.CURRENT not in here or Quantity.ACTIVE_POWER in here:
             continue
-        metered = here if Quantity.VOLTAGE_ANGLE in here else voltages.get(bus, {})
-        kinds = [metered.get(quantity, []) for quantity in (Quantity.VOLTAGE, Quantity.VOLTAGE_ANGLE)]
-        kinds += [here.get(quantity, []) for quantity in (Quantity.CURRENT, Quantity.CURRENT_ANGLE)]
-        if phases := _matched(kinds, channels):
-            current = channels[phases[0][2]]
+        currents = _by_phase(here, Quantity.CURRENT, channels)
+        metered = [here] if Quantity.VOLTAGE_ANGLE in here else voltages.get(bus, [])
+        matches = (_matched(_by_phase(place, Quantity.VOLTAGE, channels), currents) for place in metered)
+        if phases := next(filter(None, matches), None):
             name = branch if branch and branch.startswith(f"{bus}-") else ":".join(filter(None, (bus, branch)))
-            terminals.append(
-                Terminal(
-                    replace(current, name=f"{name} P".strip(), quantity=Quantity.ACTIVE_POWER, unit="MW", derived=True),
-                    replace(
-                        current, name=f"{name} Q".strip(), quantity=Quantity.REACTIVE_POWER, unit="Mvar", derived=True
-                    ),
-                    phases,
-                )
-            )
+            own = replace(channels[phases[0][2]], branch=branch or SOLE_BRANCH, phase="", reversed=False, derived=True)
+            active = replace(own, name=f"{name} P".strip(), quantity=Quantity.ACTIVE_POWER, unit="MW")
+            reactive = replace(own, name=f"{name} Q".strip(), quantity=Quantity.REACTIVE_POWER, unit="Mvar")
+            terminals.append(Terminal(active, reactive, phases))
     return terminals
 
 
-def _matched(kinds: list[list[int]], channels: Sequence[Channel]) -> list[list[int]]:
-    # A column that the file repeats counts once.
-    kinds = [
-        [row for row in rows if not re.search(r" #\d+( magnitude| angle)?$", channels[row].name)] for rows in kinds
-    ]
-    by_phase = [{phase_of(channels[row]): row for row in rows} for rows in kinds]
-    phases = [[phase_of(channels[row]) for row in rows] for rows in kinds]
-    if all(found.count(phase) == 1 for found in phases for phase in "abc"):
-        return [[rows[phase] for rows in by_phase] for phase in "abc"]
-    # "VA" and "IA" name angles as often as phase A, so only the magnitudes' phases must agree.
-    if all(len(rows) == 1 for rows in kinds) and by_phase[0].keys() == by_phase[2].keys():
-        return [[row for rows in by_phase for row in rows.values()]]
-    return []
+def _by_phase(here: dict[Quantity, list[int]], kind: Quantity, channels: Sequence[Channel]) -> dict[str, list[int]]:
+    """The rows of a place's magnitude and angle, for each phase that has exactly one of each."""
+    parts = [here.get(kind, []), here.get(ANGLE_OF[kind], [])]
+    # "VA" and "IA" name angles as often as phase A, so a lone magnitude says which phase it is.
+    if len(parts[0]) == len(parts[1]) == 1:
+        return {phase_of(channels[parts[0][0]]): [*parts[0], *parts[1]]}
+    found: dict[str, list[int]] = {}
+    for row in chain(*parts):
+        found.setdefault(phase_of(channels[row]), []).append(row)
+    whole = [kind, ANGLE_OF[kind]]
+    return {phase: rows for phase, rows in found.items() if [channels[row].quantity for row in rows] == whole}
+
+
+def _matched(voltages: dict[str, list[int]], currents: dict[str, list[int]]) -> list[list[int]]:
+    """All three phases if both have them, or else the positive sequence, or else one phase."""
+    if all(phase in voltages and phase in currents for phase in "abc"):
+        return [voltages[phase] + currents[phase] for phase in "abc"]
+    pairs = [*product(("positive", ""), repeat=2), *zip("abc", "abc", strict=True)]
+    return [voltages[one] + currents[other] for one, other in pairs if one in voltages and other in currents][:1]
 
 
 def scale_to_mva(
@@ -89,7 +95,8 @@ def scale_to_mva(
 ) -> tuple[float | None, str]:
     """What turns V times I into MVA, if the units allow it, and what had to be assumed."""
     voltage_row, _, current_row, _ = terminal.phases[0]
-    voltage_unit, *reference = re.split(r"[ _]+", channels[voltage_row].unit)
+    voltage_unit, between = read_unit(channels[voltage_row].unit)
+    between = channels[voltage_row].between or between
     current_unit, assumed = channels[current_row].unit, []
     if channels[voltage_row].derived and not (voltage_unit and current_unit):
         return None, ""
@@ -105,8 +112,8 @@ def scale_to_mva(
     if voltage_unit not in _KILOVOLTS or current_unit not in _KILOAMPERES:
         return None, ""
     to_kv = _KILOVOLTS[voltage_unit]
-    line_to_line = reference == ["LL"] if reference else _is_line_to_line(level(voltage_row) * to_kv)
-    if not reference:
+    line_to_line = between == "LL" if between else _is_line_to_line(level(voltage_row) * to_kv)
+    if not between:
         assumed.append("line-to-line voltages" if line_to_line else "phase-to-ground voltages")
     scale = 3 / len(terminal.phases) * to_kv * _KILOAMPERES[current_unit] / (3**0.5 if line_to_line else 1)
     return scale, ", ".join(assumed)

@@ -20,6 +20,9 @@ from oscweb.library.uploads import checked_options
 from oscweb.runs.models import Run
 from oscweb.runs.storage import relative, remove_on_commit, remove_replaced
 
+# In one transaction, which on SQLite holds up every other writer.
+STORED_AT_ONCE = 50
+
 
 def store_results(run: Run) -> None:
     if run.kind == "diagnose":
@@ -56,7 +59,6 @@ def _facts(run: Run, found: dict[str, Any]) -> dict[str, Any]:
 def _store_upload(run: Run, upload: Upload) -> None:
     found = run.result["recordings"]
     failed = {failure["name"]: failure["message"] for failure in run.result["failed"]}
-    alone = len(found) + len(failed) == 1 and not run.settings["member"]
     if upload.unread and upload.options:
         # The options were given for the members that could not be read, and would misread the others.
         for one in (one for one in found if one["name"] not in upload.unread):
@@ -64,7 +66,6 @@ def _store_upload(run: Run, upload: Upload) -> None:
         found = [one for one in found if one["name"] in upload.unread]
         read = {one["name"] for one in [*found, *run.result["sample_sets"]]}
         failed = {name: failed.get(name, message) for name, message in upload.unread.items() if name not in read}
-    recordings = [_add_recording(run, upload, one, alone) for one in found]
     sample_sets = []
     for one in run.result["sample_sets"]:
         earlier = upload.sample_sets.filter(name=one["name"][:255]).exclude(run=run).first()
@@ -74,10 +75,22 @@ def _store_upload(run: Run, upload: Upload) -> None:
         name = Path(upload.name).stem
         upload.dataset = Dataset.objects.create(project=run.project, created_by=run.created_by, name=name)
     if upload.dataset:
-        upload.dataset.recordings.add(*recordings)
         upload.dataset.sample_sets.add(*sample_sets)
-    upload.unread, upload.settled = failed, not failed
-    upload.save(update_fields=["dataset", "unread", "settled"])
+    upload.unread, upload.unstored = failed, [one["folder"] for one in found]
+    store_next(run, upload)
+
+
+def store_next(run: Run, upload: Upload) -> None:
+    """Give rows to a few of the locked upload's recordings. A task goes on with those of a large archive."""
+    found = {one["folder"]: one for one in run.result["recordings"]}
+    alone = len(found) + len(run.result["failed"]) == 1 and not run.settings["member"]
+    waiting = upload.unstored or []
+    recordings = [_add_recording(run, upload, found[folder], alone) for folder in waiting[:STORED_AT_ONCE]]
+    if upload.dataset:
+        upload.dataset.recordings.add(*recordings)
+    upload.unstored = waiting[STORED_AT_ONCE:] or None
+    upload.settled = not (upload.unread or upload.unstored)
+    upload.save(update_fields=["dataset", "unread", "unstored", "settled"])
 
 
 def _add_recording(run: Run, upload: Upload, found: dict[str, Any], alone: bool) -> Recording:

@@ -78,6 +78,40 @@ def pscad(folder):
     return write(folder, run__inf=index, run_01__out="  \n" + "".join("   %.8E   %.8E  %.8E \n" % (*r,) for r in ROWS))  # noqa: UP031
 
 
+def sel_event(folder):
+    head = [
+        ['"MONTH"', '"DAY"', '"YEAR"', '"HOUR"', '"MIN"', '"SEC"', '"MSEC"'],
+        [3, 15, 2024, 23, 59, 59, 323],
+        ['"FREQ"', '"SAM/CYC_A"', '"NUM_OF_CYC"', '"EVENT"'],
+        [RATE_HZ, 1, SAMPLES, '"TRIG"'],
+        [*(f'"{name}"' for name in NAMES), '"TRIG"', '"TRIP 51G"'],
+    ]
+    body = [[*row[1:], ">" if number == 10 else " ", '"00"'] for number, row in enumerate(ROWS)]
+    return write(folder, a__cev=lines([*row, '"0ABC"'] for row in [*head, *body, ['"SETTINGS"']]))
+
+
+def andes(folder):
+    np.savez_compressed(folder / "a.npz", data=np.array(ROWS))
+    index = "".join(
+        f"{n:6}, {name:>25}, {name:>35}\n" for n, name in enumerate(["Time [s]", "Pe GENROU 1", "Pe GENROU 2"])
+    )
+    return [*write(folder, a__lst=index), folder / "a.npz"]
+
+
+def modelica(folder):
+    def turned(*texts):
+        return np.array([list(text.ljust(12)) for text in texts]).T
+
+    held = {
+        "Aclass": np.array(["Atrajectory", "1.1", "", "binTrans"]),
+        "name": np.array(["".join(row) for row in turned("time", "G1.P", "G1.H", "G2.P")]),
+        "dataInfo": np.array([[0, 1, 0, -1], [2, 2, 0, -1], [1, 2, 0, 0], [2, -3, 0, -1]], np.int32).T,
+        "data_1": np.array([[0, TIME_S[-1]], [5, 5]]),
+        "data_2": np.vstack([TIME_S, VALUES[0], -VALUES[1]]),
+    }
+    return matlab(folder, held, format="4")
+
+
 def matlab(folder, variables, **how):
     scipy.io.savemat(folder / "a.mat", variables, **how)
     return [folder / "a.mat"]
@@ -181,6 +215,9 @@ WRITERS = {
     "cff ascii": lambda folder: cff(folder, "ASCII"),
     "cff binary": lambda folder: cff(folder, "BINARY"),
     "pscad": pscad,
+    "sel event": sel_event,
+    "andes": andes,
+    "modelica": modelica,
     "mat vectors": lambda folder: matlab(folder, {"t": TIME_S, "P1": VALUES[0], "P2": VALUES[1]}, do_compression=True),
     "mat version 4": lambda folder: matlab(folder, {"ans": np.array(ROWS).T}, format="4"),
     "mat with a rate": lambda folder: matlab(folder, {"data": VALUES.T, "Fs": RATE_HZ}),

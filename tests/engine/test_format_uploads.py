@@ -186,5 +186,6 @@ def test_comtrade_values_agree_with_the_comtrade_package(shared_data):
     for config in configs:
         theirs = comtrade.load(str(config), encoding="latin-1", use_double_precision=True, ignore_warnings=True)
         ours = read_recording([config, config.with_suffix(".dat")])
-        np.testing.assert_allclose(ours.values, [*theirs.analog, *theirs.status])
+        ratios = [one.primary / one.secondary if one.pors in "Ss" else 1 for one in theirs.cfg.analog_channels]
+        np.testing.assert_allclose(ours.values, [*(np.array(theirs.analog).T * ratios).T, *theirs.status])
         np.testing.assert_allclose(ours.time_s, theirs.time)

@@ -1,37 +1,40 @@
-"""COMTRADE 1991, 1999 and 2013, as a .cfg with its .dat or as one .cff.
-
-The `comtrade` package reads the configuration. The samples are read here, because it pads a short file with zeros.
-"""
-
-from __future__ import annotations
+"""COMTRADE 1991, 1999 and 2013, as a .cfg with its .dat or as one .cff; waveforms, or synchrophasors (Annex H)."""
 
 import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
+from functools import partial
 from pathlib import PurePosixPath
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import numpy as np
 
 from engine.errors import InputError
 from engine.formats import limits
-from engine.formats.delimited import BLOCK_BYTES, Body, text_blocks
-from engine.formats.naming import describe, phase_of
+from engine.formats.comtrade_config import Analog, Config, read_config, sections
+from engine.formats.data_lines import Body
+from engine.formats.delimited import BLOCK_BYTES, text_blocks
+from engine.formats.headers import Heading
+from engine.formats.meanings import understood
+from engine.formats.naming import MAGNITUDE_OF, describe
 from engine.formats.options import ReadOptions, blaming
 from engine.formats.reading import Reader, Reading
-from engine.formats.rows import Spool
+from engine.formats.rows import Change, Changed, Spool
 from engine.formats.sources import Source
-from engine.recording import Channel, Finding, Quantity
-from engine.text import decode
-
-if TYPE_CHECKING:
-    from comtrade import AnalogChannel, Cfg
+from engine.formats.units import ANGLE_UNITS, tidy_unit
+from engine.recording import Channel, Finding
 
 # Each binary type, and the value that stands for no reading.
 _BINARY = {"BINARY": ("<i2", -(2**15)), "BINARY32": ("<i4", -(2**31)), "FLOAT32": ("<f4", np.finfo(np.float32).min)}
-_SECTION = re.compile(rb"--- *file type: *([A-Z]+)[^\r\n]*?(?:: *(\d+))? *---[ \t]*(?:\r\n?|\n)", re.IGNORECASE)
+# The phase field. Annex H adds a letter for the part of a phasor; its P stands on phases too, so it says nothing.
+_PHASES = {"A": "a", "B": "b", "C": "c", "L1": "a", "L2": "b", "L3": "c", "R": "a", "S": "b", "T": "c", "N": "neutral"}
+_PHASES |= {"AN": "a", "BN": "b", "CN": "c", "AB": "ab", "BC": "bc", "CA": "ca"}
+_SEQUENCES = {"P": "", "+": "positive", "N": "negative", "-": "negative", "Z": "zero", "0": "zero"}
+_PARTS = {"m": "magnitude", "a": "angle", "r": "real", "i": "imaginary"}
+_UNIT_BY_FIELD = {"F": "Hz", "DF": "Hz/s"}
+# A skew under this share of a sample changes nothing. Each sample is made from twice _SKEW_REACH of its neighbours.
+_LEAST_SKEW, _SKEW_REACH = 1e-3, 4
 
 
 def claim(name: str, together: frozenset[str]) -> str | None:
@@ -43,49 +46,19 @@ def claim(name: str, together: frozenset[str]) -> str | None:
     return stem if is_partner or suffix.lower() == ".cfg" else None
 
 
-def _configuration(content: bytes) -> tuple[Cfg, timezone | None]:
-    # It imports pandas where that is installed, which other formats need not wait for.
-    from comtrade import Cfg
-
-    text = decode(content)
-    lines = text.lstrip("\ufeff").replace("\x1a", "").strip("\r\n").splitlines()
-    config = Cfg(ignore_warnings=True)
-    try:
-        counts = [int(count) for count in re.findall(r"\d+", lines[1])]
-        limits.check(max(counts), limits.MAX_CHANNELS, "channels")
-        # Recorders leave numbers out, and write years such as 2000 for the 1999 revision.
-        lines[2 : 2 + counts[1]] = [_without_gaps(line) for line in lines[2 : 2 + counts[1]]]
-        lines[0] = re.sub(r",\s*(199[2-8]|2000)\s*$", ",1999", re.sub(r"^([^,]*,[^,]*),\s*$", r"\1", lines[0]))
-        kind = next(n for n in range(2 + counts[0], len(lines)) if lines[n].strip().upper() in ("ASCII", *_BINARY))
-        config.read("\n".join(lines[: kind + 2]))
-    except InputError:
-        raise
-    except (ValueError, IndexError, StopIteration, TypeError):
-        raise InputError("the COMTRADE configuration is cut short or not valid") from None
-    zone = re.match(r"\s*([+-]?)(1?\d)(?:h([0-5]\d))?\s*,", "".join(lines[kind + 2 : kind + 3]))
-    if not zone:
-        return config, None
-    return config, timezone(timedelta(hours=int(zone[2]), minutes=int(zone[3] or 0)) * (-1 if zone[1] == "-" else 1))
-
-
-def _without_gaps(line: str) -> str:
-    fields = line.split(",")
-    return ",".join(fields[:6] + [field.strip() or "0" for field in fields[6:]])
-
-
-def _blocks(file: IO[bytes], config: Cfg, findings: list[Finding]) -> Iterator[np.ndarray]:
+def _blocks(file: IO[bytes], config: Config, findings: list[Finding]) -> Iterator[np.ndarray]:
     """Columns by rows: the sample's number, its timestamp, the analog counts and the status bits."""
-    analog, status = config.analog_count, config.status_count
-    if config.ft.upper() == "ASCII":
-        no_reading = 999_999 if config.rev_year == "1991" else 99_999
-        reserved = np.array([[channel.cmax <= no_reading] for channel in config.analog_channels], bool).reshape(-1, 1)
+    analog, status = len(config.analogs), len(config.statuses)
+    if config.file_type == "ASCII":
+        no_reading = 999_999 if config.is_1991 else 99_999
+        reserved = np.array([one.largest_count <= no_reading for one in config.analogs], bool).reshape(-1, 1)
         for frame in Body(",", [True] * (2 + analog + status), False, findings).frames(text_blocks(file)):
             block = frame.filter(frame.to_series(0).is_not_null()).to_numpy(order="fortran", writable=True).T
             counts = block[2 : 2 + analog]
             counts[(counts == no_reading) & reserved] = np.nan
             yield block
         return
-    kind, absent = _BINARY[config.ft.upper()]
+    kind, absent = _BINARY[config.file_type]
     record = np.dtype([("times", "<u4", (2,)), ("analog", kind, (analog,)), ("status", "u1", (-(-status // 16) * 2,))])
     while content := file.read(record.itemsize * (BLOCK_BYTES // 8 // (2 + analog + status))):
         records = np.frombuffer(content, record, len(content) // record.itemsize)
@@ -95,92 +68,134 @@ def _blocks(file: IO[bytes], config: Cfg, findings: list[Finding]) -> Iterator[n
         yield np.concatenate([times.T, counts.T, bits.T])
 
 
-def _times_s(numbers: np.ndarray, stamps: np.ndarray, config: Cfg) -> np.ndarray:
-    rates_hz, last_numbers = np.array(config.sample_rates, float).T
-    if config.timestamp_critical or not (rates_hz > 0).all():
+def _before_padding(numbers: np.ndarray, stamps: np.ndarray) -> int:
+    """How many rows are samples. A file may be filled up to a whole block with one byte, such as 0x1A or zero."""
+    padding = np.isnan(numbers) | ((numbers % 0x01010101 == 0) & (stamps == numbers))
+    return int(np.flatnonzero(~padding).max(initial=-1)) + 1
+
+
+def _times_s(numbers: np.ndarray, stamps: np.ndarray, config: Config) -> np.ndarray:
+    rates_hz, last_numbers = np.array(config.rates, float).T
+    if not (rates_hz > 0).all():
         if np.isnan(stamps).any():
             raise InputError("it has neither a sample rate nor a timestamp for every sample")
-        return np.unwrap(stamps, period=2**32) * config.timemult * config.time_base
+        return np.unwrap(stamps, period=2**32) * config.timestamp_s
     if len(rates_hz) == 1:
         return (numbers - 1) / rates_hz[0]
     knots = np.r_[1, last_numbers[:-1], max(last_numbers[-1], numbers[-1])]
     return np.interp(numbers, knots, np.r_[0, np.cumsum(np.diff(knots) / rates_hz)])
 
 
-def _channel(analog: AnalogChannel, station: str) -> Channel:
-    channel = describe(analog.name, analog.uu)
-    if analog.ph.upper() in ("A", "B", "C") and not phase_of(channel):
-        channel = replace(channel, name=f"{analog.name} phase {analog.ph}")
-    # What a name such as "Line 2 IA" has besides its quantity names the circuit.
-    circuit = channel.bus if re.search(r"[^\W\d]{2}", channel.bus or "") else None
-    return replace(channel, bus=station or None, branch=analog.ccbm or circuit, far_bus=None)
+def _delayed(values: np.ndarray, delay: float) -> np.ndarray:
+    """The values `delay` samples earlier, by Lagrange interpolation."""
+    reach = _SKEW_REACH + int(abs(delay))
+    nodes = np.arange(1 - _SKEW_REACH, _SKEW_REACH + 1) - int(np.ceil(delay))
+    weights = np.zeros(2 * reach + 1)
+    for node in nodes:
+        weights[reach + node] = np.prod((-delay - nodes[nodes != node]) / (node - nodes[nodes != node]))
+    return np.correlate(np.pad(values, reach, "reflect", reflect_type="odd"), weights)
 
 
-def _start_time(config: Cfg, zone: timezone | None) -> datetime | None:
-    start = config.start_timestamp
-    if start.year == 1:
-        return None
-    century = 0 if start.year > 99 else 1900 if start.year >= 70 else 2000
-    return start.replace(year=start.year + century, tzinfo=zone)
+def _without_skew(values: np.ndarray, time_s: np.ndarray, config: Config, skew_s: float) -> np.ndarray:
+    for part in np.split(np.arange(len(values)), [last for _, last in config.rates[:-1]]):
+        step_s = float(np.median(np.diff(time_s[part[:1000]]))) if len(part) > 2 * _SKEW_REACH else 0
+        if step_s and _LEAST_SKEW < abs(skew_s / step_s) < len(part) / 4:
+            values[part] = _delayed(values[part], skew_s / step_s)
+    return values
 
 
-def _reading(config: Cfg, zone: timezone | None, file: IO[bytes]) -> Reading:
-    channels = [_channel(analog, config.station_name) for analog in config.analog_channels]
-    channels += [Channel(status.name, Quantity.STATUS) for status in config.status_channels]
-    declared = config.sample_rates[-1][1]
-    limits.check_shape(len(channels), declared)
-    gains, offsets = np.array([(analog.a, analog.b) for analog in config.analog_channels]).reshape(-1, 2).T
-    findings: list[Finding] = []
-    spool, times = Spool(len(channels)), [np.empty((2, 0))]
-    for block in _blocks(file, config, findings):
-        block[2 : 2 + len(gains)] = block[2 : 2 + len(gains)] * gains[:, None] + offsets[:, None]
-        times.append(block[:2].copy())
-        spool.append(block[2:])
-    numbers, stamps = np.concatenate(times, axis=1)
-    if len(numbers) > 1 and not 0 <= np.median(np.diff(numbers)) <= 1:
-        raise InputError("its rows are not numbered in order, so it does not fit its configuration")
-    # Rising numbers show which samples a recorder skipped. Any others say nothing.
-    counted = len(numbers) and (np.diff(numbers) > 0).all() and numbers[-1] - numbers[0] < max(declared, len(numbers))
-    numbers = numbers - numbers[0] + 1 if counted else np.arange(1.0, len(numbers) + 1)
+def _heading(analog: Analog) -> Heading:
+    field, unit = analog.phase.upper(), analog.unit or _UNIT_BY_FIELD.get(analog.phase.upper(), "")
+    is_phase = field in _PHASES and tidy_unit(unit) not in ANGLE_UNITS and analog.phase != "Ca"
+    if not is_phase and len(field) == 2 and (part := _PARTS.get(field[1].lower())):
+        phase = (_PHASES | _SEQUENCES).get(field[0], "")
+        return Heading(analog.name, unit, part=part, phase=phase, branch=analog.circuit)
+    phase = _PHASES.get(field, "")
+    is_unsaid = field in ("A", "B", "C") and not describe(analog.name, unit).phase
+    return Heading(analog.name + f" phase {analog.phase}" * is_unsaid, unit, phase=phase, branch=analog.circuit)
+
+
+def _at_station(channels: Sequence[Channel], config: Config) -> tuple[Channel, ...]:
+    """A recorder's channels are all at its station. A PDC's names say at which of its PMUs they are."""
+    station, placed = config.station or None, []
+    has_phasors = any(channel.quantity in MAGNITUDE_OF for channel in channels)
+    for channel, analog in zip(channels, config.analogs, strict=False):
+        if not has_phasors:
+            # What a name such as "Line 2 IA" has besides its quantity names the circuit.
+            rest = " ".join(filter(None, (channel.bus, channel.branch)))
+            circuit = analog.circuit or (rest if channel.branch or re.search(r"[^\W\d]{2}", rest) else "")
+            channel = replace(channel, bus=None, branch=circuit or None, far_bus=None)
+        is_station = (channel.branch or "").casefold() == config.station.casefold()
+        placed.append(replace(channel, bus=channel.bus or station, branch=None if is_station else channel.branch))
+    return (*placed, *channels[len(placed) :])
+
+
+def _numbered(numbers: np.ndarray, declared: int, findings: list[Finding]) -> np.ndarray:
+    """Each row's number, from 1. Rising numbers show which samples a recorder skipped; any others say nothing."""
     if not len(numbers):
         raise InputError("it is cut short, or its rows are not numbers with commas between them")
+    if len(numbers) > 1 and not 0 <= np.median(np.diff(numbers)) <= 1:
+        raise InputError("its rows are not numbered in order, so it does not fit its configuration")
+    counted = (np.diff(numbers) > 0).all() and numbers[-1] - numbers[0] < max(declared, len(numbers))
+    numbers = numbers - numbers[0] + 1 if counted else np.arange(1.0, len(numbers) + 1)
     if numbers[-1] < declared:
         raise InputError(f"it is cut short (truncated): it holds {len(numbers):,} of {declared:,} samples")
     if len(numbers) > declared > 0:
         message = f"The data file holds {len(numbers):,} samples where {declared:,} are declared; all were read."
         findings.append(Finding("assumed", message))
-    if any(c.pors.upper() == "S" and c.primary != c.secondary for c in config.analog_channels):
-        message = "Values are on the instrument transformers' secondary side, as recorded, so no power is derived."
+    return numbers
+
+
+def _reading(config: Config, file: IO[bytes]) -> Reading:
+    headings = [*map(_heading, config.analogs), *(Heading(name, is_status=True) for name in config.statuses)]
+    declared = config.rates[-1][1]
+    limits.check_shape(len(headings), declared)
+    # An instrument transformer scales neither an angle nor a frequency, whatever ratio stands beside them.
+    scaled = [tidy_unit(one.unit) not in (*ANGLE_UNITS, "Hz", "Hz/s", "pu", "%") for one in config.analogs]
+    ratios = [one.ratio if is_scaled else 1 for one, is_scaled in zip(config.analogs, scaled, strict=True)]
+    gains, offsets = np.array([(one.gain, one.offset) for one in config.analogs]).reshape(-1, 2).T * [
+        ratio or 1 for ratio in ratios
+    ]
+    findings: list[Finding] = []
+    spool, times = Spool(len(headings)), [np.empty((2, 0))]
+    for block in _blocks(file, config, findings):
+        block[2 : 2 + len(gains)] = block[2 : 2 + len(gains)] * gains[:, None] + offsets[:, None]
+        times.append(block[:2].copy())
+        spool.append(block[2:])
+    numbers, stamps = np.concatenate(times, axis=1)
+    samples = _before_padding(numbers, stamps) or len(numbers) * (declared == len(numbers))
+    time_s = _times_s(_numbered(numbers[:samples], declared, findings), stamps[:samples], config)
+    if None in ratios:
+        message = "Values are on the instrument transformers' secondary side, with no ratio, so no power is derived."
         findings.append(Finding("secondary", message))
-    single_hz = config.sample_rates[0][0] if config.nrates == 1 and not config.timestamp_critical else 0.0
-    time_s = _times_s(numbers, stamps, config)
-    return Reading(time_s, spool, tuple(channels), _start_time(config, zone), tuple(findings), max(single_hz, 0.0))
-
-
-def _sections(content: bytes) -> dict[bytes, bytes]:
-    """A .cff file's parts. The data comes last, and may hold any bytes."""
-    parts = {}
-    mark = _SECTION.search(content)
-    while mark:
-        following = None if mark[1].upper() == b"DAT" else _SECTION.search(content, mark.end())
-        parts[mark[1].upper()] = content[mark.end() : following.start() if following else None]
-        mark = following
-    if not {b"CFG", b"DAT"} <= set(parts):
-        raise InputError("it is cut short or no COMTRADE file: it lacks a CFG or a DAT section")
-    return parts
+    elif any(ratio != 1 for ratio in ratios):
+        findings.append(Finding("assumed", "Secondary values were scaled to the primary side by their ratios."))
+    if config.bad_start:
+        findings.append(Finding("unreadable", f"The start time {config.bad_start[:40]!r} cannot be read."))
+    skewed = {
+        row: Change([row], partial(_without_skew, time_s=time_s, config=config, skew_s=one.skew_s))
+        for row, one in enumerate(config.analogs)
+        if one.skew_s and scaled[row] and not headings[row].part
+    }
+    values = Changed(Changed(spool, {}, samples), skewed)
+    single_hz = max(config.rates[0][0], 0.0) if len(config.rates) == 1 else 0.0
+    reading = Reading(time_s, values, (), config.start_time, tuple(findings), single_hz)
+    glance = spool.glance if samples == len(numbers) else values[range(len(headings))][:, :: samples // 61 + 1]
+    reading = understood(headings, reading, glance)
+    return replace(reading, channels=_at_station(reading.channels, config))
 
 
 def read(sources: Sequence[Source], options: ReadOptions) -> Reading:
     files = {source.suffix: source for source in sources}
     if ".cff" in files:
-        parts = _sections(files[".cff"].read())
-        return _reading(*_configuration(parts[b"CFG"]), io.BytesIO(parts[b"DAT"]))
+        parts = sections(files[".cff"].read())
+        return _reading(read_config(parts[b"CFG"], options.date_order), io.BytesIO(parts[b"DAT"]))
     with blaming(files[".cfg"].name):
         if ".dat" not in files:
             raise InputError("its samples are in a .dat file of the same name, which must come with it")
-        config, zone = _configuration(files[".cfg"].read())
+        config = read_config(files[".cfg"].read(), options.date_order)
     with files[".dat"].open() as file:
-        return _reading(config, zone, file)
+        return _reading(config, file)
 
 
 READER = Reader("COMTRADE", claim, read, bid=3)

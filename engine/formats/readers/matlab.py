@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from engine.errors import InputError
-from engine.formats import limits
+from engine.formats import limits, modelica
 from engine.formats.options import ReadOptions
 from engine.formats.reading import Reader, Reading, by_suffix
 from engine.formats.sources import Source
@@ -98,6 +98,8 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Reading:
         raise
     except Exception as error:  # A damaged file makes these libraries raise almost anything.
         raise InputError(f"it is cut short, damaged or no MAT-file ({error})") from None
+    if set(held) >= modelica.VARIABLES:
+        return modelica.trajectories(content).read(options)
     variables = dict(_flattened("", held))
     if "__function_workspace__" in held and not any(
         array.dtype.kind == "f" and array.size > 1 for array in variables.values()

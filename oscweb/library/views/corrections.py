@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from engine.errors import InputError
+from engine.formats.options import CHANNEL_OPTIONS
 from engine.jobs import find_job
 from engine.recording import Quantity
 from oscweb.accounts.access import get_allowed
@@ -17,12 +18,12 @@ from oscweb.library.forms import NameForm
 from oscweb.library.grids import checked_matches, match_rows
 from oscweb.library.models import Recording
 from oscweb.library.uploads import checked_options, read_again
-from oscweb.library.views.uploads import CHANNEL_OPTIONS, READING_OPTIONS
+from oscweb.library.views.uploads import READING_OPTIONS
 from oscweb.runs.forms import SettingsForm
 
 CHANNELS_A_PAGE = 100
 BASIC_OPTIONS = ["base_mva", "start_time", "time_zone"]
-FACTS = dict(zip(CHANNEL_OPTIONS, ["quantity", "unit", "bus", "branch"], strict=True))
+FACTS = dict([*CHANNEL_OPTIONS.items()][:4])
 
 
 def _channel_options(recording: Recording, posted: Any) -> dict[str, list[str]]:

@@ -9,6 +9,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from engine.errors import InputError
 from engine.formats import ReadOptions
+from engine.formats.options import CHANNEL_OPTIONS
 from engine.jobs import find_job
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
@@ -20,8 +21,7 @@ from oscweb.library.uploads import add_uploads, dismiss, file_response, read_upl
 from oscweb.library.views.shared import after_upload, confirm_deletion, reporting_errors
 from oscweb.runs.forms import SettingsForm
 
-CHANNEL_OPTIONS = ("quantities", "units", "buses", "branches")
-READING_OPTIONS = [name for name in ReadOptions.model_fields if name not in CHANNEL_OPTIONS]
+READING_OPTIONS = [name for name in ReadOptions.model_fields if name not in (*CHANNEL_OPTIONS, "channel_map")]
 
 
 @require_POST
@@ -63,7 +63,8 @@ def _where_it_went(request: Any, upload: Upload, made: list[Any]) -> str | None:
 
 
 def upload(request: Any, pk: int) -> HttpResponse:
-    upload = get_allowed(request, Upload, pk)
+    # In one query: a run that ended between two would show as finished beside a row without its results.
+    upload = get_allowed(request, Upload.objects.select_related("run"), pk)
     made: list[Any] = [*upload.all_recordings, *upload.sample_sets.all()]
     if upload.settled and (url := _where_it_went(request, upload, made)):
         return redirect(url)
