@@ -35,4 +35,5 @@ def window(browser, url, tolerated=(), **options):
     context.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))
     yield context.new_page()
     context.close()
-    assert [text for text in problems if not any(re.search(pattern, text) for pattern in tolerated)] == []
+    problems = [text for text in problems if not any(re.search(pattern, text) for pattern in tolerated)]
+    assert not problems, problems
