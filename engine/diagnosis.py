@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +14,12 @@ from engine.context import Context
 from engine.detection.detector import Detector, load_detector
 from engine.diagnosis_results import DiagnosedEvent, Span
 from engine.errors import InputError
-from engine.events.bands import split_bands
-from engine.events.differences import take_differences
-from engine.events.finder import LOWEST_HZ, MOST_EVENTS, Event, events_in
-from engine.events.spectra import spectrogram, spectrum
-from engine.events.tables import event_tables, event_track
+from engine.events.blocks import cut_blocks
+from engine.events.differences import checked_span, choose_rows
+from engine.events.finder import LOWEST_HZ, Event, search
+from engine.events.seams import Episode, Piece, join_pieces, noticeable
+from engine.events.spectra import Spectra
+from engine.events.tables import event_tables, event_track, joined_track
 from engine.grids import Grid
 from engine.localization.sources import locate
 from engine.recording import Recording
@@ -89,31 +92,59 @@ def diagnose(
     if low_hz >= high_hz:
         raise InputError(f"the band starts at {low_hz:g} Hz, and this recording holds nothing above {high_hz:g} Hz")
 
+    samples, rows = checked_span(recording, scope.start_s, scope.end_s), choose_rows(recording.channels, scope.channels)
+    start_s, end_s = recording.time_s[[samples.start, samples.stop - 1]].tolist()
+    spectra, searched_s = Spectra(start_s, end_s, low_hz, high_hz), start_s
+    pieces: list[Piece[tuple[DiagnosedEvent, dict[str, np.ndarray]]]] = []
     context.progress(0, "Looking for oscillations")
-    differences = take_differences(recording, scope.start_s, scope.end_s, scope.channels)
-    bands = split_bands(differences, low_hz, high_hz)
-    events = events_in(differences, bands, low_hz, high_hz)
-    rows = []
-    for number, event in enumerate(events):
-        context.progress(0.5 + 0.4 * number / len(events), f"Judging the event at {event.frequency_hz:.3g} Hz")
-        rows.append(diagnose_event(event, detector, grid, localizer, matches))
+    for block in cut_blocks(recording, samples, low_hz, high_hz):
+        found = search(block, rows)
+        spectra.add(found)
+        for piece in found.pieces:
+            row = diagnose_event(piece.content, recording, detector, grid, localizer, matches)
+            pieces.append(Piece(piece.outline, (row, event_track(piece.content))))
+        searched_s = max(searched_s, block.end_s)
+        context.progress((searched_s - start_s) / (end_s - start_s), "Looking for oscillations")
+        del block, found
 
-    context.progress(0.9, "Computing the spectra")
-    curves: Curves = {
-        "spectrum": spectrum(differences, bands, low_hz, high_hz),
-        "spectrogram": spectrogram(differences, bands),
-        "tracks": [event_track(event) for event in events],
-    }
+    every = list(join_pieces(pieces))
+    episodes = noticeable(every)
+    events = [whole_event(episode.of(lambda content: content[0]), recording.start_time) for episode in episodes]
+    tracks = [joined_track(episode.of(lambda content: content[1])) for episode in episodes]
+    curves: Curves = {"spectrum": spectra.spectrum(), "spectrogram": spectra.spectrogram(), "tracks": tracks}
     span: Span = {
-        "start_s": differences.start_s,
-        "end_s": differences.end_s,
+        "start_s": start_s,
+        "end_s": end_s,
         "low_hz": low_hz,
         "high_hz": high_hz,
         "rate_hz": recording.rate_hz,
-        "channels": len(differences.channels),
+        "channels": len(rows),
     }
     cleaning = dict(Counter(finding.kind for finding in recording.findings).most_common())
-    return Diagnosis(rows, overview(rows, span), _warnings(recording, rows), cleaning, span, curves)
+    warnings = _warnings(recording, events, left_out=len(every) - len(episodes))
+    return Diagnosis(events, overview(events, span), warnings, cleaning, span, curves)
+
+
+def whole_event(episode: Episode[DiagnosedEvent], zero: datetime | None) -> DiagnosedEvent:
+    """One event from what each block said of it, with clock times if `zero` gives the clock at zero seconds."""
+    event, largest = episode.telling.content.copy(), episode.largest.content
+    event.update({"start_s": episode.start_s, "end_s": episode.end_s, "peak_s": largest["peak_s"]})
+    event.update({"amplitude": largest["amplitude"], "unit": largest["unit"], "channel": largest["channel"]})
+    event.update({"channels": largest["channels"], "line_mw": largest["line_mw"], "swings": largest["swings"]})
+    if zero:
+        # A file may give any year, even one that no sum can reach.
+        with suppress(OverflowError):
+            start, end, peak = (clock_time(zero, event[name]) for name in ("start_s", "end_s", "peak_s"))
+            event.update({"start_time": start, "end_time": end, "peak_time": peak})
+    event["summary"] = event_summary(event)
+    return event
+
+
+def clock_time(zero: datetime, time_s: float) -> str:
+    """In ISO 8601 and in the zone of `zero`, whose clocks may have changed since."""
+    zone = zero.tzinfo or UTC
+    moment = zero.replace(tzinfo=zone).astimezone(UTC) + timedelta(seconds=time_s)
+    return moment.astimezone(zone).isoformat(timespec="milliseconds")
 
 
 def verdict_on(event: Event, detector: Detector) -> Judgement:
@@ -125,14 +156,16 @@ def verdict_on(event: Event, detector: Detector) -> Judgement:
 
 def diagnose_event(
     event: Event,
+    recording: Recording,
     detector: Detector,
     grid: Grid | None = None,
     localizer: Path | None = None,
     matches: Mapping[str, str] | None = None,
 ) -> DiagnosedEvent:
+    """`recording` holds the event and as much as is known around it."""
     judged = verdict_on(event, detector)
     located = locate(
-        event.differences.recording,
+        recording,
         event.start_s,
         event.end_s,
         event.frequency_hz,
@@ -142,7 +175,7 @@ def diagnose_event(
         natural=judged.verdict == "natural",
         matches=matches,
     )
-    row: DiagnosedEvent = {
+    return {
         **event_tables(event),
         "verdict": judged.verdict,
         "p_forced": judged.p_forced,
@@ -151,13 +184,15 @@ def diagnose_event(
         **located,
         "summary": "",
     }
-    row["summary"] = event_summary(row)
-    return row
 
 
-def _warnings(recording: Recording, events: list[DiagnosedEvent]) -> list[str]:
-    warnings = list(filter(None, [too_slow(recording.rate_hz)]))
-    warnings += sideband_warnings(recording, events)
-    if len(events) == MOST_EVENTS:
-        warnings.append(f"Only the {MOST_EVENTS} strongest events are listed. Choose a span or a band to see others.")
+def _warnings(recording: Recording, events: list[DiagnosedEvent], left_out: int) -> list[str]:
+    warnings = [*filter(None, [too_slow(recording.rate_hz)]), *sideband_warnings(recording, events)]
+    if left_out:
+        tones = (
+            "One faint tone beside these events is"
+            if left_out == 1
+            else f"{left_out} faint tones beside these events are"
+        )
+        warnings.append(f"{tones} not listed. Choose a span or a band without the events to see more.")
     return warnings

@@ -12,12 +12,14 @@ import numpy as np
 from scipy import fft
 
 from engine.events.differences import Differences
+from engine.events.settings import FINDER
 from engine.threads import CORES, Item, Outcome, map_on_threads
 
 COMPONENTS = 6
 # In multiples of the octave's lower edge: the sample rate, and the range that passes unchanged.
 _RATE = 4
 _FLAT = (0.3, 3.2)
+_CORE = (0.75, 2.5)
 _FEWEST_CYCLES = 1.2
 _CAPPED_BINS = (6, 56)
 # An amplitude this far below a channel's range is single-precision rounding.
@@ -43,6 +45,12 @@ class Band:
     measured: np.ndarray
     flat_hz: tuple[float, float]
     nyquist_hz: float
+    # The few channels that swing most in this octave for their yardsticks, and the analytic signals of their
+    # differences. Unlike the components, these do not depend on how a swing compares with the noise.
+    largest: np.ndarray
+    largest_signals: np.ndarray
+    # Whether the octave holds nothing but each channel's own noise.
+    is_noise: bool
 
     @property
     def high_hz(self) -> float:
@@ -52,7 +60,11 @@ class Band:
         """The stretch of it that lies within reach of a moment."""
         part = slice(*np.searchsorted(self.time_s, [time_s - reach_s, time_s + reach_s]))
         return replace(
-            self, time_s=self.time_s[part], components=self.components[:, part], measured=self.measured[part]
+            self,
+            time_s=self.time_s[part],
+            components=self.components[:, part],
+            measured=self.measured[part],
+            largest_signals=self.largest_signals[:, part],
         )
 
 
@@ -77,22 +89,25 @@ def map_octaves(differences: Differences, work: Callable[[Item], Outcome], octav
 def _band(differences: Differences, spectra: np.ndarray, padded: int, low_hz: float) -> Band:
     step_hz = differences.rate_hz / padded
     length = fft.next_fast_len(int(np.ceil(_RATE * low_hz / step_hz)))
-    core = spectra[:, int(np.ceil(0.75 * low_hz / step_hz)) : int(np.ceil(2.5 * low_hz / step_hz))]
+    core = spectra[:, int(np.ceil(_CORE[0] * low_hz / step_hz)) : int(np.ceil(_CORE[1] * low_hz / step_hz))]
     ambient = np.maximum(_ambient(core, differences.values.shape[1] / padded), _ROUNDING)
-    directions = _leading_directions(core * (1 / ambient[:, None]))
+    directions, is_noise = _leading_directions(_whitened(core, ambient), differences.values.shape[1] / padded)
 
     # A cut at the Nyquist frequency would ring, so the spectrum fades out in its mirror image beyond.
     top = min(length, int(0.7 * padded))
     nyquist_hz = differences.rate_hz / 2
     flat_hz = (_FLAT[0] * low_hz, min(_FLAT[1] * low_hz, nyquist_hz))
     fade = np.sin(np.pi / 2 * np.interp(np.arange(top) * step_hz, [0, *flat_hz, top * step_hz], [0, 1, 1, 0])) ** 2
-    mixer = directions.conj().T / ambient
+    largest = _largest(differences, core, ambient, low_hz)
+    picks = np.zeros((len(largest), len(spectra)), np.float32)
+    picks[np.arange(len(largest)), largest] = 1
+    mixer = np.vstack([directions.conj().T / ambient, picks])
     mirrored = mixer @ spectra[:, padded - top + 1 : padded - spectra.shape[1] + 1][:, ::-1].conj()
     mixed = np.hstack([mixer @ spectra[:, :top], mirrored]) * fade.astype(np.float32)
     rate_hz = length * step_hz
     samples = differences.values.shape[1]
     kept = int(np.ceil(length * samples / padded))
-    components = fft.ifft(mixed, length)[:, :kept] * (2 * length / padded)
+    components, signals = np.split(fft.ifft(mixed, length)[:, :kept] * (2 * length / padded), [-len(largest)])
 
     edges = np.clip(np.round((np.arange(kept + 1) - 0.5) * padded / length), 0, samples).astype(int)
     measured = np.diff(differences.filled_so_far[edges]) <= 0.5 * np.diff(edges)
@@ -100,7 +115,30 @@ def _band(differences: Differences, spectra: np.ndarray, padded: int, low_hz: fl
     rounding = differences.resolution / differences.scale * abs(differences.gain(low_hz))
     resolution = float(np.min(rounding / (ambient * np.linalg.norm(directions, axis=1) + 1e-30)))
     clearest = np.argsort(-(abs(directions) ** 2) @ np.mean(abs(components) ** 2, axis=1))
-    return Band(low_hz, rate_hz, time_s, components, ambient, resolution, clearest, measured, flat_hz, nyquist_hz)
+    return Band(
+        low_hz,
+        rate_hz,
+        time_s,
+        components,
+        ambient,
+        resolution,
+        clearest,
+        measured,
+        flat_hz,
+        nyquist_hz,
+        largest,
+        signals,
+        is_noise,
+    )
+
+
+def _largest(differences: Differences, core: np.ndarray, ambient: np.ndarray, low_hz: float) -> np.ndarray:
+    """Half by all their energy, and half by what of it rises above an even spectrum, which meters' noise does not."""
+    energy = np.vecdot(core, core).real
+    weight = (differences.scale / differences.yardsticks.large_rms(low_hz)) ** 2 * (differences.yardsticks.most > 1)
+    peaked = energy - core.shape[1] * ambient**2 / np.log(2)
+    half = FINDER.swings.channels // 2
+    return np.unique([np.argsort(-weight * each)[:half] for each in (energy, peaked)])
 
 
 def _ambient(core: np.ndarray, unpadded_share: float) -> np.ndarray:
@@ -115,8 +153,23 @@ def _ambient(core: np.ndarray, unpadded_share: float) -> np.ndarray:
     return np.clip(4 * swings[:, swings.shape[1] // 4], 0.05 * level, level)
 
 
-def _leading_directions(spectra: np.ndarray) -> np.ndarray:
-    """The leading left singular vectors, by subspace iteration from a start that ignores the channels' order."""
+def _whitened(core: np.ndarray, ambient: np.ndarray) -> np.ndarray:
+    """With each channel's level, and the slope across the octave that they share, divided out."""
+    bins = core.shape[1]
+    if len(core) <= 2 * COMPONENTS or bins < 3:
+        return core * (1 / ambient[:, None])
+    places = np.linspace(_CORE[0], _CORE[1], bins, dtype=np.float32)
+    thirds = slice(0, bins // 3, 1 + bins // 96), slice(bins - bins // 3, bins, 1 + bins // 96)
+    lower, upper = (np.median(abs(core[:, third]) / ambient[:, None]) + 1e-20 for third in thirds)
+    exponent = np.log(upper / lower) / np.log(np.median(places[thirds[1]]) / np.median(places[thirds[0]]))
+    return core * np.outer(1 / ambient, (places / places.mean()) ** -np.float32(exponent.clip(-1, 1)))
+
+
+def _leading_directions(spectra: np.ndarray, independent_share: float) -> tuple[np.ndarray, bool]:
+    """The leading left singular vectors, and whether even the first is only noise.
+
+    Subspace iteration finds them, from a start that ignores the channels' order.
+    """
     if min(spectra.shape) > 2 * COMPONENTS:
         # Chirps of unrelated rates stand in for random vectors.
         turns = np.outer(np.arange(spectra.shape[1]) ** 2, np.sqrt(np.arange(2 * COMPONENTS) + 0.3) / (2 * np.pi))
@@ -126,5 +179,20 @@ def _leading_directions(spectra: np.ndarray) -> np.ndarray:
         basis = np.linalg.qr(spectra)[0] if len(spectra) > spectra.shape[1] else np.eye(len(spectra), dtype="F")
     reduced = (basis.conj().T @ spectra).astype(complex)
     energies, vectors = np.linalg.eigh(reduced @ reduced.conj().T)
-    count = np.count_nonzero(energies[-COMPONENTS:] >= 1e-6 * energies[-1])
-    return basis @ vectors[:, : -count - 1 : -1].astype(np.complex64)
+    energies, vectors = energies[::-1][:COMPONENTS], vectors[:, ::-1]
+    count = np.count_nonzero(energies >= 1e-6 * energies[0])
+    if len(spectra) > 2 * COMPONENTS:
+        total = float(np.vecdot(spectra, spectra).real.sum(dtype=float))
+        count = min(count, _above_noise(energies, total, len(spectra), independent_share * spectra.shape[1]))
+    return basis @ vectors[:, : max(count, 1)].astype(np.complex64), not count
+
+
+def _above_noise(energies: np.ndarray, total: float, channels: int, bins: float) -> int:
+    """How many of the largest eigenvalues lie beyond the Marchenko-Pastur edge of those after them.
+
+    Among many channels of noise some combination always stands out, and it would pass for a line.
+    """
+    taken = np.arange(1, len(energies) + 1)
+    noise = np.maximum(total - np.cumsum(energies), 0) / ((channels - taken) * np.maximum(bins - taken, 0.5))
+    edge = noise * (np.sqrt(channels - taken + 1) + np.sqrt(np.maximum(bins - taken + 1, 1))) ** 2
+    return int(taken[energies > (1 + 1 / np.sqrt(bins)) * edge].max(initial=0))

@@ -7,21 +7,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from engine.errors import InputError
+from engine.events.settings import FINDER
+from engine.events.sizes import Yardsticks, yardsticks_for
+from engine.formats.naming import ANGLES
 from engine.recording import Channel, Quantity, Recording
+from engine.signals.spikes import Jumps, find_jumps
 from engine.threads import map_on_threads
 
 MIN_SAMPLES = 32
-MAX_VALUES = 150_000_000
 
-_BLOCK = 32
-_VALUES_AT_ONCE = 500_000
-# Outliers this few samples apart are the two edges of one glitch.
-_GLITCH_SAMPLES = 8
-_LONGEST_GLITCH = 24
-# A channel with this many steps may be a square wave, so its steps stay.
-_MANY_STEPS = 6
+_ARTEFACTS = FINDER.artefacts
+_VALUES_AT_ONCE = 250_000
+# A channel's level and habits are judged from this many samples.
+_GLANCE = 256
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,20 @@ class Differences:
     # Channels by samples, in units of each channel's `scale`.
     values: np.ndarray
     scale: np.ndarray
-    # Each channel's largest magnitude, and its standard deviation.
+    # The mean that was taken out of each row of `values`.
+    trend: np.ndarray
+    # Each channel's usual magnitude, and its standard deviation.
     level: np.ndarray
     spread: np.ndarray
+    yardsticks: Yardsticks
     # The smallest amplitude on each channel that is more than rounding.
     resolution: np.ndarray
+    # The highest frequency that each can show, which is lower where its values are held between updates.
+    highest_hz: np.ndarray
     channels: tuple[Channel, ...]
     rate_hz: float
     start_s: float
-    # The running sum, over the samples, of the share of the channels that were filled in.
+    # The running sum, over the samples, of the share of the channels that were filled in or switched off.
     filled_so_far: np.ndarray
     # For each sample, the share of the channels that made a step.
     steps: np.ndarray
@@ -74,66 +80,90 @@ class Excerpt:
     rate_hz: float
 
 
-def take_differences(
-    recording: Recording, start_s: float | None = None, end_s: float | None = None, names: Sequence[str] = ()
-) -> Differences:
-    """A prepared recording's differences over a span, for the named channels or else all that can oscillate."""
+def checked_span(recording: Recording, start_s: float | None, end_s: float | None) -> slice:
     span = recording.span(start_s, end_s)
-    samples = span.stop - span.start
-    if samples < MIN_SAMPLES:
+    if (samples := span.stop - span.start) < MIN_SAMPLES:
         raise InputError(
             f"a diagnosis needs at least {MIN_SAMPLES} samples, and there are {max(samples, 0)} in the span "
             f"(the recording runs from {recording.time_s[0]:g} s to {recording.time_s[-1]:g} s)"
         )
-    rows = _choose_rows(recording.channels, names)
-    if len(rows) * samples > MAX_VALUES:
-        raise InputError(
-            f"{len(rows)} channels of {samples:,} samples are more than the {MAX_VALUES:,} values that one diagnosis "
-            "takes: choose a shorter span or fewer channels"
-        )
+    return span
+
+
+def take_differences(recording: Recording, rows: np.ndarray) -> Differences:
+    """The differences of those rows of a prepared recording, with glitches bridged and steps closed."""
+    samples = len(recording.time_s)
+    channels = tuple(recording.channels[row] for row in rows)
     values = np.empty((len(rows), samples - 1), np.float32)
-    scale, level, spread, resolution = np.empty((4, len(rows)))
+    scale, trend, resolution, updated_share = np.empty((4, len(rows)))
+    glance = recording.values[:, :: 1 + samples // _GLANCE][rows]
+    low, high = np.quantile(glance, [0.02, 0.98], axis=1)
+    level = np.maximum(abs(low), abs(high))
+    yardsticks = yardsticks_for(channels, level, np.minimum(-low, high) <= FINDER.sizes.crossing_share * level)
+    ever_off = yardsticks.has_level & (abs(glance).min(axis=1) < _ARTEFACTS.off_share * level)
+    # An angle's range is that of the grid's clock error, and says nothing of its precision.
+    drifts = np.array([channel.quantity in ANGLES for channel in channels])
 
     def take(part: slice) -> np.ndarray:
         """Fills in these rows, and counts for each sample those that were filled in and those that step."""
-        levels = recording.values[rows[part], span]
-        low, high = levels.min(axis=1), levels.max(axis=1)
-        scale[part] = np.where(high > low, high - low, 1)
-        level[part] = np.maximum(abs(low), abs(high))
-        spread[part] = levels[:, :: 1 + samples // 300].std(axis=1) + 1e-3 * scale[part]
-        np.divide(np.diff(levels), scale[part, None], out=values[part])
-        stairs = _stair_height(values[part]) * scale[part]
-        resolution[part] = np.max([_resolution(levels, scale[part]), stairs / 2, 3e-7 * level[part]], axis=0)
+        own, levels = values[part], _rows_of(recording.values, rows[part])
+        extent = np.ptp(levels, axis=1)
+        scale[part] = np.where(extent > 0, extent, 1)
+        np.divide(np.diff(levels), scale[part, None], out=own)
+        own[_are_counters(own)] = 0
+        stairs, is_coarse, updated_share[part] = _stairs(own)
         counts = np.zeros((2, samples), np.int16)
-        counts[1, 1:] = _remove_outliers(values[part])
-        values[part] -= values[part].mean(axis=1, keepdims=True)
-        if recording.filled is not None and (marks := recording.filled[rows[part], span]).any():
+        counts[1, 1:] = _remove_jumps(own, stairs)
+        trend[part] = own.mean(axis=1)
+        own -= trend[part, None].astype(np.float32)
+        moved = np.maximum(np.where(drifts[part], 0, (high - low)[part]), np.ptp(own, axis=1) * scale[part])
+        least_stairs = np.where(is_coarse, _ARTEFACTS.least_digits, _ARTEFACTS.least_share_of_an_update)
+        floors = [_last_digit(levels, moved) / 2, least_stairs * stairs * scale[part]]
+        resolution[part] = np.max([*floors, _ARTEFACTS.solver_share * moved], axis=0)
+        marks = np.zeros(levels.shape, bool) if recording.filled is None else _rows_of(recording.filled, rows[part])
+        if ever_off[part].any():
+            marks = marks | (ever_off[part, None] & is_off(levels, level[part, None]))
+        if marks.any():
             counts[0] = marks.sum(axis=0, dtype=np.int16)
         return counts
 
     step = max(_VALUES_AT_ONCE // samples, 1)
     parts = [slice(first, first + step) for first in range(0, len(rows), step)]
     filled, steps = sum(map_on_threads(take, parts), np.zeros((2, samples), int))
-    channels = tuple(recording.channels[row] for row in rows)
     # Channels that are out for the whole span do not count against the rest.
     measured = (len(rows) - filled[1:]) / max(len(rows) - filled.min(), 1)
+    floors = [resolution, _ARTEFACTS.rounding_share * (level + scale), [channel.resolution for channel in channels]]
     return Differences(
         recording=recording,
         rows=rows,
         values=values,
         scale=scale,
+        trend=trend,
         level=level,
-        spread=spread,
-        resolution=np.maximum(resolution, [channel.resolution for channel in channels]),
+        spread=glance.clip(low[:, None], high[:, None]).std(axis=1) + 1e-3 * scale,
+        yardsticks=yardsticks,
+        resolution=np.max(floors, axis=0),
+        highest_hz=np.where(updated_share < 1, _ARTEFACTS.below_updates_share, 0.5) * updated_share * recording.rate_hz,
         channels=channels,
         rate_hz=recording.rate_hz,
-        start_s=float(recording.time_s[span.start]),
+        start_s=float(recording.time_s[0]),
         filled_so_far=np.r_[0, np.cumsum(1 - measured)],
         steps=steps[1:] / len(rows),
     )
 
 
-def _choose_rows(channels: Sequence[Channel], names: Sequence[str]) -> np.ndarray:
+def is_off(levels: np.ndarray, usual: np.ndarray | float) -> np.ndarray:
+    """Where channels stay far below their usual level, for longer than the trough of a swing."""
+    return maximum_filter1d(abs(levels), _ARTEFACTS.off_samples) < _ARTEFACTS.off_share * usual
+
+
+def _rows_of(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Without a copy where they follow one another."""
+    return values[rows[0] : rows[-1] + 1] if rows[-1] - rows[0] == len(rows) - 1 else values[rows]
+
+
+def choose_rows(channels: Sequence[Channel], names: Sequence[str] = ()) -> np.ndarray:
+    """The rows of the named channels, or else of all that can oscillate."""
     position = {channel.name: row for row, channel in enumerate(channels)}
     for name in names:
         if name not in position:
@@ -147,59 +177,62 @@ def _choose_rows(channels: Sequence[Channel], names: Sequence[str]) -> np.ndarra
     return np.array(steady or signals)
 
 
-def _resolution(levels: np.ndarray, extent: np.ndarray) -> np.ndarray:
+def _last_digit(levels: np.ndarray, extent: np.ndarray) -> np.ndarray:
     """Rounding to few digits turns a slow drift into a sawtooth of about half the last digit."""
-    bends = abs(np.diff(levels[:, -_BLOCK * 8 :], 2))
+    bends = abs(np.diff(levels[:, -_GLANCE:], 2))
     digit = bends.min(axis=1, where=bends > 1e-7 * extent[:, None], initial=np.inf)
-    return np.maximum(np.where(digit < extent / 20, digit / 2, 0), 1e-4 * extent)
+    return np.where(digit < _ARTEFACTS.coarsest_digit_share * extent, digit, 0)
 
 
-def _stair_height(differences: np.ndarray) -> np.ndarray:
-    """For a channel that stands still between its moves, their size; else zero.
+def _are_counters(differences: np.ndarray) -> np.ndarray:
+    """Which rows count and wrap, as a column of milliseconds does. Their unit is the row's whole range."""
+    found = np.zeros(len(differences), bool)
+    for sign, wraps in ((1, -differences.min(axis=1)), (-1, differences.max(axis=1))):
+        for row in np.flatnonzero(wraps >= _ARTEFACTS.wrap_share):
+            moves = sign * differences[row][differences[row] != 0]
+            wrapped = np.count_nonzero(moves <= -_ARTEFACTS.wrap_share)
+            # Where rows are missing, the bridge across them may slope down.
+            slips = np.count_nonzero(moves < 0) - wrapped
+            found[row] |= wrapped > 1 and slips <= _ARTEFACTS.slipping_share * len(moves)
+    return found
+
+
+def _stairs(differences: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For rows that stand still between their moves: the size of those, whether that is their last digit, and the
+    share of the samples at which they are updated. Others have 0, False and 1.
 
     Values that are held between updates, and an idle input whose last digit flickers, make tones of their own.
     """
     moves = differences != 0
-    stops = np.count_nonzero(moves[:, :-1] & ~moves[:, 1:], axis=1)
-    heights = np.zeros(len(differences))
-    for row in np.flatnonzero(stops > 0.3 * np.count_nonzero(moves, axis=1)):
-        heights[row] = np.quantile(abs(differences[row, moves[row]]), 0.9)
-    return heights
+    heights, least = np.zeros((2, len(differences)))
+    updated = np.ones(len(differences))
+    for row in np.flatnonzero(~moves.all(axis=1)):
+        places = np.flatnonzero(moves[row])
+        waits = np.diff(places)
+        if len(places) >= _ARTEFACTS.fewest_stairs and np.mean(waits > 1) > _ARTEFACTS.standstill_share:
+            least[row], heights[row] = np.quantile(abs(differences[row, places]), [0.1, 0.9])
+            # Rounding lets it stand still by chance, and holding never lets it move twice running.
+            updated[row] = 1 / np.quantile(waits, 0.02, method="lower")
+    return heights, heights < 1.5 * least, updated
 
 
-def _remove_outliers(differences: np.ndarray) -> np.ndarray:
+def _remove_jumps(differences: np.ndarray, stairs: np.ndarray) -> np.ndarray:
     """Bridge glitches and close steps, in place. Returns how many channels step at each sample."""
-    samples = differences.shape[1]
-    blocks = np.pad(differences, ((0, 0), (0, -samples % _BLOCK)), mode="reflect").reshape(len(differences), -1, _BLOCK)
-    ordered = np.sort(blocks, axis=2)
-    low, high = _widest(ordered[..., 5], np.minimum), _widest(ordered[..., -6], np.maximum)
-    margin = 2.5 * (high - low) + 1e-6
-    low, high = low - margin, high + margin
-    row, block = np.nonzero((ordered[..., 0] < low) | (ordered[..., -1] > high))
-    hit, place = np.nonzero(
-        (blocks[row, block] < low[row, block, None]) | (blocks[row, block] > high[row, block, None])
-    )
-    row, column = row[hit], block[hit] * _BLOCK + place
-    row, column = row[column < samples], column[column < samples]
-    if not len(row):
-        return np.zeros(samples)
-
-    opens = np.flatnonzero(np.r_[True, (np.diff(row) != 0) | (np.diff(column) > _GLITCH_SAMPLES)])
-    first, last = column[opens], column[np.r_[opens[1:], len(row)] - 1]
-    brief = last - first < _LONGEST_GLITCH
-    row, first, last = row[opens][brief], np.maximum(first[brief] - 1, 0), np.minimum(last[brief] + 1, samples - 1)
-    length = last - first + 1
-    run = np.repeat(np.arange(len(row)), length)
-    column = first[run] + np.arange(len(run)) - (np.cumsum(length) - length)[run]
-    mean = np.bincount(run, differences[row[run], column], len(row)) / length
-    usual = ordered[row, first // _BLOCK, _BLOCK // 2]
-    is_step = abs(mean - usual) * length > margin[row, first // _BLOCK] * np.maximum(1, length / 4)
-    stays = is_step & (np.bincount(row[is_step], minlength=len(differences))[row] >= _MANY_STEPS)
-    changed = ~stays[run]
-    differences[row[run][changed], column[changed]] = np.where(is_step, usual, mean)[run][changed]
-    return np.bincount(last[is_step & ~stays], minlength=samples)
+    # The usual moves of a held or coarse channel are all that it has to show.
+    jumps = find_jumps(differences, 2 * stairs + 1e-6)
+    jumps = jumps.only(~_are_edges_of_a_wave(differences, jumps))
+    run, column = jumps.places()
+    differences[jumps.row[run], column] = np.where(jumps.is_step, jumps.usual, jumps.mean)[run]
+    return np.bincount(jumps.last[jumps.is_step], minlength=differences.shape[1])
 
 
-def _widest(per_block: np.ndarray, pick: np.ufunc) -> np.ndarray:
-    padded = np.pad(per_block, ((0, 0), (1, 1)), mode="edge")
-    return pick(pick(padded[:, :-2], padded[:, 2:]), per_block)
+def _are_edges_of_a_wave(differences: np.ndarray, jumps: Jumps) -> np.ndarray:
+    """Which jumps are steps of a square or sawtooth wave. Unlike taps and a ramp in steps, those come back."""
+    edges, count = np.zeros(len(jumps.row), bool), _ARTEFACTS.steps_of_a_wave
+    for row in np.flatnonzero(np.bincount(jumps.row[jumps.is_step]) > count):
+        own = np.flatnonzero(jumps.is_step & (jumps.row == row))
+        level = np.cumsum(differences[row], dtype=float)[jumps.last[own]]
+        travelled = np.cumsum(abs(jumps.mean - jumps.usual)[own] * jumps.length[own])
+        net, gross = abs(level[count:] - level[:-count]), travelled[count:] - travelled[:-count]
+        edges[own] = np.convolve(net < _ARTEFACTS.returning_share * gross, np.ones(count + 1)) > 0
+    return edges

@@ -1,16 +1,22 @@
 """The oscillation events in a recording, and the measurements of each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft
 
+from engine.events.artefacts import is_staircase
 from engine.events.bands import Band, map_octaves, split_bands
-from engine.events.differences import Differences, take_differences
-from engine.events.grouping import leading_tracks, noise_energy
+from engine.events.blocks import Block, cut_blocks
+from engine.events.differences import Differences, checked_span, choose_rows, take_differences
+from engine.events.grouping import leading_tracks, noise_energy, sizes_of
 from engine.events.mode_fits import ModeFit, after_steps, fit_modes
+from engine.events.noise_driven import noise_driven_mode
 from engine.events.ringdowns import MOST_DAMPING_PERCENT, find_foretold, find_ringdowns
+from engine.events.seams import Outline, Piece, join_pieces, noticeable
+from engine.events.settings import FINDER
 from engine.events.spectral_lines import HEALTHY_DAMPING, Seed, find_lines
+from engine.events.swings import best_descriptions, find_swings
 from engine.events.tracing import trace_all
 from engine.events.tracks import Track
 from engine.modes.esprit import damping_percent, detrend
@@ -19,7 +25,6 @@ from engine.signals.point_on_wave import fundamental_of
 from engine.threads import one_blas_thread
 
 LOWEST_HZ = 0.01
-MOST_EVENTS = 25
 HIGHEST_HARMONIC = 7
 
 _CLEAREST_CHANNELS = 10
@@ -42,6 +47,8 @@ class Event:
     # Each channel's complex amplitude at the peak, and its energy as a multiple of the ambient noise's.
     phasors: np.ndarray
     snr: np.ndarray
+    # The largest on any channel, where 1 is large.
+    size: float
     # The channels that it was measured on. The first is the one to quote.
     rows: np.ndarray
     # The rise in power at the start, where that is sudden; else 1.
@@ -61,33 +68,89 @@ class Event:
         return _clear_rows(self.snr)
 
 
-@one_blas_thread()
+@dataclass(frozen=True)
+class Search:
+    """A block, and what was found in it."""
+
+    block: Block
+    differences: Differences
+    bands: list[Band]
+    pieces: list[Piece[Event]]
+
+
 def find_events(recording: Recording, low_hz: float = LOWEST_HZ, high_hz: float = np.inf) -> list[Event]:
-    """The events in a prepared recording, the strongest first."""
-    differences = take_differences(recording)
-    return events_in(differences, split_bands(differences, low_hz, high_hz), low_hz, high_hz)
+    """The events of a prepared recording of any length from `low_hz` to `high_hz`, the strongest first.
+
+    One that crosses blocks has its whole span, and is measured where it shows most.
+    """
+    rows = choose_rows(recording.channels)
+    blocks = cut_blocks(recording, checked_span(recording, None, None), low_hz, high_hz)
+    episodes = noticeable(list(join_pieces(piece for block in blocks for piece in search(block, rows).pieces)))
+    return [replace(each.telling.content, start_s=each.start_s, end_s=each.end_s) for each in episodes]
 
 
-def events_in(differences: Differences, bands: list[Band], low_hz: float, high_hz: float) -> list[Event]:
+@one_blas_thread()
+def search(block: Block, rows: np.ndarray) -> Search:
+    """Finds and measures the events on those rows of a block."""
+    differences = take_differences(block.recording, rows)
+    bands = split_bands(differences, *block.searched_hz)
+    pieces = [Piece(_outline(block, event), event) for event in _events_in(differences, bands, *block.searched_hz)]
+    own = [
+        piece
+        for piece in pieces
+        if block.answers_for(piece.content.start_s, piece.content.end_s, piece.content.frequency_hz)
+    ]
+    return Search(block, differences, bands, own)
+
+
+def _outline(block: Block, event: Event) -> Outline:
+    differences, track = event.differences, event.track
+    leeway_share = max(FINDER.blocks.same_frequency_share, 2 * event.damping_percent / 100 * track.is_broad)
+    return Outline(
+        start_s=event.start_s,
+        end_s=event.end_s,
+        frequency_hz=event.frequency_hz,
+        leeway_hz=leeway_share * event.frequency_hz,
+        size=event.size,
+        cycles=track.at_peak_s * event.frequency_hz,
+        in_megawatts=bool(differences.yardsticks.in_megawatts.any()),
+        shows_start=event.start_s > differences.start_s,
+        block=(block.start_s, differences.rate_hz),
+    )
+
+
+def _events_in(differences: Differences, bands: list[Band], low_hz: float, high_hz: float) -> list[Event]:
+    mains_hz = fundamental_of(differences.recording)
+
     def wanted(frequency_hz: float) -> bool:
         return 0.98 * low_hz <= frequency_hz <= min(1.02 * high_hz, differences.rate_hz / 2)
 
-    def seeds_in(band: Band) -> list[Seed]:
-        return [*find_lines(band), *find_ringdowns(differences, band)] or list(find_foretold(differences, band))
+    def is_real(track: Track) -> bool:
+        if not wanted(track.frequency_hz) or (mains_hz and _is_multiple(track, mains_hz)):
+            return False
+        sizes = sizes_of(differences, track)
+        return bool(sizes.any()) and not is_staircase(differences, track, int(sizes.argmax()))
 
-    seeds = [seed for found in map_octaves(differences, seeds_in, bands) for seed in found if wanted(seed.frequency_hz)]
-    tracks = [track for track in trace_all(differences, seeds) if wanted(track.frequency_hz)]
-    if mains_hz := fundamental_of(differences.recording):
-        tracks = [track for track in tracks if not _is_multiple(track, mains_hz)]
+    def finds_in(band: Band) -> tuple[list[Seed], list[Track]]:
+        seeds = (
+            []
+            if band.is_noise
+            else [*find_lines(band), *find_ringdowns(differences, band)] or find_foretold(differences, band)
+        )
+        return [seed for seed in seeds if wanted(seed.frequency_hz)], list(find_swings(differences, band))
+
+    finds = map_octaves(differences, finds_in, bands)
+    lines = list(filter(is_real, trace_all(differences, [seed for seeds, _ in finds for seed in seeds])))
+    swings = list(filter(is_real, (swing for _, swings in finds for swing in swings)))
     measured: dict[Track, Event] = {}
     # A false track may have absorbed true ones, so grouping starts again without it.
     while True:
-        leading = leading_tracks(differences, tracks)[:MOST_EVENTS]
+        leading = leading_tracks(differences, best_descriptions(differences, lines, swings))
         measured |= {track: _measure(differences, track) for track in leading if track not in measured}
         false = {track for track in leading if not _rings(measured[track]) or _is_switching(measured[track], mains_hz)}
         if not false:
             return [measured[track] for track in leading]
-        tracks = [track for track in tracks if track not in false]
+        lines, swings = ([track for track in tracks if track not in false] for tracks in (lines, swings))
 
 
 def _is_multiple(track: Track, mains_hz: float) -> bool:
@@ -112,7 +175,7 @@ def _rings(event: Event) -> bool:
     """
     power = event.track.amplitude[event.track.span] ** 2
     if event.cycles * power.mean() ** 2 / np.mean(power**2) > 7:
-        return event.track.dies_away or event.damping_percent < 80 * HEALTHY_DAMPING
+        return event.track.is_broad or event.track.dies_away or event.damping_percent < 80 * HEALTHY_DAMPING
     if event.fit is None or event.cycles < 1.2:
         return False
     modes = event.fit.modes
@@ -124,7 +187,8 @@ def _rings(event: Event) -> bool:
 
 def _measure(differences: Differences, track: Track) -> Event:
     snr = track.energy / noise_energy(differences, track) * (abs(track.phasors) > differences.resolution)
-    rows = _telling_rows(differences, track, snr)
+    sizes = sizes_of(differences, track)
+    rows = _telling_rows(differences, track, snr, sizes)
     cycle_s = 1 / track.frequency_hz
     start_s, onset_ratio = _onset(differences, track, rows)
     end_s = differences.end_s if track.span.stop == len(track.envelope) else track.end_s
@@ -134,17 +198,32 @@ def _measure(differences: Differences, track: Track) -> Event:
     fit = fit_modes(differences, rows, fit_start_s, fit_end_s, _SAMPLES_PER_CYCLE / cycle_s, lags=64)
 
     frequency_hz, phasors = track.frequency_hz, track.phasors
-    fading_per_s = _fading_per_s(track)
-    damping = float(damping_percent(frequency_hz, fading_per_s or -np.median(track.rates.real)))
-    mode = None if fit is None or fading_per_s else _own_mode(fit, track)
+    damping = float(damping_percent(frequency_hz, -np.median(track.rates.real)))
+    if driven := noise_driven_mode(differences, track, rows[0]):
+        frequency_hz, damping = driven
+    mode = None if fit is None or driven else _own_mode(fit, track)
     if fit is not None and mode is not None:
         frequency_hz, damping = float(fit.modes.frequency_hz[mode]), float(fit.modes.damping_percent[mode])
         if track.is_transient and damping > 0:
             # The track's smoothing rounds off a ringdown's first peak.
             phasors = phasors * np.clip(abs(fit.modes.phasor[0, mode]) / (abs(phasors[rows[0]]) + 1e-300), 1, 3)
     harmonics = _harmonics(differences, track, rows)
+    size = float(sizes.max() * abs(phasors[rows[0]] / track.phasors[rows[0]]))
     return Event(
-        differences, track, start_s, end_s, frequency_hz, damping, phasors, snr, rows, onset_ratio, fit, mode, harmonics
+        differences,
+        track,
+        start_s,
+        end_s,
+        frequency_hz,
+        damping,
+        phasors,
+        snr,
+        size,
+        rows,
+        onset_ratio,
+        fit,
+        mode,
+        harmonics,
     )
 
 
@@ -153,13 +232,15 @@ def _clear_rows(snr: np.ndarray) -> np.ndarray:
     return np.argsort(-snr)[: np.count_nonzero(snr >= min(10, 0.1 * snr.max()))]
 
 
-def _telling_rows(differences: Differences, track: Track, snr: np.ndarray) -> np.ndarray:
-    """The largest swings in active power, or else in the clearest channel's quantity; then the clearest channels."""
-    kinds = [(channel.quantity, channel.unit) for channel in differences.channels]
-    clear = _clear_rows(snr)
-    kind = next((kinds[row] for row in clear if kinds[row][0] == Quantity.ACTIVE_POWER), kinds[clear[0]])
-    largest = sorted((row for row in clear if kinds[row] == kind), key=lambda row: -abs(track.phasors[row]))
-    return np.array(list(dict.fromkeys([*largest[:_LARGEST_CHANNELS], *clear[:_CLEAREST_CHANNELS]])))
+def _telling_rows(differences: Differences, track: Track, snr: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The largest swings in the quantity that swings most; then the clearest channels."""
+    channels, quoted = differences.channels, int(np.argmax(sizes / differences.yardsticks.reluctance))
+    kind = channels[quoted].quantity, channels[quoted].unit
+    alike = [row for row in np.flatnonzero(sizes) if (channels[row].quantity, channels[row].unit) == kind]
+    # Channels of no known quantity may each have their own unit.
+    heights = sizes if kind[0] == Quantity.OTHER else abs(track.phasors)
+    largest = sorted(alike, key=lambda row: -heights[row])
+    return np.array(list(dict.fromkeys([*largest[:_LARGEST_CHANNELS], *_clear_rows(snr)[:_CLEAREST_CHANNELS]])))
 
 
 def _onset(differences: Differences, track: Track, rows: np.ndarray) -> tuple[float, float]:
@@ -182,18 +263,6 @@ def _onset(differences: Differences, track: Track, rows: np.ndarray) -> tuple[fl
     later = power[round(np.ceil(split[best] / cycle) * cycle) :][: split[best]]
     ratio = float(min(after[best], 2 * later.mean() if len(later) else np.inf) / before[best])
     return (float(excerpt.time_s[split[best]]), ratio) if ratio > _SUDDEN else (start_s, 1.0)
-
-
-def _fading_per_s(track: Track) -> float | None:
-    """A mode that noise keeps alive has no trend, but forgets its phase at the rate at which it would decay."""
-    amplitude, lag = track.amplitude[track.span], int(3 * track.smoothing_s * track.band.rate_hz)
-    steps = np.diff((amplitude > amplitude.mean()).astype(int))
-    if amplitude.std() < 0.33 * amplitude.mean() or np.count_nonzero(steps > 0) < 4 or len(amplitude) < 12 * lag:
-        return None
-    spectrum = abs(fft.fft(amplitude * np.exp(1j * track.phase[track.span]), 2 * len(amplitude))) ** 2
-    memory = abs(fft.ifft(spectrum))[lag : len(amplitude) // 5]
-    halved = np.flatnonzero(memory < memory[0] / 2)
-    return float(np.log(2) * track.band.rate_hz / halved[0]) if len(halved) else None
 
 
 def _own_mode(fit: ModeFit, track: Track) -> int | None:

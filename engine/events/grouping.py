@@ -5,18 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.events.artefacts import switched_off
 from engine.events.differences import Differences
 from engine.events.tracks import Track
-from engine.recording import Quantity
 
 # Beside an event with this many times its energy on the same channels, a track is distortion.
 _OVERSHADOWED = 300
 _HIGHEST_HARMONIC = 60
-# Of the largest event's amplitude in the same quantity.
-_FAINT = 0.02
-# Of a channel's standard deviation, and of its level.
+# Of a channel's standard deviation.
 _RIPPLE = 0.02
-_LAST_DIGITS = 1e-5
 # A ringdown belongs to a lasting oscillation that starts with it, unless it has this many times the energy.
 _MASKING = 300
 
@@ -41,9 +38,6 @@ class _Group:
 
 def leading_tracks(differences: Differences, tracks: list[Track]) -> list[Track]:
     """One track for each event, the strongest first."""
-    tracks = [
-        track for track in tracks if (abs(track.phasors) > differences.resolution)[_reached(differences, track)].any()
-    ]
     if len(tracks) < 2:
         return tracks
     energies = np.array([track.energy for track in tracks])
@@ -52,11 +46,7 @@ def leading_tracks(differences: Differences, tracks: list[Track]) -> list[Track]
     # Channels that show no track clearly have no say, and neither do ripples on a far larger movement.
     say = (clear.any(axis=0) + 0.01) * sizes**2 / (sizes**2 + _RIPPLE**2)
     shares = say * energies / (energies.sum(axis=0) + 1e-300)
-    # Megawatts are what operators compare; without them every channel counts alike.
-    power = np.array([channel.quantity == Quantity.ACTIVE_POWER for channel in differences.channels]) & clear.any(
-        axis=0
-    )
-    strengths = energies[:, power].sum(axis=1) if power.any() else shares.sum(axis=1)
+    strengths = [sizes_of(differences, track).max() ** 2 * track.at_peak_s for track in tracks]
     groups = list(map(_Group, tracks, shares, strengths, (_reached(differences, track) for track in tracks)))
 
     # Of two views of one oscillation, that from its own octave is the better.
@@ -65,25 +55,23 @@ def leading_tracks(differences: Differences, tracks: list[Track]) -> list[Track]
     groups = _absorb(sorted(groups, key=lambda group: group.track.frequency_hz), _is_harmonic)
     groups = _absorb(sorted(groups, key=lambda group: (group.track.is_transient, -group.weight)), _is_set_off)
     groups = _absorb(sorted(groups, key=lambda group: -group.strength), _is_set_off)
-    return _noticeable(differences, [group.track for group in groups])
-
-
-def _noticeable(differences: Differences, tracks: list[Track]) -> list[Track]:
-    """Leaves out the faint lines that every real meter shows, where there is an event to compare them with."""
-    kinds = [(c.quantity, c.name if c.quantity == Quantity.OTHER else c.unit) for c in differences.channels]
-    kind_of = np.unique(kinds, axis=0, return_inverse=True)[1]
-    sizes = np.array([abs(track.phasors) for track in tracks])
-    largest = np.zeros(kind_of.max() + 1)
-    np.maximum.at(largest, kind_of, sizes.max(axis=0))
-    least = np.max([_FAINT * largest[kind_of], _RIPPLE * differences.spread, _LAST_DIGITS * differences.level], axis=0)
-    noticeable = ((sizes > least) & [_reached(differences, track) for track in tracks]).any(axis=1)
-    return [track for rank, track in enumerate(tracks) if rank == 0 or noticeable[rank]]
+    return [group.track for group in groups]
 
 
 def _reached(differences: Differences, track: Track) -> np.ndarray:
     """The channels on which the track's size is more than noise."""
     snr = track.energy / noise_energy(differences, track)
-    return snr >= min(15, snr.max())
+    reached = snr >= min(15, snr.max())
+    # A broad swing is its own channel's ambient level.
+    reached[track.band.largest] |= track.is_broad
+    return reached
+
+
+def sizes_of(differences: Differences, track: Track) -> np.ndarray:
+    """Its size on each channel; zero where that is mere noise or rounding, or the channel is switched off."""
+    counts = _reached(differences, track) & (abs(track.phasors) > differences.resolution)
+    counts &= (track.frequency_hz <= differences.highest_hz) & ~switched_off(differences, track.start_s, track.end_s)
+    return counts * differences.yardsticks.sizes(track.phasors, track.frequency_hz)
 
 
 def noise_energy(differences: Differences, track: Track) -> np.ndarray:

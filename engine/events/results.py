@@ -1,5 +1,7 @@
 """What a diagnosis says of an event's size and shape. Amplitudes are zero to peak."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 
@@ -40,6 +42,19 @@ class BranchSwing(TypedDict):
     amplitude_mw: float
 
 
+class LargestSwing(TypedDict):
+    """The largest swing in active power, reactive power or voltage: in MW, Mvar, and kV or pu.
+
+    `level` is the channel's usual magnitude, in the same unit.
+    """
+
+    quantity: str
+    unit: str
+    channel: str
+    amplitude: float
+    level: float
+
+
 class FittedMode(TypedDict):
     """One of the damped sinusoids that TLS-ESPRIT finds in the event."""
 
@@ -50,11 +65,17 @@ class FittedMode(TypedDict):
 
 
 class MeasuredEvent(TypedDict):
-    """`amplitude` is in `unit`, on `channel`. Times are seconds on the recording's axis."""
+    """`amplitude` is in `unit`, on `channel`. Times are seconds on the recording's axis.
+
+    Where the recording has a clock, `start_time`, `end_time` and `peak_time` give them in ISO 8601 too.
+    """
 
     start_s: float
     end_s: float
     peak_s: float
+    start_time: NotRequired[str]
+    end_time: NotRequired[str]
+    peak_time: NotRequired[str]
     frequency_hz: float
     damping_percent: float
     amplitude: float
@@ -66,4 +87,5 @@ class MeasuredEvent(TypedDict):
     mode_shape: list[ShapePoint]
     mode_shape_quantity: str
     line_mw: list[BranchSwing]
+    swings: NotRequired[list[LargestSwing]]
     modes: list[FittedMode]

@@ -5,14 +5,12 @@ from scipy import fft
 from scipy.ndimage import median_filter
 
 from engine.events.bands import Band, map_octaves
-from engine.events.differences import Differences
+from engine.events.finder import Search
 from engine.modes.esprit import detrend
-from engine.threads import map_on_threads
 
 _CHANNELS = 16
 _SPECTRUM_POINTS = 1200
-_SEGMENT_SAMPLES = 1 << 16
-_VALUES_AT_ONCE = 500_000
+_SEGMENT_SAMPLES = 1 << 14
 _TIMES = 240
 _ROWS_PER_OCTAVE = 12
 # The spectrogram's Gaussian window has this many cycles in one standard deviation.
@@ -21,62 +19,82 @@ _RANGE_DB = 60
 _STRIDE = 5
 
 
-def spectrum(differences: Differences, bands: list[Band], low_hz: float, high_hz: float) -> dict[str, np.ndarray]:
-    """The mean power of the channels that are clearest in some octave, each scaled to the same variance."""
-    ranked = np.array([band.clearest[:_CHANNELS] for band in bands]).T.ravel()
-    rows = np.array(list(dict.fromkeys(ranked))[:_CHANNELS] or [0])
-    samples = differences.values.shape[1]
-    size = fft.next_fast_len(max(samples, min(4 * samples, _SEGMENT_SAMPLES)), real=True)
-    taper = np.hanning(samples)
+class Spectra:
+    """Gathers both pictures from the blocks of a span, so that their size does not depend on its length."""
 
-    def power_of(own: np.ndarray) -> np.ndarray:
-        values = detrend(np.cumsum(differences.values[own], axis=1, dtype=float))
-        values *= taper / (values.std(axis=1, keepdims=True) + 1e-30)
-        return (abs(fft.rfft(values, size)) ** 2).sum(axis=0)
+    def __init__(self, start_s: float, end_s: float, low_hz: float, high_hz: float) -> None:
+        self._edges_s = np.linspace(start_s, end_s, _TIMES + 1)
+        self._edges_hz = np.geomspace(min(max(low_hz, 1 / (end_s - start_s)), high_hz / 2), high_hz, _SPECTRUM_POINTS)
+        # The sum of the blocks' spectra and how many there were, at each point.
+        self._power, self._blocks = np.zeros((2, _SPECTRUM_POINTS - 1))
+        # A channel keeps the scale that it first had, so that the blocks' spectra fit together.
+        self._scales: dict[int, float] = {}
+        self._rows: dict[float, np.ndarray] = {}
 
-    parts = np.array_split(rows, min(len(rows), 1 + len(rows) * samples // _VALUES_AT_ONCE))
-    power = np.sum(map_on_threads(power_of, parts), axis=0) / (len(rows) * samples * differences.rate_hz)
-    frequency_hz = fft.rfftfreq(size, 1 / differences.rate_hz)
-    first = np.searchsorted(frequency_hz, max(low_hz, differences.rate_hz / samples))
-    last = np.searchsorted(frequency_hz, high_hz, side="right")
-    # Each point shows the highest of its bins, so that no line is lost.
-    edges = np.unique(np.geomspace(first, max(last, first + 1), _SPECTRUM_POINTS).round().astype(int))
-    edges = edges[edges <= len(power)]
-    power_db = 10 * np.log10(np.maximum.reduceat(power[: edges[-1]], edges[:-1]) + 1e-30)
-    return {
-        "frequency_hz": (frequency_hz[edges[:-1]] + frequency_hz[edges[1:] - 1]) / 2,
-        "power_db": power_db.round(1),
-        "ambient_db": median_filter(power_db, 81, mode="nearest").round(1),
-    }
-
-
-def spectrogram(differences: Differences, bands: list[Band]) -> dict[str, np.ndarray]:
-    """Power over each octave's usual level, at the same number of cycles for every frequency."""
-    edges_s = np.linspace(differences.start_s, differences.end_s, _TIMES + 1)
-    time_s = (edges_s[1:] + edges_s[:-1]) / 2
-
-    def rows_of(band: Band) -> list[tuple[float, np.ndarray]]:
-        frequency_hz = band.low_hz * 2 ** (np.arange(_ROWS_PER_OCTAVE) / _ROWS_PER_OCTAVE)
-        frequency_hz = frequency_hz[frequency_hz < band.high_hz]
-        moments_s, power = _power_over_time(band, frequency_hz)
-        usual = np.quantile(power[:, :: 1 + len(moments_s) // 500], 0.3)
-        if len(moments_s) > 2 * _TIMES:
-            shown = np.maximum.reduceat(power, np.searchsorted(moments_s, edges_s[:-1]), axis=1)
-        else:
+    def add(self, search: Search) -> None:
+        block = search.block
+        bands = [
+            band for band in search.bands if band.high_hz > 1.1 * block.low_hz and band.low_hz < block.high_hz / 1.1
+        ]
+        self._add_spectrum(search)
+        time_s = (self._edges_s[1:] + self._edges_s[:-1]) / 2
+        for frequencies_hz, moments_s, power in map_octaves(
+            search.differences, _power_over_time, bands or search.bands
+        ):
             shown = np.array([np.interp(time_s, moments_s, row) for row in power])
-        shown /= max(usual, 10 ** (-_RANGE_DB / 10) * power.max(), 1e-30)
-        return list(zip(frequency_hz, 10 * np.log10(np.maximum(shown, 0.1), dtype=float), strict=True))
+            shown[:, (time_s < block.start_s) | (time_s > block.end_s)] = 0
+            own = (moments_s >= block.start_s) & (moments_s <= block.end_s)
+            # Where a column holds several moments it shows the loudest, so that no burst is lost.
+            columns = np.searchsorted(self._edges_s[1:-1], moments_s[own])
+            if len(columns) > 2 * len(distinct := np.unique(columns)):
+                shown[:, distinct] = np.maximum.reduceat(power[:, own], np.searchsorted(columns, distinct), axis=1)
+            for frequency_hz, row in zip(frequencies_hz.tolist(), shown, strict=True):
+                self._rows[frequency_hz] = np.maximum(self._rows.get(frequency_hz, 0), row)
 
-    rows = [row for rows in map_octaves(differences, rows_of, bands) for row in rows]
-    return {
-        "time_s": time_s,
-        "frequency_hz": np.array([frequency_hz for frequency_hz, _ in rows]),
-        "power_db": np.round([power_db for _, power_db in rows], 1),
-    }
+    def _add_spectrum(self, search: Search) -> None:
+        differences, block = search.differences, search.block
+        ranked = np.array([band.clearest[:_CHANNELS] for band in search.bands]).T.ravel()
+        rows = list(dict.fromkeys(ranked.tolist()))[:_CHANNELS] or [0]
+        samples = differences.values.shape[1]
+        size = fft.next_fast_len(max(samples, min(4 * samples, _SEGMENT_SAMPLES)), real=True)
+        values = detrend(np.cumsum(differences.values[rows], axis=1, dtype=float)) * differences.scale[rows, None]
+        scales = [
+            self._scales.setdefault(row, own) if own else 1 for row, own in zip(rows, values.std(axis=1), strict=True)
+        ]
+        values *= np.outer(1 / np.array(scales), np.hanning(samples))
+        power = (abs(fft.rfft(values, size)) ** 2).mean(axis=0) / (samples * differences.rate_hz)
+        frequency_hz = fft.rfftfreq(size, 1 / differences.rate_hz)
+        edges = np.searchsorted(frequency_hz, self._edges_hz).clip(max=len(power) - 1)
+        # Each point shows the highest of its bins, so that no line is lost.
+        highest = np.maximum.reduceat(power, edges)[:-1]
+        own = (self._edges_hz[1:] >= block.low_hz) & (self._edges_hz[:-1] <= block.high_hz)
+        self._power += own * np.where(np.diff(edges) > 0, highest, np.interp(self._edges_hz[:-1], frequency_hz, power))
+        self._blocks += own
+
+    def spectrum(self) -> dict[str, np.ndarray]:
+        """The mean power of the channels that are clearest in some octave, each scaled to the same variance."""
+        seen = self._blocks > 0
+        power_db = 10 * np.log10(self._power[seen] / self._blocks[seen] + 1e-30)
+        return {
+            "frequency_hz": np.sqrt(self._edges_hz[1:] * self._edges_hz[:-1])[seen],
+            "power_db": power_db.round(1),
+            "ambient_db": median_filter(power_db, 121, mode="nearest").round(1),
+        }
+
+    def spectrogram(self) -> dict[str, np.ndarray]:
+        """Power over each octave's usual level in its block, at the same number of cycles for every frequency."""
+        frequency_hz = sorted(self._rows)
+        return {
+            "time_s": (self._edges_s[1:] + self._edges_s[:-1]) / 2,
+            "frequency_hz": np.array(frequency_hz),
+            "power_db": np.round([10 * np.log10(np.maximum(self._rows[each], 0.1)) for each in frequency_hz], 1),
+        }
 
 
-def _power_over_time(band: Band, frequency_hz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Times, and the power at them around each frequency. So narrow a band needs only a few of the samples."""
+def _power_over_time(band: Band) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Frequencies, times, and the power at them over the usual one. So narrow a band needs only a few samples."""
+    frequency_hz = band.low_hz * 2 ** (np.arange(_ROWS_PER_OCTAVE) / _ROWS_PER_OCTAVE)
+    frequency_hz = frequency_hz[frequency_hz < band.high_hz]
     stride = 1 if len(band.time_s) < 2 * _TIMES else _STRIDE
     size = fft.next_fast_len((len(band.time_s) + 32) // stride + 1)
     spectra = fft.fft(band.components, stride * size)
@@ -87,4 +105,5 @@ def _power_over_time(band: Band, frequency_hz: np.ndarray) -> tuple[np.ndarray, 
         offsets = (np.arange(first, first + size) / centre - 1).astype(np.float32)
         window = np.exp(-2 * np.minimum(np.pi * _WINDOW_CYCLES * abs(offsets), 5) ** 2)
         power[row] = (abs(fft.ifft(spectra[:, first : first + size] * window)[:, : len(moments_s)]) ** 2).sum(axis=0)
-    return moments_s, power
+    usual = np.quantile(power[:, :: 1 + len(moments_s) // 500], 0.3)
+    return frequency_hz, moments_s, power / max(usual, 10 ** (-_RANGE_DB / 10) * power.max(), 1e-30)

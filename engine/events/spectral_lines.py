@@ -20,7 +20,8 @@ HEALTHY_DAMPING = 0.05
 FALSE_ALARMS = 1e-3
 
 # In samples, of which a cycle takes two to four. No line in a grid holds its phase for longer than the last.
-_WINDOWS = (16, 32, 64, 128, 256, 512, 1024, 4096, 16384, 65536)
+_WINDOWS = (16, 32, 64, 128, 256, 512, 1024)
+_PLENTY, _FEWER_WINDOWS, _FEWER_HOPS = 4096, (24, 96, 384, 2048), 2
 _HOPS_PER_WINDOW = 4
 _POINTS_PER_BIN = 2
 # A Hann window spreads a line over this many bins to each side.
@@ -56,8 +57,9 @@ class Seed:
 
 def find_lines(band: Band) -> list[Seed]:
     samples = len(band.time_s)
-    lengths = [*(length for length in _WINDOWS[:-1] if length < 0.8 * samples), min(samples, _WINDOWS[-1])]
-    return [seed for length in lengths for seed in _Frames(band, length).seeds()]
+    windows, hops = (_WINDOWS, _HOPS_PER_WINDOW) if samples < _PLENTY else (_FEWER_WINDOWS, _FEWER_HOPS)
+    lengths = [*(length for length in windows if length < 0.8 * samples), samples]
+    return [seed for length in lengths for seed in _Frames(band, length, hops).seeds()]
 
 
 def rank_threshold(neighbours: np.ndarray | float, share: float, false_alarm: float) -> np.ndarray:
@@ -83,16 +85,16 @@ class _Cells(NamedTuple):
 class _Frames:
     """A band's short-time spectrum at one window length."""
 
-    def __init__(self, band: Band, length: int) -> None:
+    def __init__(self, band: Band, length: int, hops: int) -> None:
         spare = len(band.time_s) - length
-        starts = np.linspace(0, spare, 1 + int(np.ceil(spare * _HOPS_PER_WINDOW / length))).astype(int)
+        starts = np.linspace(0, spare, 1 + int(np.ceil(spare * hops / length))).astype(int)
         measured = np.r_[0, np.cumsum(band.measured)]
         starts = starts[measured[starts + length] - measured[starts] > 0.7 * length]
         size = fft.next_fast_len(_POINTS_PER_BIN * length)
         self.band, self.time_s, self.window_s = band, band.time_s[starts + length // 2], length / band.rate_hz
         self.step_hz, self.per_bin = band.rate_hz / size, size / length
         # Half-overlapping Hann windows are about independent.
-        self.windows = (len(starts) + 1) / 2
+        self.windows, self.hops = 1 + (len(starts) - 1) * 2 / hops, hops
         core = np.arange(int(band.low_hz / self.step_hz), int(np.ceil(band.high_hz / self.step_hz)) + 1)
         # Near zero and near the Nyquist frequency, a line mixes with its mirror image.
         self.core = core[np.minimum(core, band.nyquist_hz / self.step_hz - core) >= _GUARD_BINS * self.per_bin]
@@ -178,8 +180,11 @@ class _Frames:
             near, usable, allowance = self._neighbours(point, reach=0.15)
             least = _median(spectra[:, component[:, None], near], usable) * allowance * (2 + 30 / self.windows**0.75)
             persists[persists] = (spectra[:, component, point] > least).all(axis=0)
-        loudness = uniform_filter1d(np.log(floor), min(25, frames // 3 + 1))
-        loudness = maximum_filter1d(loudness, min(13, frames // 3 + 1)) - np.sort(loudness)[:, frames // 4, None]
+        loudness = uniform_filter1d(np.log(floor), min(6 * self.hops + 1, frames // 3 + 1))
+        loudness = (
+            maximum_filter1d(loudness, min(3 * self.hops + 1, frames // 3 + 1))
+            - np.sort(loudness)[:, frames // 4, None]
+        )
         return burst, persists, np.maximum(np.exp(loudness[cells.component, cells.frame]) / _BY_CHANCE, 1)
 
     def _neighbours(self, point: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,9 +1,13 @@
 """An event's measurements as JSON-ready tables."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from engine.events.finder import Event
-from engine.events.results import BranchSwing, ChannelSwing, FittedMode, MeasuredEvent, ShapePoint
+from engine.events.results import BranchSwing, ChannelSwing, FittedMode, LargestSwing, MeasuredEvent, ShapePoint
+from engine.events.seams import Episode
+from engine.events.sizes import standard_unit
 from engine.modes.esprit import damping_percent
 from engine.recording import Quantity
 
@@ -44,6 +48,7 @@ def event_tables(event: Event) -> MeasuredEvent:
         "mode_shape": shape,
         "mode_shape_quantity": shape_quantity.value,
         "line_mw": _line_swings(event),
+        "swings": _largest_swings(event),
         "modes": _modes(event),
     }
 
@@ -64,6 +69,26 @@ def event_track(event: Event) -> dict[str, np.ndarray]:
         "amplitude": relative * abs(track.phasors[event.rows[0]]),
         "frequency_hz": np.where(inside, frequency_hz, np.nan),
         "damping_percent": np.where(inside, damping_percent(frequency_hz, -rates.real), np.nan),
+    }
+
+
+def joined_track(episode: Episode[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """The tracks of an episode's pieces as one. Each gives way to the next in the middle of their overlap."""
+    outlines, tracks = [piece.outline for piece in episode.pieces], [piece.content for piece in episode.pieces]
+    ends_s = np.maximum.accumulate([outline.end_s for outline in outlines])
+    cuts_s = [
+        -np.inf,
+        *((end_s + later.start_s) / 2 for end_s, later in zip(ends_s, outlines[1:], strict=False)),
+        np.inf,
+    ]
+    cuts_s = np.maximum.accumulate(cuts_s).tolist()
+    own = [
+        (a <= track["time_s"]) & (track["time_s"] < b) for track, (a, b) in zip(tracks, pairwise(cuts_s), strict=True)
+    ]
+    shown = slice(None, None, 1 + sum(map(np.count_nonzero, own)) // (2 * _TRACK_POINTS))
+    return {
+        name: np.concatenate([track[name][part] for track, part in zip(tracks, own, strict=True)])[shown]
+        for name in tracks[0]
     }
 
 
@@ -114,6 +139,16 @@ def _mode_shape(event: Event) -> tuple[list[ShapePoint], Quantity]:
     return shape, quantity
 
 
+def _in_standard_units(event: Event, quantity: Quantity) -> list[tuple[int, str, float]]:
+    """The rows of one quantity that show the event, largest first, with their standard unit and its factor."""
+    channels, base_mva = event.differences.channels, event.differences.recording.base_mva
+    rows = [row for row in dict.fromkeys([*event.rows, *event.clear_rows]) if channels[row].quantity == quantity]
+    found = [(row, *unit) for row in rows if (unit := standard_unit(channels[row], base_mva))]
+    # Voltages of different levels compare by their shares.
+    large = event.differences.yardsticks.rms
+    return sorted(found, key=lambda at: -abs(event.phasors[at[0]]) * (1 / large[at[0]] if at[1] == "kV" else at[2]))
+
+
 def _line_swings(event: Event) -> list[BranchSwing]:
     return [
         {
@@ -121,9 +156,23 @@ def _line_swings(event: Event) -> list[BranchSwing]:
             "bus": channel.bus,
             "branch": channel.branch,
             "far_bus": channel.far_bus,
-            "amplitude_mw": float(abs(event.phasors[row])),
+            "amplitude_mw": float(factor * abs(event.phasors[row])),
         }
-        for row in _largest(event, Quantity.ACTIVE_POWER, "MW")
+        for row, _, factor in _in_standard_units(event, Quantity.ACTIVE_POWER)
+    ]
+
+
+def _largest_swings(event: Event) -> list[LargestSwing]:
+    return [
+        {
+            "quantity": quantity.value,
+            "unit": unit,
+            "channel": event.differences.channels[row].name,
+            "amplitude": float(factor * abs(event.phasors[row])),
+            "level": float(factor * event.differences.level[row]),
+        }
+        for quantity in (Quantity.ACTIVE_POWER, Quantity.REACTIVE_POWER, Quantity.VOLTAGE)
+        for row, unit, factor in _in_standard_units(event, quantity)[:1]
     ]
 
 

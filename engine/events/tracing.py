@@ -17,7 +17,7 @@ _EDGE_SHARE = (0.1, 0.5)
 _PAUSE_CYCLES = 6
 # The envelope is smoothed until its power is this many times the noise's, or the lesser figure if it is weak.
 _WANTED_CLARITY, _LEAST_CLARITY = 80, 25
-_MOST_PER_BAND = 30
+_MOST_IN_VAIN = 30
 # The least smoothing, as a Gaussian's standard deviation in cycles.
 _SHARPEST = 0.8
 # A neighbouring line with this share of the amplitude is filtered out, so that it does not beat.
@@ -36,7 +36,7 @@ def trace_all(differences: Differences, seeds: Sequence[Seed]) -> list[Track]:
     tracks: list[Track] = []
     for number in np.argsort(-(amplitude**2) * window_s):
         seed = seeds[number]
-        if not waiting[number] or tries[seed.band.low_hz] == _MOST_PER_BAND:
+        if not waiting[number] or tries[seed.band.low_hz] == _MOST_IN_VAIN:
             continue
         others = np.flatnonzero(waiting & (octave_hz == seed.band.low_hz))
         in_window = others[(time_s[others] == seed.time_s) & (window_s[others] == seed.window_s)]
@@ -60,6 +60,7 @@ def trace_all(differences: Differences, seeds: Sequence[Seed]) -> list[Track]:
         true = abs(track.frequency_hz / seed.frequency_hz - 1) < 0.25 and track.span.stop - track.span.start >= 3
         if true and not any(track.repeats(earlier) for earlier in tracks if earlier.band.low_hz == seed.band.low_hz):
             tracks.append(track)
+            tries[seed.band.low_hz] -= 1
     return tracks
 
 
@@ -151,7 +152,7 @@ def _trace(differences: Differences, band: Band, seed: Seed) -> tuple[Track, flo
         span = slice(0, len(envelope))
     wave = (envelope * np.exp(1j * carrier))[span]
     frequency_hz = _peak_frequency(wave) * band.rate_hz
-    phasors = _project(differences, band.time_s[span], envelope[span], carrier[span]) / differences.gain(frequency_hz)
+    phasors = project(differences, band.time_s[span], envelope[span], carrier[span]) / differences.gain(frequency_hz)
     return Track(band, envelope, carrier, width / band.rate_hz, noise, span, frequency_hz, phasors), parted_s
 
 
@@ -172,7 +173,7 @@ def _gap_to_rival(turned: np.ndarray) -> float:
     return float(abs(offsets[peaks[lines & lone]]).min(initial=np.inf))
 
 
-def _project(differences: Differences, time_s: np.ndarray, envelope: np.ndarray, carrier: np.ndarray) -> np.ndarray:
+def project(differences: Differences, time_s: np.ndarray, envelope: np.ndarray, carrier: np.ndarray) -> np.ndarray:
     """How much of this wave is in each channel's differences, at the wave's peak."""
     first, last = differences.index(time_s[0]), differences.index(time_s[-1])
     moments_s = differences.start_s + (np.arange(first, last) + 0.5) / differences.rate_hz

@@ -25,6 +25,8 @@ class Track:
     frequency_hz: float
     # Each channel's complex amplitude at the peak, in its own unit.
     phasors: np.ndarray
+    # Found for its size alone, with its whole bandwidth in the envelope.
+    is_broad: bool = False
 
     @cached_property
     def amplitude(self) -> np.ndarray:
@@ -56,9 +58,14 @@ class Track:
         return float(self.band.time_s[self.span][self.amplitude[self.span].argmax()])
 
     @cached_property
+    def at_peak_s(self) -> float:
+        """How long it would have to hold its peak for the same energy."""
+        return float(np.sum(self.amplitude[self.span] ** 2) / self.band.rate_hz)
+
+    @cached_property
     def energy(self) -> np.ndarray:
         """For each channel."""
-        return abs(self.phasors) ** 2 * np.sum(self.amplitude[self.span] ** 2) / self.band.rate_hz
+        return abs(self.phasors) ** 2 * self.at_peak_s
 
     @cached_property
     def dies_away(self) -> bool:
@@ -66,6 +73,28 @@ class Track:
         thirds = np.array_split(self.amplitude[self.span], 3)
         early = self.peak_s - self.start_s < max(0.35 * self.duration_s, 2 / self.frequency_hz)
         return bool(early and thirds[2].mean() < 0.8 * thirds[1].mean() < min(0.5, 0.7 * thirds[0].mean()))
+
+    @cached_property
+    def is_steady(self) -> bool:
+        """Whether it holds its amplitude for longer than a swell of noise could."""
+        amplitude = self.amplitude[self.span]
+        return bool(amplitude.std() < 0.25 * amplitude.mean() and self.duration_s > 25 * self.smoothing_s)
+
+    @cached_property
+    def rings_down(self) -> bool:
+        return self.dies_away and not self.wanders
+
+    @cached_property
+    def wanders(self) -> bool:
+        """Whether it swells and fades at random, and forgets its phase as it does so."""
+        amplitude = self.amplitude[self.span]
+        mean = amplitude.mean()
+        side = np.sign(amplitude - mean)[abs(amplitude - mean) > 0.15 * mean]
+        if amplitude.std() < 0.25 * mean or np.count_nonzero(np.diff(side, prepend=-1) > 0) < 3:
+            return False
+        wave = amplitude * np.exp(1j * self.phase[self.span])
+        # The share of its energy that one sinusoid with the same envelope would explain.
+        return bool(abs(fft.fft(wave * amplitude, 4 * len(wave))).max() < 0.85 * np.sum(amplitude**2))
 
     @cached_property
     def rates(self) -> np.ndarray:

@@ -11,9 +11,6 @@ class ScanEvent(DiagnosedEvent):
     Repeats of one oscillation share `group`. `excerpt` is a file's path within the folder of the results.
     """
 
-    start_time: str
-    end_time: str
-    peak_time: str
     group: int
     excerpt: str | None
 

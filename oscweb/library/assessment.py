@@ -1,15 +1,18 @@
 """What a diagnosed event means for an operator: when it was, how severe it is, and what is usually done about it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from engine.diagnosis_results import DiagnosedEvent
+from engine.recording import Quantity
 from oscweb.accounts.models import Project
 from oscweb.library.models import Recording
 from oscweb.runs.templatetags.charts import number
 
 SUBSYNCHRONOUS_FROM_HZ = 5
+# The project's threshold holds for Mvar as for MW. Its usual 20 MW stands for 1% of a voltage, peak to peak.
+VOLTAGE_SHARE_PER_MW = 0.01 / 20
 REMEDY_BY_SOURCE = {
     "governor": "Have the plant check the unit's governor, valves and, for a hydro unit, whether it is running in its "
     "rough zone. Move its output or put the governor on manual; take the unit off line if the swing persists.",
@@ -40,22 +43,12 @@ class Severity:
     reasons: list[str]
 
 
-def severity_of(event: Mapping[str, Any], project: Project) -> Severity:
+def severity_of(event: DiagnosedEvent, project: Project) -> Severity:
     """Severe when it is past both of the project's thresholds, moderate when past one."""
-    swing_mw = max((2 * line["amplitude_mw"] for line in event["line_mw"]), default=None)
-    damping, limit_mw, limit_percent = (
-        event["damping_percent"],
-        project.amplitude_threshold_mw,
-        project.damping_threshold_percent,
-    )
-    large = None if swing_mw is None else swing_mw > limit_mw
+    damping, limit_percent = event["damping_percent"], project.damping_threshold_percent
+    large, size = _size(event, project.amplitude_threshold_mw)
     # A forced oscillation does not die away by itself, whatever damping is fitted to it.
     lasting = True if event["verdict"] == "forced" else None if damping is None else damping < limit_percent
-    if swing_mw is None:
-        size = "Its size cannot be set against the threshold, since no channel gives MW."
-    else:
-        side = "above" if large else "within"
-        size = f"Its largest swing, {number(swing_mw)} MW peak to peak, is {side} the {limit_mw:g} MW threshold."
     if event["verdict"] == "forced":
         decay = "Being forced, it lasts as long as its source does."
     elif damping is None:
@@ -70,7 +63,26 @@ def severity_of(event: Mapping[str, Any], project: Project) -> Severity:
     return Severity(level, [size, decay])
 
 
-def remedies_for(event: Mapping[str, Any]) -> list[str]:
+def _size(event: DiagnosedEvent, limit_mw: float) -> tuple[bool | None, str]:
+    """Whether any swing is past its threshold, and a sentence on the one that is furthest that way."""
+    # Diagnoses of the first release have only the lines' megawatts.
+    swings = [(2 * line["amplitude_mw"], limit_mw, "MW") for line in event["line_mw"][:1]]
+    for swing in event.get("swings", []):
+        is_voltage = swing["quantity"] == Quantity.VOLTAGE
+        limit = limit_mw * VOLTAGE_SHARE_PER_MW * swing["level"] if is_voltage else limit_mw
+        swings.append((2 * swing["amplitude"], limit, swing["unit"]))
+    if not swings:
+        return (
+            None,
+            "Its size cannot be set against the threshold, since no channel gives MW, Mvar or kV.",
+        )
+    size, limit, unit = max(swings, key=lambda swing: swing[0] / (swing[1] or 1e-9))
+    side = "above" if size > limit else "within"
+    words = f"Its largest swing, {number(size)} {unit} peak to peak, is {side} the {limit:.4g} {unit} threshold."
+    return size > limit, words
+
+
+def remedies_for(event: DiagnosedEvent) -> list[str]:
     kinds = [source["kind"] for source in event["sources"] if source["active"]]
     remedies = [REMEDY_BY_VERDICT[event["verdict"]], *filter(None, map(REMEDY_BY_SOURCE.get, dict.fromkeys(kinds)))]
     return remedies + [SUBSYNCHRONOUS_REMEDY] * (event["frequency_hz"] >= SUBSYNCHRONOUS_FROM_HZ)
@@ -92,12 +104,13 @@ def assessed_events(recording: Recording) -> list[dict[str, Any]]:
     return [_assessed(recording, event, rank) for rank, event in enumerate(recording.found_events)]
 
 
-def _assessed(recording: Recording, event: Mapping[str, Any], rank: int) -> dict[str, Any]:
+def _assessed(recording: Recording, event: DiagnosedEvent, rank: int) -> dict[str, Any]:
+    times_s = {"start": event["start_s"], "peak": event["peak_s"], "end": event["end_s"]}
     methods = [method["name"] for method in event["localization"]["methods"]]
     return {
         **event,
         "rank": rank,
-        "clock": {name: clock_time(recording, event[f"{name}_s"]) for name in ("start", "peak", "end")},
+        "clock": {name: clock_time(recording, time_s) for name, time_s in times_s.items()},
         "severity": severity_of(event, recording.project),
         "remedies": remedies_for(event),
         "ranked_sources": [
