@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 from engine.diagnosis_results import DiagnosedEvent
 from engine.recording import Quantity
@@ -83,7 +83,7 @@ def _size(event: DiagnosedEvent, limit_mw: float) -> tuple[bool | None, str]:
 
 
 def remedies_for(event: DiagnosedEvent) -> list[str]:
-    kinds = [source["kind"] for source in event["sources"] if source["active"]]
+    kinds = [source["kind"] or "" for source in event["sources"] if source["active"]]
     remedies = [REMEDY_BY_VERDICT[event["verdict"]], *filter(None, map(REMEDY_BY_SOURCE.get, dict.fromkeys(kinds)))]
     return remedies + [SUBSYNCHRONOUS_REMEDY] * (event["frequency_hz"] >= SUBSYNCHRONOUS_FROM_HZ)
 
@@ -101,7 +101,8 @@ def clock_time(recording: Recording, time_s: float) -> str | None:
 
 def assessed_events(recording: Recording) -> list[dict[str, Any]]:
     """The events as the job gave them, with what pages and reports add."""
-    return [_assessed(recording, event, rank) for rank, event in enumerate(recording.found_events)]
+    events = cast(list[DiagnosedEvent], recording.found_events)
+    return [_assessed(recording, event, rank) for rank, event in enumerate(events)]
 
 
 def _assessed(recording: Recording, event: DiagnosedEvent, rank: int) -> dict[str, Any]:
