@@ -5,7 +5,7 @@ import os
 import random
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -19,8 +19,8 @@ from engine.jobs import all_jobs
 LEASE_S = 4
 
 
-def worker(environment: Mapping[str, str] | None = None) -> Service:
-    command = [sys.executable, "-m", "benchmarks.trial.worker"]
+def worker(environment: Mapping[str, str] | None = None, within: Sequence[str] = ()) -> Service:
+    command = [*within, sys.executable, "-m", "benchmarks.trial.worker"]
     return Service(command, {"OSCWEB_LEASE_S": str(LEASE_S), **(environment or {})})
 
 

@@ -17,13 +17,17 @@ from benchmarks.trial.installation import SERVICE_VARIABLES
 OSCWEB = [sys.executable, "-m", "oscweb.cli"]
 
 
+def environment_for(data_dir: Path) -> dict[str, str]:
+    """For an installation of its own, on the embedded default."""
+    return os.environ | dict.fromkeys(SERVICE_VARIABLES, "") | {"OSCWEB_DATA_DIR": str(data_dir)}
+
+
 class Server:
     def __init__(
         self, data_dir: Path, *arguments: str, command: str = "up", environment: Mapping[str, str] | None = None
     ) -> None:
         self.data_dir = data_dir
-        inherited = {name: value for name, value in os.environ.items() if name not in SERVICE_VARIABLES}
-        self.environment = {**inherited, "OSCWEB_DATA_DIR": str(data_dir), **(environment or {})}
+        self.environment = environment_for(data_dir) | dict(environment or {})
         self.process = subprocess.Popen(
             [*OSCWEB, command, "--port", "0", *arguments], env=self.environment, stdout=subprocess.PIPE, text=True
         )

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging
-import shutil
 import signal
 import time
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from django.db import DatabaseError, close_old_connections
 
 from engine.context import Device
 from engine.errors import InputError
+from oscweb.disk import has_no_room
 from oscweb.runs import child, lifecycle
 from oscweb.runs.fork_server import processes
 from oscweb.runs.models import LEASE, Run, State
@@ -24,7 +24,6 @@ from oscweb.runs.submission import job_values
 
 HEARTBEAT_S = 0.5
 CRASH_TRIES = 2
-FULL_DISK_BYTES = 1_000_000
 logger = logging.getLogger(__name__)
 
 
@@ -42,7 +41,7 @@ def attempt(run: Run, keep_going: Callable[[], bool]) -> None:
             return
         ending = {"error": str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"}
         ending["passing"] = isinstance(error, DatabaseError)
-    if ending.keys() & {"error", "exit_code"} and _disk_is_full():
+    if ending.keys() & {"error", "exit_code"} and has_no_room(settings.FILES_DIR):
         ending = {"error": child.FULL_DISK}
         remove(run.checkpoints)
     # First, because on a full disk the database needs the room too.
@@ -127,10 +126,6 @@ def _follow(
             continue
         with contextlib.suppress(BrokenPipeError):
             pulse.send_bytes(b"")
-
-
-def _disk_is_full() -> bool:
-    return shutil.disk_usage(settings.FILES_DIR).free < FULL_DISK_BYTES
 
 
 def _crash_reason(exit_code: int) -> str:

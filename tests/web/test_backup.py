@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import tarfile
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 from django.core.files.base import ContentFile
 
-from benchmarks.trial.server import OSCWEB, Server
+from benchmarks.trial.server import OSCWEB, Server, environment_for
 from engine.errors import InputError
 from oscweb.accounts.models import Token
 from oscweb.backup import back_up, restore
@@ -20,9 +19,7 @@ from tests.web.working import work
 
 
 def oscweb(data_dir, *arguments):
-    environment = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
-    environment["OSCWEB_DATA_DIR"] = str(data_dir)
-    return subprocess.run([*OSCWEB, *arguments], env=environment, capture_output=True, text=True)
+    return subprocess.run([*OSCWEB, *arguments], env=environment_for(data_dir), capture_output=True, text=True)
 
 
 def test_a_restored_backup_gives_the_same_recordings_labels_and_predictions(
