@@ -38,8 +38,8 @@ class Action:
         if self.size > 1:
             return f"your change to {counted(self.size, 'label')} at once"
         label, edited = self.latest.label, listed([title for title, _, _ in self.latest.differences])
-        deeds = {"edited": f"change to the {edited} of", "deleted": "deleting", "restored": "restoring"}
-        return f"your {deeds.get(self.latest.action, 'making')} {label} on {label.recording}"
+        deeds = {"edited": f"change to the {edited}", "deleted": "deletion", "restored": "restoration"}
+        return f"your {deeds.get(self.latest.action, 'creation')} of {label} on {label.recording}"
 
     def undo(self) -> list[Label]:
         """Returns the labels that were put back. Those on which a colleague has built are left as they are."""

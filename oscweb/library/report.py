@@ -38,7 +38,7 @@ def heatmap_of(run: Run, event: dict[str, Any]) -> go.Figure | None:
     return None
 
 
-def _inlined(names: list[str]) -> list[str]:
+def inlined(names: list[str]) -> list[str]:
     texts = (Path(str(finders.find(name))).read_text(encoding="utf-8") for name in names)
     return [mark_safe(text.replace("</script", r"<\/script")) for text in texts]
 
@@ -79,8 +79,8 @@ def report_response(recording: Recording, user: User) -> HttpResponse:
         "quality": quality | {"rows": quality["rows"][:LISTED_FAULTS]},
         "author": user,
         "now": timezone.now(),
-        "styles": _inlined(STYLES),
-        "scripts": _inlined(SCRIPTS),
+        "styles": inlined(STYLES),
+        "scripts": inlined(SCRIPTS),
     }
     disposition = content_disposition_header(True, download_name(f"{recording.name} report", "html")) or ""
     return HttpResponse(render_to_string("library/report.html", context), headers={"Content-Disposition": disposition})
