@@ -14,21 +14,13 @@ from pathlib import Path
 from benchmarks.trial import chaos
 from benchmarks.trial.installation import scratch_project
 from benchmarks.trial.job import JOB
-from benchmarks.trial.services import ROOT, Service, wait_until
+from benchmarks.trial.services import Service, wait_until
 from engine.jobs import all_jobs
 
 SERVER_ADDRESS = "10.0.0.1"
-COMMAND = [
-    *["unshare", "--net", "sh", "-ec", f'ip link set lo up; ip address add {SERVER_ADDRESS} dev lo; exec "$@"', "-"],
-    *[
-        "env",
-        f"SERVICE_ADDRESS={SERVER_ADDRESS}",
-        str(ROOT / ".ci" / "with-services"),
-        sys.executable,
-        "-m",
-        "benchmarks.trial.hosts",
-    ],
-]
+_SET_UP = f"ip link set lo up; ip address add {SERVER_ADDRESS} dev lo; export SERVICE_ADDRESS={SERVER_ADDRESS}"
+# To be run from the repository's root.
+COMMAND = ["unshare", "--net", "sh", "-ec", f'{_SET_UP}; .ci/with-services "$0" -m {__name__}', sys.executable]
 
 
 def _run(command: str) -> None:

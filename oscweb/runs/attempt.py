@@ -39,8 +39,9 @@ def attempt(run: Run, keep_going: Callable[[], bool]) -> None:
         # A commit whose answer was lost may still have gone through.
         if Run.objects.filter(pk=run.pk, attempt=run.attempt, state=State.SUCCEEDED).exists():
             return
-        ending = {"error": str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"}
-        ending["passing"] = isinstance(error, DatabaseError)
+        ending = {"error": child.explain(error, "the worker's log")}
+        if isinstance(error, DatabaseError):
+            ending = {"error": "the database did not take its results; see the worker's log", "passing": True}
     if ending.keys() & {"error", "exit_code"} and has_no_room(settings.FILES_DIR):
         ending = {"error": child.FULL_DISK}
         remove(run.checkpoints)

@@ -60,7 +60,7 @@ def work(order: Order, reports: Connection, pulse: Connection) -> None:
             _execute(order, reports)
         ending: dict[str, Any] = {"done": True}
     except Exception as error:
-        ending = {"error": _explain(error)}
+        ending = {"error": explain(error)}
         logger.error("%s", ending["error"], exc_info=not isinstance(error, InputError))
     with contextlib.suppress(OSError):
         sys.stdout.flush()
@@ -123,7 +123,7 @@ def _execute(order: Order, reports: Connection) -> None:
     logger.info("Finished")
 
 
-def _explain(error: Exception) -> str:
+def explain(error: Exception, log: str = "its log") -> str:
     if isinstance(error, InputError):
         return str(error)
     if is_full_disk(error):
@@ -131,4 +131,6 @@ def _explain(error: Exception) -> str:
     # Torch reports exhausted memory as a RuntimeError.
     if isinstance(error, MemoryError) or "out of memory" in str(error) or "can't allocate memory" in str(error):
         return OUT_OF_MEMORY
-    return f"{type(error).__name__}: {error}".splitlines()[0]
+    if isinstance(error, OSError) and error.strerror:
+        return f"the system refused it ({error.strerror.lower()}); {log} has the details"
+    return f"it met a fault in OscWeb; {log} has the details"

@@ -105,7 +105,5 @@ def test_sign_in_and_links_work_behind_nginx_with_tls(behind_nginx, tmp_path):
     submit(colleague, invitations[0]["link"], username="zoe", password1=PASSWORD, password2=PASSWORD)
     assert colleague.get(f"{api}/uploads/").json()["count"] == 1
     assert behind_nginx.command("reset-password", "zoe").startswith(f"{url}/")
-    assert (
-        owner.post(f"{api}/projects/", json={"name": "x"}, headers={"Origin": "https://other.example"}).status_code
-        == 403
-    )
+    forged = owner.post(f"{api}/projects/", json={"name": "x"}, headers={"Origin": "https://other.example"})
+    assert forged.status_code == 403

@@ -36,7 +36,7 @@ def test_a_score_is_the_best_value_on_a_curve_and_not_the_last(finished):
     ("fault", "reason", "attempts"),
     [
         ("refuse", "data.csv: too few events", 1),
-        ("raise", "ZeroDivisionError: a bug", 1),
+        ("raise", "a fault in OscWeb", 1),
         ("segfault", "crashed (Segmentation fault", 2),
         ("killed", "ran out of memory", 2),
         ("allocate", "ran out of memory", 1),
@@ -50,6 +50,7 @@ def test_a_run_that_goes_wrong_fails_with_the_reason_and_harms_nothing(finished,
     assert (run.state, run.attempt) == (State.FAILED, attempts)
     assert reason in run.error
     assert str(files_dir) not in run.error
+    assert ("ZeroDivisionError: a bug" in run.log_tail()) == (fault == "raise")
     assert not list(run.home.glob("attempt-*"))
     assert not run.made_models.exists()
     assert stored == {name: path.read_bytes() for name, path in earlier.files().items()}
