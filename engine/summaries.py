@@ -3,6 +3,9 @@
 import numpy as np
 
 from engine.diagnosis_results import DiagnosedEvent, Span
+from engine.localization.opinions import Place
+from engine.localization.results import POOR_DAMPING, THIS_PLANT, UNSTABLE_CONTROL, WaveformEvent
+from engine.localization.terminals.repeats import OWN_FREQUENCY_FROM
 from engine.recording import Recording
 from engine.signals.point_on_wave import fundamental_of
 from engine.verdicts.judging import too_slow
@@ -16,19 +19,58 @@ def _figure(value: float, digits: int = 3) -> str:
 
 def event_summary(event: DiagnosedEvent) -> str:
     decimals = max(0, int(np.ceil(np.log10(event["frequency_hz"] / 2))))
-    size = f"{_figure(2 * event['amplitude'])} {event['unit']}".strip()
-    sentences = [
-        f"{_TITLES[event['verdict']]} at {_figure(event['frequency_hz'])} Hz "
-        f"from {event['start_s']:z.{decimals}f} s to {event['end_s']:z.{decimals}f} s, {size} peak to peak"
-        + (f", {event['damping_percent']:z.1f}% damping." if event["verdict"] == "natural" else ".")
-    ]
-    if event["verdict"] == "inconclusive":
-        sentences.append("The record cannot tell whether it is forced or natural.")
-    if event["sources"]:
-        source = event["sources"][0]
-        place = f"beyond {source['beyond']} from bus {source['bus']}" if source["beyond"] else f"bus {source['bus']}"
-        sentences.append(f"Likeliest source: {', '.join(filter(None, [place, source['kind']]))}.")
-    return " ".join(sentences)
+    span = f"from {event['start_s']:z.{decimals}f} s to {event['end_s']:z.{decimals}f} s"
+    size = f"{_figure(2 * event['amplitude'])} {event['unit']}".strip() + " peak to peak"
+    doubt = "The record cannot tell whether it is forced or natural." * (event["verdict"] == "inconclusive")
+    if waveform := event.get("waveform"):
+        sentences = [_headline(event, waveform), doubt, _converter_source(event), f"It lasts {span}, {size}."]
+    else:
+        damping = f", {event['damping_percent']:z.1f}% damping" * (event["verdict"] == "natural")
+        headline = f"{_TITLES[event['verdict']]} at {_figure(event['frequency_hz'])} Hz {span}, {size}{damping}."
+        sentences = [headline, doubt, _likeliest_source(event)]
+    return " ".join(filter(None, sentences))
+
+
+def _likeliest_source(event: DiagnosedEvent) -> str:
+    if not event["sources"]:
+        return ""
+    source, found = event["sources"][0], event["localization"]
+    bus = source["bus"] if source["bus"] == THIS_PLANT else f"bus {source['bus']}"
+    plant = bus if source["bus"] == THIS_PLANT else f"the plant at {bus}"
+    is_alone = len({flow["bus"] for flow in found["flows"]}) <= 1
+    if found.get("origin") == "grid":
+        return f"It comes from the grid, not from {plant if is_alone else 'any metered plant'}."
+    side = source.get("side")
+    parts = [source["kind"], f"on the {side}'s side" if side and source["kind"] == POOR_DAMPING else None]
+    if found.get("origin") == "plant" and is_alone:
+        return f"It comes from {', '.join(filter(None, [plant, *parts]))}."
+    place = f"beyond {source['beyond']} from {bus}" if source["beyond"] else bus
+    return f"Likeliest source: {', '.join(filter(None, [place, *parts]))}."
+
+
+def _headline(event: DiagnosedEvent, waveform: WaveformEvent) -> str:
+    order, sequence = waveform["frequency_hz"] / waveform["fundamental_hz"], waveform["sidebands"][0]["sequence"]
+    band = "sub-synchronous" if order < 1 else "super-synchronous" if order < OWN_FREQUENCY_FROM else "high-frequency"
+    title = f"{'forced ' * (event['verdict'] == 'forced')}{band} oscillation".capitalize()
+    aside = f" ({_figure(waveform['phasor_hz'])} Hz in the phasors)" * (order < OWN_FREQUENCY_FROM)
+    aside = f" ({sequence} sequence)" if sequence in ("negative", "zero") else aside
+    hertz = _figure(waveform["frequency_hz"], 3 if waveform["frequency_hz"] < 1000 else 4)
+    return f"{title} at {hertz} Hz in the waveforms{aside}, {waveform['trend']}."
+
+
+def _converter_source(event: DiagnosedEvent) -> str:
+    if not event["sources"]:
+        return ""
+    source = event["sources"][0]
+    if event["localization"].get("origin") == "grid":
+        return "It comes from the grid, not from any metered plant."
+    place = str(Place(source["bus"], source["beyond"]))
+    where = place if place.startswith("beyond ") else f"in {place}" if source["beyond"] else f"at {place}"
+    if source["kind"] == UNSTABLE_CONTROL:
+        return f"An unstable control {where} feeds it."
+    if event["verdict"] == "natural":
+        return f"A control {where} weakens its damping."
+    return f"Its source is {where}."
 
 
 def overview(events: list[DiagnosedEvent], span: Span) -> str:

@@ -12,8 +12,9 @@ from engine.grids.matching import Meters
 from engine.localization.lcgs.localizer import bus_probabilities
 from engine.localization.matching.operating_point import estimate_operating_point
 from engine.localization.matching.response_matching import MACHINE_KINDS, match_responses
-from engine.localization.opinions import POOR_DAMPING, Opinion, Place
+from engine.localization.opinions import Opinion, Place, Unusable
 from engine.localization.phasors import Phasors, on_grid
+from engine.localization.results import POOR_DAMPING
 from engine.threads import map_on_threads, one_blas_thread
 
 FEWEST_READINGS = 6
@@ -26,13 +27,17 @@ def model_opinion(
     grid: Grid, meters: Meters, lines: Sequence[Phasors], natural: bool, measure_earlier: Callable[[], Phasors]
 ) -> Opinion:
     """`lines` are the event's strong spectral lines, strongest first; the first can be measured before it too."""
-    grid.require_dynamics()
+    try:
+        grid.require_dynamics()
+    except InputError as error:
+        raise Unusable(f"{error} (--grid)", "grid") from None
     lines = [line for line in lines if line.s.imag <= 2 * np.pi * HIGHEST_HZ]
     if not lines:
         raise InputError(f"a phasor model does not hold above {HIGHEST_HZ:g} Hz")
     readings = [on_grid(phasors, grid, meters) for phasors in lines]
     if len(readings[0]) < FEWEST_READINGS:
-        raise InputError(f"it needs at least {FEWEST_READINGS} angles, voltages or flows on the grid")
+        message = f"it needs at least {FEWEST_READINGS} angles, voltages or flows on the grid. Match more (--matches)"
+        raise Unusable(message, "matches")
     try:
         present = estimate_operating_point(grid, readings[0])
         found = map_on_threads(
@@ -76,7 +81,16 @@ def model_opinion(
 
 
 def network_opinion(grid: Grid, meters: Meters, phasors: Phasors, localizer: Path) -> Opinion:
-    found = bus_probabilities(localizer, grid, on_grid(phasors, grid, meters), phasors.s.imag / (2 * np.pi))
+    return _network_opinion(
+        bus_probabilities, localizer, grid, on_grid(phasors, grid, meters), phasors.s.imag / (2 * np.pi)
+    )
+
+
+def _network_opinion(probabilities: Callable[..., dict[str, float]], *arguments: object) -> Opinion:
+    try:
+        found = probabilities(*arguments)
+    except InputError as error:
+        raise Unusable(f"{error}. Choose another localizer (--localizer)", "localizer") from None
     scores = {Place(bus): float(probability) for bus, probability in found.items()}
     best = max(scores, key=scores.__getitem__)
     return Opinion(f"It gives {best} a probability of {scores[best]:.0%}.", scores, (best,))

@@ -38,6 +38,10 @@ class Phasors:
     # The complex frequency: how fast the oscillation grows, and its angular frequency.
     s: complex
     readings: dict[Key, Reading] = field(default_factory=dict)
+    # By bus: the angle that its frequency channel gives, which no choice of reference alters.
+    frequency_angles: dict[str, complex] = field(default_factory=dict)
+    # The buses whose angle is zero throughout.
+    reference_buses: frozenset[str] = frozenset()
 
     def of(self, quantity: Quantity, bus: str, branch: str = "") -> complex:
         reading = self.readings.get((quantity, bus, branch))
@@ -50,7 +54,7 @@ def measure_phasors(recording: Recording, start_s: float, end_s: float, frequenc
     spare_s = max(0.0, end_s - start_s - longest_s) / 2
     span, rate_hz = recording.span(start_s + spare_s, end_s - spare_s), recording.rate_hz
     samples = len(recording.time_s[span])
-    if samples < max(8, rate_hz / frequency_hz) or not (rows := _usable_rows(recording, span)):
+    if samples < max(8, rate_hz / frequency_hz) or not (rows := usable_rows(recording, span)):
         return Phasors(2j * np.pi * frequency_hz)
     channels = [recording.channels[row] for row in rows.values()]
     values = np.array(recording.values[list(rows.values()), span], float)
@@ -58,7 +62,7 @@ def measure_phasors(recording: Recording, start_s: float, end_s: float, frequenc
     centred = np.arange(samples) - (samples - 1) / 2
     values -= levels[:, None]
     values -= np.outer(values @ centred / (centred @ centred), centred)
-    scales = np.array([_scale(c, level, recording.base_mva) for c, level in zip(channels, levels, strict=True)])
+    scales = np.array([unit_scale(c, level, recording.base_mva) for c, level in zip(channels, levels, strict=True)])
     values *= scales[:, None]
 
     quantities = np.array([channel.quantity for channel in channels])
@@ -78,7 +82,16 @@ def measure_phasors(recording: Recording, start_s: float, end_s: float, frequenc
         else:
             level *= 1 if channel.quantity is Quantity.VOLTAGE else scale
             readings[key] = Reading(phasor, error, level, channel.unit)
-    return Phasors(s, readings)
+    frequency_angles, reference_buses = {}, set()
+    for channel, row in zip(recording.channels, recording.values[:, span], strict=True):
+        if channel.bus and channel.quantity is Quantity.FREQUENCY and np.ptp(row):
+            frequency_angles[channel.bus] = (row - row.mean()) @ weight * unit_scale(channel, 1, 1) / s
+        elif channel.bus and channel.quantity is Quantity.VOLTAGE_ANGLE and not row.any():
+            reference_buses.add(channel.bus)
+    if recording.filled is not None:
+        lost = zip(recording.channels, recording.filled[:, span], strict=True)
+        reference_buses -= {c.bus for c, marks in lost if c.quantity is Quantity.VOLTAGE_ANGLE and marks.all()}
+    return Phasors(s, readings, frequency_angles, frozenset(reference_buses))
 
 
 def on_grid(phasors: Phasors, grid: Grid, meters: Meters) -> dict[int, Reading]:
@@ -106,7 +119,7 @@ def _log_per_unit(voltage: Reading, base_kv: float) -> float:
     return float(nearest) if abs(nearest) < 0.25 else np.nan
 
 
-def _usable_rows(recording: Recording, span: slice) -> dict[Key, int]:
+def usable_rows(recording: Recording, span: slice) -> dict[Key, int]:
     """The first live channel of each quantity at each meter. A bus's frequency stands in for a missing angle."""
     rows: dict[Key, int] = {}
     for row, channel in sorted(enumerate(recording.channels), key=lambda item: item[1].quantity is Quantity.FREQUENCY):
@@ -122,7 +135,8 @@ def _usable_rows(recording: Recording, span: slice) -> dict[Key, int]:
     return rows
 
 
-def _scale(channel: Channel, level: float, base_mva: float) -> float:
+def unit_scale(channel: Channel, level: float, base_mva: float) -> float:
+    """What turns a channel's swing into radians, radians a second, shares of the voltage, MW or Mvar."""
     unit = channel.unit.lower()
     match channel.quantity:
         case Quantity.VOLTAGE_ANGLE:

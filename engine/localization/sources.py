@@ -1,8 +1,8 @@
 """One ranked list of an oscillation's sources, from whichever methods the meters, the grid and the models allow."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,22 +11,61 @@ import numpy as np
 from engine.errors import InputError
 from engine.grids import Grid
 from engine.grids.matching import Corrections, Meters, match_meters
-from engine.localization.opinions import POOR_DAMPING, Opinion, Place, energy_opinion
+from engine.localization.opinions import Opinion, Place, Unusable
 from engine.localization.phasors import Phasors, measure_phasors
-from engine.localization.results import Confidence, Localization, LocatedEvent, Source
-from engine.localization.terminals.energy_flow import Flow, energy_flows
+from engine.localization.ranking import confidence, follow_lines, rank
+from engine.localization.results import (
+    INVERTER,
+    POOR_DAMPING,
+    UNSTABLE_CONTROL,
+    EnergyCurves,
+    Localization,
+    LocatedEvent,
+    Setting,
+    WaveformEvent,
+)
+from engine.localization.terminals.energy_curves import energy_curves
+from engine.localization.terminals.energy_flow import Flow, energy_flows, energy_opinion
+from engine.localization.terminals.meters import what_is_missing, with_terminals
+from engine.localization.terminals.sideband_power import find_suspects, sideband_flows, sideband_opinion
+from engine.localization.terminals.sideband_tables import sideband_energy, waveform_event
 from engine.recording import Channel, Quantity, Recording
+from engine.signals.sidebands import Sidebands, measure_sidebands
 
-TITLES = {"energy_flow": "Energy flow", "response_matching": "Response matching", "lcgs_net": "LCGS-Net"}
-WEIGHTS = {"energy_flow": 0.15, "response_matching": 0.7, "lcgs_net": 0.15}
+TITLES = {
+    "energy_flow": "Energy flow",
+    "sideband_power": "Sideband power",
+    "response_matching": "Response matching",
+    "lcgs_net": "LCGS-Net",
+}
+PHASOR_WEIGHTS = {"energy_flow": 0.15, "response_matching": 0.7, "lcgs_net": 0.15}
+WAVEFORM_WEIGHTS = {"sideband_power": 0.3, "lcgs_net": 0.7}
 MOST_SOURCES = 10
 MOST_LINES = 2
 # A harmonic is used from this share of the strongest line's swing in power.
 STRONG_LINE_SHARE = 0.3
 # A ringdown that dies this fast only gives back what the disturbance put in.
 WELL_DAMPED = 0.03
-# How many unmetered branches away a bus may be, and still be what energy flow points at.
-HOPS_BEHIND = 3
+# Slower swings are those of rotors, and are located from the phasors also where there are waveforms.
+SIDEBANDS_FROM_HZ = 2.5
+
+_MATCH = "Say which of its buses and lines they are (--matches)"
+# Each note, and what to set in answer to it.
+Notes = dict[str, Setting | None]
+Methods = dict[str, Callable[[], Opinion]]
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """What the meters show of one event, and the methods that can read it. The first of them needs no grid."""
+
+    methods: Methods
+    weights: dict[str, float]
+    flows: list[Flow]
+    energy: EnergyCurves | None
+    # The kind of a source to which no method gives one.
+    kind: str | None
+    waveform: WaveformEvent | None = None
 
 
 def locate(
@@ -43,37 +82,33 @@ def locate(
 ) -> LocatedEvent:
     """Where an event in a prepared recording comes from. A method that cannot be used leaves a note."""
     recording = _without_meters(recording, {meter for meter, name in (matches or {}).items() if not name})
-    lines = _strong_lines(recording, start_s, end_s, [frequency_hz, *harmonics_hz[:4]])
-    flows = energy_flows(lines, {(c.bus or "", c.branch or ""): c.far_bus for c in recording.channels})
-    metered = {channel.bus for channel in recording.channels if channel.bus}
-    notes = ["LCGS-Net was not used: it needs the grid that it was trained on"] if localizer and not grid else []
-    with_grid: dict[str, Callable[[], Opinion]] = {}
-    if grid and (meters := _match(recording, grid, matches, notes)):
-        # Energy flow alone needs no SciPy, which is slow to import.
-        from engine.localization.grid_opinions import model_opinion, network_opinion
-        from engine.localization.lcgs.localizer import bundled_localizer
-
-        flows = [_on_grid(flow, grid, meters) for flow in flows]
-        metered = {grid.buses[meters.buses[bus]] if bus in meters.buses else bus for bus in metered}
-        # The onset is known only roughly, so the last stretch before it is left out.
-        before_s, line_hz = min(start_s - recording.time_s[0], 60 / frequency_hz), abs(lines[0].s) / (2 * np.pi)
-        earlier = partial(measure_phasors, recording, start_s - before_s, start_s - before_s / 4, line_hz)
-        with_grid["response_matching"] = partial(model_opinion, grid, meters, lines, natural, earlier)
-        if localizer := localizer or bundled_localizer(grid):
-            with_grid["lcgs_net"] = partial(network_opinion, grid, meters, lines[0], localizer)
-    methods: dict[str, Callable[[], Opinion]] = {"energy_flow": partial(energy_opinion, flows), **with_grid}
-    if natural and -lines[0].s.real > WELL_DAMPED * abs(lines[0].s):
-        methods, notes = {}, ["A ringdown that is this well damped has no source: nothing is feeding it"]
+    notes: Notes = {}
+    if localizer and not grid:
+        notes["LCGS-Net was not used: it needs the grid that it was trained on (--grid)"] = "grid"
+    meters = _match(recording, grid, matches, notes) if grid else None
+    model = _Model(grid, meters, localizer) if grid and meters else None
+    if frequency_hz >= SIDEBANDS_FROM_HZ and (sidebands := measure_sidebands(recording, start_s, end_s, frequency_hz)):
+        evidence = _from_waveforms(sidebands, start_s, end_s, natural, model)
+    else:
+        recording = with_terminals(recording)
+        evidence = _from_phasors(recording, start_s, end_s, [frequency_hz, *harmonics_hz[:4]], natural, model)
+    if not evidence.methods:
+        notes = {"A ringdown that is this well damped has no source: nothing is feeding it": None}
 
     opinions: dict[str, Opinion] = {}
-    for name, method in methods.items():
+    for name, method in evidence.methods.items():
         try:
             opinions[name] = method()
         except InputError as error:
-            notes.append(f"{TITLES[name]} was not used: {error}")
-    if grid and "energy_flow" in opinions and (others := [opinions[name] for name in with_grid if name in opinions]):
-        opinions["energy_flow"] = _follow_lines(opinions["energy_flow"], others, flows, grid)
-    sources = _rank(opinions, natural, metered)
+            notes[f"{TITLES[name]} was not used: {error}"] = error.setting if isinstance(error, Unusable) else None
+    flows, metered = evidence.flows, {channel.bus for channel in recording.channels if channel.bus}
+    unaided = next(iter(evidence.weights))
+    if model:
+        flows, metered = [model.flow_on_grid(flow) for flow in flows], set(map(model.bus_on_grid, metered))
+        if unaided in opinions and (others := [opinion for name, opinion in opinions.items() if name != unaided]):
+            opinions[unaided] = follow_lines(opinions[unaided], others, flows, model.grid)
+    sources = rank(opinions, evidence.weights, evidence.kind, metered | {flow.bus for flow in flows})
+
     bus_scores: defaultdict[str, float] = defaultdict(float)
     for source in sources:
         place = Place(source["bus"], source["beyond"])
@@ -81,17 +116,95 @@ def locate(
         bus_scores[far or place.bus] = max(bus_scores[far or place.bus], source["score"])
     largest = max((abs(flow.power) for flow in flows), default=0) or 1
     localization: Localization = {
-        "confidence": _confidence(sources, opinions),
+        "confidence": confidence(sources, opinions),
         "methods": [{"name": name, "title": TITLES[name], "says": opinion.says} for name, opinion in opinions.items()],
         "notes": [f"{note}." for note in notes],
+        "fixes": [{"note": f"{note}.", "setting": setting} for note, setting in notes.items() if setting],
         "flows": [
             {"bus": flow.bus, "far_bus": flow.far_bus, "branch": flow.branch, "flow": round(flow.power / largest, 4)}
             for flow in sorted(flows, key=lambda flow: -abs(flow.power))
+            if flow.power
         ],
         "bus_scores": dict(bus_scores),
         "metered_buses": sorted(metered),
+        "origin": opinions[unaided].origin if list(opinions) == [unaided] else None,
+        "energy": evidence.energy,
     }
-    return {"sources": sources[:MOST_SOURCES], "localization": localization}
+    return {"sources": sources[:MOST_SOURCES], "localization": localization, "waveform": evidence.waveform}
+
+
+@dataclass(frozen=True)
+class _Model:
+    """A grid that the recording's meters match."""
+
+    grid: Grid
+    meters: Meters
+    localizer: Path | None
+
+    def bus_on_grid(self, bus: str) -> str:
+        return self.grid.buses[self.meters.buses[bus]] if bus in self.meters.buses else bus
+
+    def flow_on_grid(self, flow: Flow) -> Flow:
+        if (terminal := self.meters.terminals.get((flow.bus, flow.branch))) is not None:
+            end, branch = divmod(terminal, len(self.grid.circuits))
+            flow = replace(flow, far_bus=self.grid.buses[self.grid.branch_ends[branch, 1 - end]])
+        return replace(flow, bus=self.bus_on_grid(flow.bus))
+
+    def opinion_on_grid(self, opinion: Opinion) -> Opinion:
+        moved = {place: Place(self.bus_on_grid(place.bus), place.beyond) for place in opinion.scores}
+        return replace(
+            opinion,
+            scores={moved[place]: score for place, score in opinion.scores.items()},
+            active=tuple(moved[place] for place in opinion.active),
+            kinds={moved[place]: kind for place, kind in opinion.kinds.items()},
+            sides={moved[place]: side for place, side in opinion.sides.items()},
+        )
+
+
+def _from_phasors(
+    recording: Recording, start_s: float, end_s: float, frequencies_hz: list[float], natural: bool, model: _Model | None
+) -> _Evidence:
+    lines = _strong_lines(recording, start_s, end_s, frequencies_hz)
+    flows, reference = energy_flows(recording, lines)
+
+    def from_energy() -> Opinion:
+        if not flows:
+            raise what_is_missing(recording)
+        return energy_opinion([model.flow_on_grid(flow) for flow in flows] if model else flows, natural)
+
+    methods: Methods = {"energy_flow": from_energy}
+    if model:
+        # Energy flow alone needs no SciPy, which is slow to import.
+        from engine.localization.grid_opinions import model_opinion, network_opinion
+        from engine.localization.lcgs.localizer import bundled_localizer
+
+        # The onset is known only roughly, so the last stretch before it is left out.
+        before_s, line_hz = min(start_s - recording.time_s[0], 60 / frequencies_hz[0]), abs(lines[0].s) / (2 * np.pi)
+        earlier = partial(measure_phasors, recording, start_s - before_s, start_s - before_s / 4, line_hz)
+        methods["response_matching"] = partial(model_opinion, model.grid, model.meters, lines, natural, earlier)
+        if localizer := model.localizer or bundled_localizer(model.grid):
+            methods["lcgs_net"] = partial(network_opinion, model.grid, model.meters, lines[0], localizer)
+    if natural and -lines[0].s.real > WELL_DAMPED * abs(lines[0].s):
+        methods = {}
+    energy = energy_curves(recording, start_s, end_s, lines[0], flows, reference)
+    return _Evidence(methods, PHASOR_WEIGHTS, flows, energy, POOR_DAMPING if natural else None)
+
+
+def _from_waveforms(
+    sidebands: Sidebands, start_s: float, end_s: float, natural: bool, model: _Model | None
+) -> _Evidence:
+    suspects = find_suspects(sidebands)
+    waveform = waveform_event(sidebands, suspects, start_s, end_s)
+    is_fed = not (natural and waveform["trend"] == "dying away")
+    kind = (UNSTABLE_CONTROL if is_fed else POOR_DAMPING) if natural else INVERTER
+
+    def from_power() -> Opinion:
+        opinion = sideband_opinion(suspects, kind, is_fed)
+        return model.opinion_on_grid(opinion) if model else opinion
+
+    methods: Methods = {"sideband_power": from_power}
+    flows, energy = sideband_flows(suspects), sideband_energy(sidebands, suspects)
+    return _Evidence(methods, WAVEFORM_WEIGHTS, flows, energy, kind if natural else None, waveform)
 
 
 def _without_meters(recording: Recording, left_out: set[str]) -> Recording:
@@ -110,88 +223,22 @@ def _strong_lines(recording: Recording, start_s: float, end_s: float, frequencie
     ]
 
 
-def _match(recording: Recording, grid: Grid, matches: Corrections, notes: list[str]) -> Meters | None:
+def _match(recording: Recording, grid: Grid, matches: Corrections, notes: Notes) -> Meters | None:
     """The meters on the grid, or None where the recording is not of this grid."""
     meters = match_meters(recording.channels, grid, matches)
     # Small bus numbers match most grids by chance, but then the lines between them do not.
     lines = {(c.bus, c.branch) for c in recording.channels if c.far_bus and c.bus in meters.buses}
     if not meters.buses:
-        notes.append(f"None of the recording's meters matches a bus of {grid.name}, so the grid was not used")
+        notes[f"None of the recording's meters matches a bus of {grid.name}, so the grid was not used. {_MATCH}"] = (
+            "matches"
+        )
     elif len(meters.terminals) < sum(branch in meters.unmatched for _, branch in lines):
-        notes.append(f"Most of the recording's lines are not in {grid.name}, so the grid was not used")
+        notes[f"Most of the recording's lines are not in {grid.name}, so the grid was not used. {_MATCH}"] = "matches"
     else:
         if meters.unmatched:
             listed = ", ".join(meters.unmatched[:5]) + (" and others" if len(meters.unmatched) > 5 else "")
-            notes.append(f"These meters match nothing in {grid.name}, and count in energy flow only: {listed}")
+            notes[f"These meters match nothing in {grid.name}, and count only without it: {listed}. {_MATCH}"] = (
+                "matches"
+            )
         return meters
     return None
-
-
-def _on_grid(flow: Flow, grid: Grid, meters: Meters) -> Flow:
-    if (terminal := meters.terminals.get((flow.bus, flow.branch))) is not None:
-        end, branch = divmod(terminal, len(grid.circuits))
-        flow = replace(flow, far_bus=grid.buses[grid.branch_ends[branch, 1 - end]])
-    return replace(flow, bus=grid.buses[meters.buses[flow.bus]]) if flow.bus in meters.buses else flow
-
-
-def _follow_lines(energy: Opinion, others: Sequence[Opinion], flows: Sequence[Flow], grid: Grid) -> Opinion:
-    """Energy flow cannot see past its last meter. Hand its vote to the buses there that other methods suspect."""
-    metered = {frozenset((flow.bus, flow.far_bus)) for flow in flows}
-    neighbours: defaultdict[str, set[str]] = defaultdict(set)
-    for ends in grid.branch_ends.tolist():
-        first, second = (grid.buses[end] for end in ends)
-        if {first, second} not in metered:
-            neighbours[first].add(second)
-            neighbours[second].add(first)
-    far_buses = {Place(flow.bus, flow.branch): flow.far_bus for flow in flows}
-    scores: defaultdict[Place, float] = defaultdict(float)
-    for place, score in energy.scores.items():
-        near = {(far_buses[place] or "") if place.beyond else place.bus}
-        for _ in range(HOPS_BEHIND):
-            near = near.union(*(neighbours[bus] for bus in near))
-        suspicion = {bus: sum(other.scores.get(bus, 0) for other in others) for bus in map(Place, sorted(near))}
-        total = sum(suspicion.values())
-        if total < 0.1:
-            scores[place] += score
-            continue
-        for bus, share in suspicion.items():
-            scores[bus] = min(1, scores[bus] + score * share / total)
-    return replace(energy, scores=dict(scores))
-
-
-def _rank(opinions: Mapping[str, Opinion], natural: bool, metered: set[str]) -> list[Source]:
-    if not any(opinion.scores for opinion in opinions.values()):
-        return []
-    total = sum(WEIGHTS[name] for name in opinions)
-    scores: defaultdict[Place, float] = defaultdict(float)
-    for name, opinion in opinions.items():
-        for place, score in opinion.scores.items():
-            scores[place] += score * WEIGHTS[name] / total
-    best = max(scores, key=scores.__getitem__)
-    leader = opinions[max(opinions, key=WEIGHTS.__getitem__)]
-    # The leading method's further sources stand only if its first one does.
-    active = leader.active if best in leader.active else (best,)
-    ranked = [*active, *sorted(scores.keys() - active, key=lambda place: (-scores[place], str(place)))]
-    return [
-        {
-            "bus": place.bus,
-            "kind": leader.kinds.get(place, POOR_DAMPING if natural else None),
-            "score": round(scores[place], 4),
-            "beyond": place.beyond,
-            "active": place in active,
-            "metered": not place.beyond and place.bus in metered,
-            "methods": {name: round(opinion.scores.get(place, 0.0), 4) for name, opinion in opinions.items()},
-        }
-        for place in ranked
-        if place in active or scores[place] >= 1e-3
-    ]
-
-
-def _confidence(sources: Sequence[Source], opinions: Mapping[str, Opinion]) -> Confidence | None:
-    """Only a model can be sure: energy flow alone is misled by exciters and by what it cannot see."""
-    if not sources:
-        return None
-    score = sources[0]["score"]
-    if score >= 0.8 and "response_matching" in opinions:
-        return "high"
-    return "medium" if score >= 0.5 else "low"

@@ -14,8 +14,6 @@ from engine.recording import Quantity, Recording
 from engine.signals.point_on_wave import fundamental_of
 from engine.signals.three_phase import SPACE_VECTOR, TO_GROUND, Waveform, group_phases
 
-PhaseSequence = Literal["positive", "negative", "zero"]
-
 # A frame holds this many beats between a tone and the nearest multiple of the mains, which the window then keeps out.
 _FRAME_BEATS, _KAISER_BETA = 4.5, 12.0
 _FRAMES_TO_A_LENGTH, _MOST_FRAMES, _FRAMES_TO_CHOOSE = 6, 400, 16
@@ -65,7 +63,7 @@ class Sidebands:
     def phasor_hz(self) -> float:
         return float(self.frequencies_hz[1] - self.fundamental_hz)
 
-    def sequence(self, side: int) -> PhaseSequence | None:
+    def sequence(self, side: int) -> Literal["positive", "negative", "zero"] | None:
         """None where only lone phases were recorded."""
         if not any(signal.waveform.is_three_phase for signal in self.signals):
             return None

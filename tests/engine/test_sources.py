@@ -173,7 +173,7 @@ def test_what_cannot_be_computed_is_explained():
     bare = Recording(TIME_S, np.sin(TIME_S)[None], 30, (Channel("x"),))
     found = locate(bare, 0, 40, 0.16)
     assert (found["sources"], found["localization"]["confidence"]) == ([], None)
-    assert "Energy flow was not used: it needs" in found["localization"]["notes"][0]
+    assert "Energy flow was not used: the file has no active power" in found["localization"]["notes"][0]
 
 
 def test_a_localizers_probabilities_join_the_ranking(monkeypatch, tmp_path):

@@ -1,0 +1,42 @@
+"""One oscillation makes several tones in the waveforms, which the finder may list as events of their own."""
+
+from collections.abc import Sequence
+
+from engine.events.results import MeasuredEvent
+from engine.localization.results import LocatedEvent, WaveformEvent
+
+# In multiples of the fundamental. A tone goes by its own frequency from here, and below by its distance from the mains.
+OWN_FREQUENCY_FROM = 2
+_HIGHEST_HARMONIC = 7
+# Frequencies agree within this share, or within one cycle over the event.
+_AGREEMENT = 0.01
+
+
+class _Event(MeasuredEvent, LocatedEvent):
+    pass
+
+
+def listed_frequency_hz(waveform: WaveformEvent) -> float:
+    """An event's `frequency_hz`, wherever the finder came upon it."""
+    tone_hz, mains_hz = waveform["frequency_hz"], waveform["fundamental_hz"]
+    return tone_hz if tone_hz >= OWN_FREQUENCY_FROM * mains_hz else abs(tone_hz - mains_hz)
+
+
+def is_repeat(event: _Event, stronger: Sequence[_Event]) -> bool:
+    """Whether it is only a stronger event's other sideband, its harmonic, or its sideband on a harmonic of the mains."""
+    if not (own := event.get("waveform")):
+        return False
+    duration_s = event["end_s"] - event["start_s"]
+    for other in stronger:
+        shared_s = min(event["end_s"], other["end_s"]) - max(event["start_s"], other["start_s"])
+        if not (theirs := other.get("waveform")) or shared_s < 0.5 * duration_s:
+            continue
+        swing_hz, twice_mains_hz = theirs["phasor_hz"], 2 * theirs["fundamental_hz"]
+        order = round(own["phasor_hz"] / swing_hz)
+        misses_hz = [abs(own["phasor_hz"] - order * swing_hz) / order] if 1 <= order <= _HIGHEST_HARMONIC else []
+        # Unbalance and the odd harmonics lie at even multiples of the mains in the phasors.
+        for hertz in (own["phasor_hz"] - swing_hz, own["phasor_hz"] + swing_hz):
+            misses_hz.append(abs(hertz - twice_mains_hz * round(hertz / twice_mains_hz)))
+        if min(misses_hz) < max(_AGREEMENT * min(swing_hz, twice_mains_hz), 1 / max(duration_s, 1e-3)):
+            return True
+    return False
