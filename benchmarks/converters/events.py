@@ -73,7 +73,7 @@ def simulate(seed: int) -> ConverterEvent:
 def _draw_system(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     plants, network = np.zeros(len(NAMES), PLANT), np.zeros(1, NETWORK)
     for name, ends in _RANGES.items():
-        plants[name] = np.exp(rng.uniform(*np.log(ends), len(NAMES)))
+        plants[name] = np.exp(rng.uniform(np.log(ends[0]), np.log(ends[1]), len(NAMES)))
     plants["rating"] /= plants["rating"].sum()
     line_x, compensation = rng.uniform(0.2, 0.7), rng.uniform(0.15, 0.6) * (rng.random() < 0.4)
     rad_s = 2 * np.pi * (rng.choice([50, 60]) + rng.normal(0, 0.02))

@@ -169,7 +169,7 @@ class Pipeline:
 
     def _put_phasors(self, store: Store, first: int) -> None:
         own, derived = list(self.phasors.waveforms[first].rows), [first, first + 1, first + 2]
-        parts, filled, resolutions = self.phasors.derive(first, store.values[own, :], store.filled[own, :].any(axis=0))
+        parts, filled, resolutions = self.phasors.derive(first, store.values[own, :], store.filled[own, :].max(axis=0))
         self.resolutions[derived] = resolutions
         store.put(derived, parts, filled)
 

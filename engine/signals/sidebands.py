@@ -19,6 +19,8 @@ _FRAME_BEATS, _KAISER_BETA = 4.5, 12.0
 _FRAMES_TO_A_LENGTH, _MOST_FRAMES, _FRAMES_TO_CHOOSE = 6, 400, 16
 # A frame of which more was filled in counts as not measured.
 _MOST_FILLED = 0.05
+# A tone is there if it has this many times the energy of the noise.
+_OVER_NOISE = 3.0
 # In multiples of the fundamental: the phasors hold swings up to the first. A remainder holds the positive sequence,
 # or any tone of a lone phase, from the second, and the negative sequence from the third.
 _PHASORS_UP_TO, _POSITIVE_FROM, _NEGATIVE_FROM = 2.0, 1.5, 0.2
@@ -82,7 +84,7 @@ class Sidebands:
 
 
 def measure_sidebands(recording: Recording, start_s: float, end_s: float, frequency_hz: float) -> Sidebands | None:
-    """The sidebands of an event found at that frequency, in a phasor or a remainder; None if no waveforms."""
+    """The sidebands of an event found at that frequency, in a phasor or a remainder; None if it has none."""
     rows = [row for row, channel in enumerate(recording.channels) if channel.quantity is Quantity.WAVEFORM]
     if not rows or not (mains_hz := fundamental_of(recording)):
         return None
@@ -97,8 +99,12 @@ def measure_sidebands(recording: Recording, start_s: float, end_s: float, freque
         framing = _Framing(recording, start_s, end_s, mains_hz, tones_hz, most)
         return framing.time_s, [framing.signal(waveform, in_zero) for waveform in waveforms]
 
-    tones_hz, in_zero = map(np.array, zip(*candidates, strict=True))
-    main = _strengths(measure(tones_hz, in_zero, _FRAMES_TO_CHOOSE)[1]).argmax()
+    # The last lies between two harmonics, away from the others, and shows the noise.
+    tones_hz, in_zero = map(np.array, zip(*candidates, (mains_hz * (int(order) + 4.5), False), strict=True))
+    *strengths, noise = _strengths(measure(tones_hz, in_zero, _FRAMES_TO_CHOOSE)[1])
+    if max(strengths) <= _OVER_NOISE * noise:
+        return None
+    main = np.argmax(strengths)
     pair_hz = mains_hz + np.array([-1, 1]) * abs(tones_hz[main] - mains_hz)
     time_s, signals = measure(pair_hz, np.full(2, in_zero[main]), _MOST_FRAMES)
     return Sidebands(mains_hz, pair_hz, int(_strengths(signals).argmax()), bool(in_zero[main]), time_s, signals)

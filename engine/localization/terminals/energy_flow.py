@@ -183,9 +183,7 @@ def energy_opinion(flows: Sequence[Flow], natural: bool) -> Opinion:
     # Among substations, a bus that exports need not be a plant, so it has no side.
     sides = {sender.place: sender.side for sender in senders if sender.side and at_plants}
     if at_plants and first.place.beyond:
-        says = (
-            f"No metered plant drives the oscillation. It comes from the grid, and {Place(first.place.bus)} damps it."
-        )
+        says = "No metered plant drives the oscillation. It comes from the grid."
     elif first.side == "exciter":
         says = f"The reactive power of {first.place} moves in phase with its voltage, so it drives the oscillation."
     else:

@@ -22,8 +22,17 @@ def listed_frequency_hz(waveform: WaveformEvent) -> float:
     return tone_hz if tone_hz >= OWN_FREQUENCY_FROM * mains_hz else abs(tone_hz - mains_hz)
 
 
-def is_repeat(event: _Event, stronger: Sequence[_Event]) -> bool:
-    """Whether it is only a stronger event's other sideband, its harmonic, or its sideband on a harmonic of the mains."""
+def distinct(events: Sequence[_Event]) -> list[int]:
+    """The positions of those events, given the strongest first, that are oscillations of their own."""
+    kept: list[int] = []
+    for position, event in enumerate(events):
+        if not _is_repeat(event, [events[earlier] for earlier in kept]):
+            kept.append(position)
+    return kept
+
+
+def _is_repeat(event: _Event, stronger: Sequence[_Event]) -> bool:
+    """Whether it is only a stronger event's other sideband, its harmonic, or its sideband on a mains harmonic."""
     if not (own := event.get("waveform")):
         return False
     duration_s = event["end_s"] - event["start_s"]

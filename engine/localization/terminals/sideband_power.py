@@ -190,7 +190,7 @@ def sideband_opinion(suspects: Sequence[Suspect], kind: str | None, is_fed: bool
     if not suspected.any():
         if not is_fed or not powers.any():
             return Opinion("No plant sends out power at the sidebands: the oscillation is dying away.", {})
-        taker = suspects[powers.argmin()]
+        taker = suspects[int(powers.argmin())]
         says = f"Every metered plant takes in power at the sidebands, {taker.place} the most. It comes from the grid."
         return Opinion(says, {taker.outside: 0.6}, (taker.outside,), origin="grid" if at_plants else None)
     odds = POWER_WEIGHT * powers / abs(powers).max() + CURRENT_WEIGHT * currents + LEAD_WEIGHT * leads
@@ -199,9 +199,9 @@ def sideband_opinion(suspects: Sequence[Suspect], kind: str | None, is_fed: bool
     best = int(shares.argmax())
     place = suspects[best].place
     reasons = [
-        "sends out the most power at the sidebands" * (best == powers.argmax() and bool(powers[best] > 0))
+        "sends out the most power at the sidebands" * (best == int(powers.argmax()) and bool(powers[best] > 0))
         or "sends out power at the sidebands" * bool(powers[best] > 0),
-        "carries the largest current there" * (best == currents.argmax()),
+        "carries the largest current there" * (best == int(currents.argmax())),
         "was ahead of its voltage as the oscillation rose" * bool(leads[best] > LEAST_LEAD),
     ]
     subject = f"What lies {place}" if place.beyond else f"The plant at {place}"
