@@ -73,6 +73,25 @@ def _converter_source(event: DiagnosedEvent) -> str:
     return f"Its source is {where}."
 
 
+def waveform_lines(event: DiagnosedEvent) -> list[str]:
+    """For a terminal: the event's sidebands, and each plant's part at the stronger one."""
+    if not (waveform := event.get("waveform")):
+        return []
+    lines = [
+        f"Sideband: {one['frequency_hz']:.1f} Hz{f', {sequence} sequence' if (sequence := one['sequence']) else ''}, "
+        f"{_figure(one['amplitude'])} {one['unit']} on {one['channel']}, {one['percent']:.2f}% of the fundamental"
+        for one in waveform["sidebands"]
+    ]
+    for plant in waveform["plants"]:
+        power, resistance = sum(at["power"] for at in plant["sidebands"]), plant["sidebands"][0]["resistance"]
+        parts = [f"{'sends out' if power > 0 else 'takes in'} {_figure(abs(power))} {plant['power_unit']}".strip()]
+        if resistance is not None:
+            ohms = f"{_figure(resistance)} {plant['impedance_unit'].replace('Ω', 'ohm')}".strip()
+            parts.append(f"resistance {ohms} at {waveform['frequency_hz']:.1f} Hz")
+        lines.append(f"Plant: {Place(plant['bus'], plant['beyond'])} {', '.join(parts)}")
+    return lines
+
+
 def overview(events: list[DiagnosedEvent], span: Span) -> str:
     if not events:
         quiet = f"No oscillation stands out of the ambient noise from {span['low_hz']:g} to {span['high_hz']:.4g} Hz."
