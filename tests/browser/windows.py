@@ -17,12 +17,6 @@ def chromium(playwright):
     return playwright.chromium.launch(executable_path=path or pytest.skip("Chromium is not on the PATH"))
 
 
-def firefox(playwright):
-    """An ordinary one, driven through WebDriver BiDi."""
-    path = shutil.which("firefox-esr") or shutil.which("firefox") or pytest.skip("Firefox is not on the PATH")
-    return playwright.firefox.launch(channel="moz-firefox", executable_path=path)
-
-
 @contextmanager
 def window(browser, url, tolerated=(), **options):
     """It may make no request to another host, and log no error but those that the `tolerated` patterns find."""
