@@ -15,6 +15,7 @@ from engine.errors import InputError
 from oscweb.accounts.models import User
 from oscweb.charts import Outcome
 from oscweb.charts import recording as charts
+from oscweb.charts.sources import energy_over_time
 from oscweb.charts.topology import topology_figure
 from oscweb.library.assessment import assessed_events, clock_time
 from oscweb.library.diagnoses import grid_used, is_narrowed
@@ -53,6 +54,7 @@ def _section(recording: Recording, run: Run, event: dict[str, Any]) -> dict[str,
         "tracks": charts.tracks(outcome, rank),
         "mode_shape": charts.mode_shape(outcome, rank) if len(event["mode_shape"]) > 1 else None,
         "heatmap": heatmap_of(run, event),
+        "energy": energy_over_time(outcome, rank) if event["localization"].get("energy") else None,
         "modes": charts.modes(outcome, rank),
         "harmonics": charts.harmonics(outcome, rank),
         "lines": charts.line_swings(outcome, rank)[:LISTED_LINES],

@@ -18,7 +18,8 @@ addEventListener("unhandledrejection", ({ reason }) => errors.push(String(reason
 addEventListener("securitypolicyviolation", ({ blockedURI }) => errors.push(blockedURI));
 const looking = setInterval(() => {
   const drawn = document.querySelectorAll("figure.chart:has(.downloads)").length;
-  if (!errors.length && (document.readyState !== "complete" || drawn < document.querySelectorAll("figure.chart").length)) return;
+  const whole = document.readyState === "complete" && drawn === document.querySelectorAll("figure.chart").length;
+  if (!whole && !errors.length) return;
   clearInterval(looking);
   const curve = document.querySelector("path.js-line")?.getBoundingClientRect().width;
   const overflow = document.documentElement.scrollWidth - document.documentElement.clientWidth;
