@@ -44,7 +44,7 @@ def load_arrays(source: Source) -> dict[str, np.ndarray]:
         if not content.startswith(b"PK"):
             return {"x": _read_array(content)}
         archive = zipfile.ZipFile(io.BytesIO(content))
-        members = checked_members(archive, len(content))
+        members = checked_members(archive, source)
         limits.check(sum(member.file_size for member in members), limits.MAX_LOADED_BYTES, "bytes of arrays")
         return {member.filename.removesuffix(".npy"): _read_array(archive.read(member)) for member in members}
 

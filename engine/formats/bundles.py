@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -87,6 +88,7 @@ def read_bundle(source: Source) -> tuple[dict[str, Any], dict[str, np.ndarray]] 
         if about is None:
             return None
         limits.check(_loaded_bytes(about["shapes"]), limits.MAX_LOADED_BYTES, "bytes of arrays")
+        source.will_unpack_to(sum(math.prod(shape) for _, shape in about["shapes"].values()))
         parts = pl.read_parquet(content).partition_by("array", as_dict=True)
         arrays = {}
         for name, (dtype, shape) in about["shapes"].items():

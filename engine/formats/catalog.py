@@ -1,91 +1,52 @@
-"""Which files make a recording, and which reader gets them."""
+"""From paths to the recordings that they hold."""
 
-import importlib
-import pkgutil
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.formats import readers
+from engine.formats.file_sets import FileSet, all_readers, file_sets, group_files, is_paperwork, is_passed_over
+from engine.formats.joining import as_one, whole_recordings
 from engine.formats.options import ReadOptions, blaming, choose
-from engine.formats.reading import Reader, Reading, joined
-from engine.formats.sources import Source, open_sources
+from engine.formats.reading import Reading
+from engine.formats.sources import open_sources
 from engine.recording import Recording
 
-# What travels with recordings in an archive or a folder.
-_PAPERWORK = re.compile(
-    r"(^|/)(read_?me|licen[cs]e|notice)[^/]*$|\.(md|pdf|docx?|pptx?|png|jpe?g|html?|xml|json|log|py|m|raw|dyr|infx)$",
-    re.IGNORECASE,
-)
+__all__ = ["FileSet", "all_readers", "find_file_sets", "group_files", "is_paperwork", "open_reading", "read_recording"]
+_NAMED = 20
 
 
-def is_paperwork(name: str) -> bool:
-    return bool(_PAPERWORK.search(name))
+def naming_left_out(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
+    return f"Passed over, as no recordings: {', '.join(names[:_NAMED])}{more}."
 
 
-@cache
-def all_readers() -> list[Reader]:
-    """The highest bidder first."""
-    found = pkgutil.iter_modules(readers.__path__, f"{readers.__name__}.")
-    return sorted((importlib.import_module(module.name).READER for module in found), key=lambda reader: -reader.bid)
-
-
-def _claims(names: Sequence[str]) -> list[tuple[Reader, str]]:
-    together = frozenset(name.lower() for name in names)
-    return [
-        next((reader, key) for reader in all_readers() if (key := reader.claim(name, together)) is not None)
-        for name in names
-    ]
-
-
-def group_files(names: Iterable[str]) -> dict[str, list[str]]:
-    """Sorts file names into recordings, by the names alone. An archive stays a group of its own."""
-    names = list(names)
-    groups: dict[str, tuple[str, list[str]]] = {}
-    for name, (_, key) in zip(names, _claims([re.sub(r"(?i)\.gz$", "", name) for name in names]), strict=True):
-        groups.setdefault(key.lower(), (key, []))[1].append(name)
-    return dict(groups.values())
-
-
-@dataclass(frozen=True)
-class FileSet:
-    """The files of one recording."""
-
-    name: str
-    reader: Reader
-    sources: list[Source]
-
-    def read(self, options: ReadOptions) -> Reading:
-        with blaming(self.name):
-            reading = self.reader.read(self.sources, options)
-        return replace(reading, start_time=reading.start_time and options.zoned(reading.start_time))
-
-
-def find_file_sets(paths: Sequence[Path]) -> list[FileSet]:
-    sources = [source for source in open_sources(paths) if not (source.packed and is_paperwork(source.name))]
+def find_file_sets(paths: Sequence[Path], left_out: list[str] | None = None) -> list[FileSet]:
+    """The names of the files that are passed over are added to `left_out`."""
+    sources, passed = [], [] if left_out is None else left_out
+    for source in open_sources(paths):
+        if is_passed_over(source):
+            passed.append(source.name)
+        else:
+            sources.append(source)
+    if not paths:
+        raise InputError("no file was given")
     if not sources:
-        raise InputError(f"{Path(paths[0]).name}: it holds no recording" if paths else "no file was given")
-    sets: dict[object, FileSet] = {}
-    for source, (reader, key) in zip(sources, _claims([source.name for source in sources]), strict=True):
-        found = sets.setdefault(key.lower(), FileSet(key, reader, []))
-        if any(source.name == other.name for other in found.sources):
-            raise InputError(f"{source.name}: two files have this name")
-        found.sources.append(source)
-    return list(sets.values())
+        raise InputError(f"{Path(paths[0]).name}: it holds no recording. {naming_left_out(passed) * bool(passed)}")
+    return file_sets(sources)
 
 
 def open_reading(paths: Sequence[Path], options: ReadOptions) -> Reading:
     """Loose files are taken as parts of one recording. Of several in an archive, the user picks one."""
-    sets = {found.name: found for found in find_file_sets(paths)}
+    left_out: list[str] = []
+    sets = find_file_sets(paths, left_out)
+    if left_out:
+        logging.getLogger(__name__).warning(naming_left_out(left_out))
     with blaming(Path(paths[0]).name):
-        if options.member or any(source.packed for found in sets.values() for source in found.sources):
-            name = choose(list(sets), options.member, "member", "recordings")
-            sets = {name: sets[name]}
-        parts = {name: found.read(options) for name, found in sets.items()}
-        return (joined(parts) if len(parts) > 1 else parts.popitem()[1]).finished(options)
+        if options.member or any(source.packed for found in sets for source in found.sources):
+            named = {found.name: found for found in whole_recordings(sets, options)}
+            sets = [named[choose(list(named), options.member, "member", "recordings")]]
+        return as_one(sets).read(options).finished(options)
 
 
 def read_recording(paths: Sequence[Path], options: ReadOptions = ReadOptions()) -> Recording:  # noqa: B008

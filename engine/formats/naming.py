@@ -28,6 +28,8 @@ QUANTITY_BY_CODE = {code: quantity for quantity, codes in TYPE_CODES.items() for
 ANGLE_OF = {Quantity.VOLTAGE: Quantity.VOLTAGE_ANGLE, Quantity.CURRENT: Quantity.CURRENT_ANGLE}
 MAGNITUDE_OF = {angle: magnitude for magnitude, angle in ANGLE_OF.items()}
 ANGLES = (*ANGLE_OF.values(), Quantity.ROTOR_ANGLE)
+# The branch of a bus's one current, where nothing names it.
+SOLE_BRANCH = "terminal"
 _OUTRANKING = (Quantity.STATUS, Quantity.ROCOF, Quantity.ROTOR_ANGLE)
 _SEPARATORS = " _.:-/,;|"
 
@@ -270,6 +272,11 @@ def read_name(
     """What a column's name means, with its unit, type code and part of a phasor where the file has them."""
     known = _read_name(name, unit, code, part, conventions_for((name,)) if conventions is None else conventions)
     return Meaning(**vars(known))
+
+
+def is_local_branch(branch: str) -> bool:
+    """Whether any station may have a branch of this name, so that two that have one need not share a line."""
+    return bool(re.fullmatch(rf"(?i){SOLE_BRANCH}|[vi]?[a-z]|[vi]\d+|(ln|line|feeder|bay|ckt)[ _]?\d", branch))
 
 
 def describe(name: str, unit: str = "", code: str = "") -> Channel:

@@ -46,6 +46,9 @@ class ReadOptions(Settings):
     decimal: Literal["point", "comma"] | None = _answer("The decimal mark.")
     variable: str | None = _answer("The variable or worksheet to read.", max_length=500)
     member: str | None = _answer("The recording to read, where the files hold several.", max_length=1000)
+    join: Literal["together", "apart"] | None = _answer(
+        "Make all the files one recording, or each its own. Otherwise those that follow one another are joined."
+    )
     base_mva: float | None = _answer("Base of per-unit values; 100 unless given.", unit="MVA", gt=0, le=1e6)
     start_time: str | None = _answer("Clock time at zero seconds, such as 2024-01-31 14:05:00.", max_length=40)
     time_zone: str = _answer("Zone of clock times that name none, such as Europe/Paris.", "UTC", max_length=64)

@@ -1,23 +1,23 @@
 """What every reader gives back, and how a reader offers itself."""
 
+import hashlib
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
-from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Self
 
 import numpy as np
 
 from engine.errors import InputError
-from engine.formats.naming import ANGLES
+from engine.formats.naming import ANGLES, is_local_branch
 from engine.formats.options import ReadOptions
 from engine.formats.rates import estimate_rate_hz
-from engine.formats.rows import Chained, Change, Changed, Picked, Rows
+from engine.formats.rows import Change, Changed, Picked, Rows
 from engine.formats.sources import Source
 from engine.recording import Channel, Finding, Quantity, Recording
 
@@ -34,6 +34,12 @@ class Reading:
     # Zero until the file states it or `finished` measures it.
     rate_hz: float = 0.0
     base_mva: float = 100.0
+
+    @property
+    def layout(self) -> str:
+        """The same for files with the same channels, in the same units and from the same places."""
+        channels = sorted((one.name, one.unit, one.bus or "") for one in self.channels)
+        return hashlib.sha256(repr(channels).encode()).hexdigest()
 
     def finished(self, options: ReadOptions) -> Self:
         """With what all formats share: unique names, a rate, and the user's corrections."""
@@ -96,7 +102,7 @@ def _with_far_buses(channels: Sequence[Channel], as_read: set[str | None]) -> tu
     """A line that is metered at two buses joins them. Any station's file may have a `LINE1` of its own."""
     ends: dict[str | None, set[str | None]] = {}
     for channel in channels:
-        is_local = channel.branch in as_read and re.fullmatch(r"(?i)(ln|line)[ _]?\d", channel.branch or "")
+        is_local = channel.branch in as_read and is_local_branch(channel.branch or "")
         if channel.bus and channel.branch and channel.branch.lower().startswith(("ln", "line")) and not is_local:
             ends.setdefault(channel.branch, set()).add(channel.bus)
     return tuple(
@@ -104,33 +110,6 @@ def _with_far_buses(channels: Sequence[Channel], as_read: set[str | None]) -> tu
         if channel.bus and not channel.far_bus and len(ends.get(channel.branch, ())) == 2
         else channel
         for channel in channels
-    )
-
-
-def joined(parts: dict[str, Reading]) -> Reading:
-    """Files with the same channels that follow one another in time, or else files with different channels."""
-    first = next(iter(parts.values()))
-    if any(
-        part.channels != first.channels or bool(part.start_time) != bool(first.start_time) for part in parts.values()
-    ):
-        return side_by_side(parts)
-    zero = first.start_time
-    shifted = [
-        replace(
-            part, time_s=part.time_s + ((part.start_time - zero).total_seconds() if part.start_time and zero else 0)
-        )
-        for part in parts.values()
-    ]
-    shifted.sort(key=lambda part: part.time_s[0])
-    if any(later.time_s[0] < earlier.time_s[-1] for earlier, later in pairwise(shifted)):
-        return side_by_side(parts)
-    time_s = np.concatenate([part.time_s for part in shifted])
-    return Reading(
-        time_s - time_s[0] if zero else time_s,
-        Chained([part.values for part in shifted]),
-        first.channels,
-        zero and zero + timedelta(seconds=time_s[0]),
-        tuple(finding for part in shifted for finding in part.findings),
     )
 
 

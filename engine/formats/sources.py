@@ -7,8 +7,8 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -23,6 +23,23 @@ _CLUTTER = re.compile(r"(^|/)(__MACOSX/|\.[^/.]|~\$|Thumbs\.db$|desktop\.ini$)")
 _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError)
 
 
+@dataclass
+class Allowance:
+    """What one file may unpack to, with everything that is packed inside it, however deep."""
+
+    packed_bytes: int
+    _claims: dict[object, int] = field(default_factory=dict)
+    _total_bytes: int = 0
+
+    def claim(self, who: object, unpacked_bytes: int) -> None:
+        """A file that is read twice counts once."""
+        more_bytes = max(unpacked_bytes - self._claims.get(who, 0), 0)
+        what = "unpacked bytes for an archive of this size"
+        limits.check(self._total_bytes + more_bytes, unpacked_limit(self.packed_bytes), what)
+        self._claims[who] = self._claims.get(who, 0) + more_bytes
+        self._total_bytes += more_bytes
+
+
 @dataclass(frozen=True)
 class Source:
     # With its folders, where it lies in an archive.
@@ -31,6 +48,15 @@ class Source:
     size: int
     opener: Callable[[], Any]
     packed: bool = False
+    # That of the outermost file; one that lies in no archive has its own.
+    shared: Allowance | None = None
+
+    @cached_property
+    def allowance(self) -> Allowance:
+        return self.shared or Allowance(self.size)
+
+    def will_unpack_to(self, unpacked_bytes: int) -> None:
+        self.allowance.claim(self.name, unpacked_bytes)
 
     @property
     def suffix(self) -> str:
@@ -68,10 +94,12 @@ class _CappedGzip(gzip.GzipFile):
     """A gzip file does not state its true size, so it is measured as it is read."""
 
     packed: IO[bytes]
+    source: Source
 
     def read(self, size: int | None = -1) -> bytes:
         content = super().read(size)
         limits.check(self.tell(), unpacked_limit(self.packed.tell()), "unpacked bytes for an archive of this size")
+        self.source.will_unpack_to(self.tell())
         return content
 
     read1 = read
@@ -80,22 +108,22 @@ class _CappedGzip(gzip.GzipFile):
 @contextmanager
 def _gunzipped(source: Source) -> Iterator[Any]:
     with source.opener() as packed, _CappedGzip(fileobj=packed, mode="rb") as file:
-        file.packed = packed
+        file.packed, file.source = packed, source
         yield file
 
 
-def checked_members(archive: zipfile.ZipFile, packed_bytes: int) -> list[zipfile.ZipInfo]:
+def checked_members(archive: zipfile.ZipFile, source: Source) -> list[zipfile.ZipInfo]:
     """A zip's files. Their stated sizes can be trusted, since zipfile reads no further."""
     members = [member for member in archive.infolist() if not member.is_dir()]
     limits.check(len(members), limits.MAX_FILES, "files in an archive")
-    unpacked_bytes = sum(member.file_size for member in members)
-    limits.check(unpacked_bytes, unpacked_limit(packed_bytes), "unpacked bytes for an archive of this size")
+    source.will_unpack_to(sum(member.file_size for member in members))
     if any(member.flag_bits & 1 for member in members):
         raise InputError("the archive needs a password; unpack it first")
     return members
 
 
-def _expand(source: Source, depth: int, path: Path | None = None) -> Iterator[Source]:
+def expanded(source: Source, depth: int = 0, path: Path | None = None) -> Iterator[Source]:
+    """The file itself, or what it holds if it is an archive."""
     if source.suffix not in (".zip", ".gz"):
         yield source
         return
@@ -103,21 +131,28 @@ def _expand(source: Source, depth: int, path: Path | None = None) -> Iterator[So
         if depth > MAX_NESTING:
             raise InputError("archives are nested too deeply")
         if source.suffix == ".gz":
-            inner = [Source(source.name[:-3], source.size, partial(_gunzipped, source), source.packed)]
+            inner = [
+                Source(source.name[:-3], source.size, partial(_gunzipped, source), source.packed, source.allowance)
+            ]
         else:
             archive = zipfile.ZipFile(path or io.BytesIO(source.read()))
             folder = f"{source.name[:-4]}/" if depth or source.packed else ""
             # A batch may name more zips than a process may keep open, and a short list is quick to read again.
             opener = partial(_member_of, path) if path and len(archive.filelist) <= _FEW_MEMBERS else archive.open
             inner = [
-                Source(folder + _inside(member.filename), member.file_size, partial(opener, member), True)
-                for member in checked_members(archive, source.size)
+                Source(
+                    folder + _inside(member.filename), member.file_size, partial(opener, member), True, source.allowance
+                )
+                for member in checked_members(archive, source)
                 if not _CLUTTER.search(member.filename)
             ]
+            # An archive inside another is held in memory.
+            held_bytes = sum(member.size for member in inner if member.suffix == ".zip")
+            limits.check(held_bytes, limits.MAX_LOADED_BYTES, "bytes of zips inside a zip; unpack the outer one")
             if not inner:
                 raise InputError("the archive is empty")
     for member in inner:
-        yield from _expand(member, depth + 1)
+        yield from expanded(member, depth + 1)
 
 
 def _member_of(path: Path, member: zipfile.ZipInfo) -> IO[bytes]:
@@ -140,13 +175,17 @@ def open_sources(paths: Iterable[Path | str]) -> list[Source]:
     """The files at `paths`, with folders and archives replaced by what they hold."""
     sources: list[Source] = []
     total_bytes = 0
-    for given in map(Path, paths):
+    given_paths = [*map(Path, paths)]
+    names = {given.name for given in given_paths}
+    for given in given_paths:
+        # Recorders give their files the same name, each in a folder of its own.
+        own = f"{given.absolute().parent.name}/{given.name}" if len(names) < len(given_paths) else given.name
         with blaming(given.name):
             if not given.exists():
                 raise InputError("no such file")
-            for name, path in _files_in(given) if given.is_dir() else [(given.name, given)]:
+            for name, path in _files_in(given) if given.is_dir() else [(own, given)]:
                 loose = Source(name, path.stat().st_size, partial(path.open, "rb"), given.is_dir())
-                for source in _expand(loose, 0, path):
+                for source in expanded(loose, 0, path):
                     sources.append(source)
                     total_bytes += source.size
                     limits.check(len(sources), limits.MAX_FILES, "files")

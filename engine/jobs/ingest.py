@@ -4,14 +4,16 @@ import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
 from engine.context import Context
 from engine.errors import InputError
 from engine.formats import Ambiguous, ReadOptions, arrays
-from engine.formats.catalog import FileSet, find_file_sets
+from engine.formats.catalog import find_file_sets, naming_left_out
+from engine.formats.file_sets import FileSet
+from engine.formats.joining import whole_recordings
 from engine.formats.options import Question, blaming, choose
 from engine.jobs import Job
 from engine.recording import Recording
@@ -44,6 +46,8 @@ class StoredRecording(Shelved):
     findings: int
     sha256: str | None
     labels: list[dict[str, str | float | None]]
+    # The same for files with the same channels, before any correction.
+    layout: NotRequired[str]
 
 
 class StoredSampleSet(Shelved):
@@ -61,6 +65,8 @@ class Ingested(Versioned):
     sample_sets: list[StoredSampleSet]
     failed: list[Failure]
     question: Question | None
+    # The files that were passed over as no recordings.
+    left_out: NotRequired[list[str]]
 
 
 class _Shelf:
@@ -110,6 +116,10 @@ class _Shelf:
         self.listed["sample_sets"].append({**shelved, "origin": found.origin, "layout": found.layout})
 
 
+def _name(found: FileSet, settings: IngestSettings) -> str:
+    return f"{found.name} [{settings.variable}]" if settings.variable else found.name
+
+
 def _ingest(found: FileSet, settings: IngestSettings, shelf: _Shelf, context: Context) -> None:
     from engine.datasets import import_dataset
     from engine.signals.preparation import corrected, save_prepared, save_recording
@@ -130,34 +140,56 @@ def _ingest(found: FileSet, settings: IngestSettings, shelf: _Shelf, context: Co
         if shelf.is_empty:
             raise InputError(f"the dataset holds no {settings.member or 'recording or sample set'}")
         return
-    if found.sources[0].suffix in arrays.SUFFIXES and not settings.variable:
+    if found.reader.title == "NumPy" and not settings.variable:
         held = arrays.load_arrays(found.sources[0])
         if arrays.holds_windows(held):
             shelf.put_sample_set(found.name, arrays.to_sample_set(held, settings.rate_hz))
             return
-    reading = found.read(settings).finished(settings)
+    as_read = found.read(settings)
+    reading = as_read.finished(settings)
 
     def save(folder: Path) -> Recording:
         return save_recording(reading, folder, lambda done: context.progress(0.5 + done / 2, f"Cleaning {found.name}"))
 
-    shelf.put_recording(save, name=found.name, files=files, format=found.reader.title)
+    shelf.put_recording(save, _name(found, settings), files, found.reader.title)["layout"] = as_read.layout
+
+
+def _ingest_each(found: FileSet, settings: IngestSettings, shelf: _Shelf, context: Context) -> list[InputError]:
+    """Each worksheet of a workbook is a recording of its own. Gives what went wrong."""
+    name = _name(found, settings)
+    try:
+        with blaming(name):
+            _ingest(found, settings, shelf, context)
+    except InputError as error:
+        is_of_sheets = found.reader.title == "Workbook" and not settings.variable
+        if isinstance(error, Ambiguous) and error.option == "variable" and is_of_sheets:
+            sheets = [settings.model_copy(update={"variable": sheet}) for sheet in error.choices]
+            return [error for sheet in sheets for error in _ingest_each(found, sheet, shelf, context)]
+        shelf.listed["failed"].append({"name": name, "message": str(error)})
+        return [error]
+    return []
+
+
+def _without_variable(settings: IngestSettings, sets: list[FileSet]) -> IngestSettings:
+    """A member such as `book.xlsx [March]` names a file and the worksheet or variable in it."""
+    for found in sets:
+        if (member := settings.member or "").startswith(f"{found.name} [") and member.endswith("]"):
+            variable = settings.variable or member[len(found.name) + 2 : -1]
+            return settings.model_copy(update={"member": found.name, "variable": variable})
+    return settings
 
 
 def run(settings: IngestSettings, context: Context) -> Ingested:
-    sets = find_file_sets(settings.files)
     shelf, errors = _Shelf(context.folder), []
+    sets = find_file_sets(settings.files, shelf.listed.setdefault("left_out", []))
+    settings = _without_variable(settings, sets)
+    sets = whole_recordings(sets, settings)
     try:
         # In the export of a dataset, a member is one of the things that the one file holds.
         if settings.member and len(sets) > 1:
-            name = choose([found.name for found in sets], settings.member, "member", "recordings")
-            sets = [found for found in sets if found.name == name]
+            choose([found.name for found in sets], settings.member, "member", "recordings")
         for number, found in enumerate(sets):
-            try:
-                with blaming(found.name):
-                    _ingest(found, settings, shelf, context.stage(number / len(sets), (number + 1) / len(sets)))
-            except InputError as error:
-                errors.append(error)
-                shelf.listed["failed"].append({"name": found.name, "message": str(error)})
+            errors += _ingest_each(found, settings, shelf, context.stage(number / len(sets), (number + 1) / len(sets)))
         # One answer applies to every file, so it is asked for only where it cannot spoil those that were read.
         if shelf.is_empty:
             raise next((error for error in errors if isinstance(error, Ambiguous)), errors[0])
@@ -173,7 +205,8 @@ def describe(result: Ingested) -> str:
         f"{made['folder']}: {made['name']}, {made['samples']:,} samples at {made['rate_hz']:g} Hz"
         for made in (*result["recordings"], *result["sample_sets"])
     ]
-    return "\n".join([*lines, *(f"Not read: {failure['message']}" for failure in result["failed"])])
+    lines += [f"Not read: {failure['message']}" for failure in result["failed"]]
+    return "\n".join([*lines, *([naming_left_out(left_out)] if (left_out := result.get("left_out")) else [])])
 
 
 JOB = Job(

@@ -1,13 +1,19 @@
 """What a recording's files hold, and what is wrong with the data."""
 
+from pathlib import Path
+
 import numpy as np
 from typing_extensions import TypedDict
 
 from engine.context import Context
 from engine.formats import ReadOptions
+from engine.formats.channel_map import write_map
 from engine.jobs import Job
 from engine.results import Versioned
 from engine.settings import RecordingFiles, setting
+from engine.signals.readiness import TerminalState, terminal_states
+
+MAP = "channels.csv"
 
 
 class InspectSettings(ReadOptions):
@@ -22,6 +28,7 @@ class InspectedChannel(TypedDict):
     missing: int
     bus: str | None
     branch: str | None
+    phase: str
 
 
 class Inspection(Versioned):
@@ -33,6 +40,7 @@ class Inspection(Versioned):
     start_time: str | None
     channels: list[InspectedChannel]
     derived: list[str]
+    terminals: list[TerminalState]
     warnings: list[str]
 
 
@@ -55,11 +63,14 @@ def run(settings: InspectSettings, context: Context) -> Inspection:
                 "missing": len(reading.time_s) - len(values),
                 "bus": channel.bus,
                 "branch": channel.branch,
+                "phase": channel.phase,
             }
         )
     with blaming(settings.files[0].name):
         prepared = Pipeline(reading)
         prepared.fill(None)
+    if context and context.folder != Path():
+        (context.folder / MAP).write_text(write_map(reading.channels), encoding="utf-8")
     return {
         "samples": len(reading.time_s),
         "rate_hz": reading.rate_hz,
@@ -67,23 +78,35 @@ def run(settings: InspectSettings, context: Context) -> Inspection:
         "start_time": reading.start_time.isoformat() if reading.start_time else None,
         "channels": channels,
         "derived": [channel.name for channel in prepared.channels if channel.derived],
+        "terminals": terminal_states(prepared.channels),
         "warnings": [": ".join(filter(None, (finding.channel, finding.message))) for finding in prepared.findings],
     }
 
 
 def describe(result: Inspection) -> str:
     width = max(len("Channel"), *(len(channel["name"]) for channel in result["channels"]))
-    row = f"{{name:{width}}}" + "  {quantity:14}  {unit:6}  {mean:>12}  {missing:>8}"
+    row = f"{{name:{width}}}" + "  {quantity:14}  {unit:6}  {mean:>12}  {missing:>8}  {place}"
     start = f", from {result['start_time']}" if result["start_time"] else ""
     lines = [
         f"{result['samples']:,} samples at {result['rate_hz']:g} Hz, {result['duration_s']:g} s{start}",
         "",
-        row.format(name="Channel", quantity="Quantity", unit="Unit", mean="Mean", missing="Missing"),
+        row.format(name="Channel", quantity="Quantity", unit="Unit", mean="Mean", missing="Missing", place="Place"),
     ]
     for channel in result["channels"]:
         mean = "" if channel["mean"] is None else f"{channel['mean']:.6g}"
-        lines.append(row.format(**{**channel, "mean": mean}))
-    return "\n".join([*lines, "", *result["warnings"]]).rstrip()
+        place = ", ".join(filter(None, (channel["bus"], channel["branch"], channel["phase"])))
+        lines.append(row.format(**{**channel, "mean": mean}, place=place).rstrip())
+    lacking: dict[str, list[str]] = {}
+    for terminal in result["terminals"]:
+        if what := terminal["lacks_for_power"] or terminal["lacks_for_source"]:
+            need = f"Needed for {'MW' if terminal['lacks_for_power'] else 'a source'}: {what}"
+            lacking.setdefault(need, []).append(" ".join(filter(None, (terminal["bus"], terminal["branch"]))))
+    needs = [f"{need}{_at(places)}." for need, places in lacking.items()]
+    return "\n".join([*lines, "", *result["warnings"], *needs]).rstrip()
+
+
+def _at(places: list[str]) -> str:
+    return f" (at {places[0]}{f' and {len(places) - 1:,} more' * (len(places) > 1)})" * bool(places[0])
 
 
 JOB = Job(
@@ -94,4 +117,5 @@ JOB = Job(
     run,
     describe,
     queue=None,
+    product=MAP,
 )

@@ -7,12 +7,10 @@ from itertools import chain, product
 
 import numpy as np
 
-from engine.formats.naming import ANGLE_OF, phase_of
+from engine.formats.naming import ANGLE_OF, SOLE_BRANCH, phase_of
 from engine.formats.units import read_unit
 from engine.recording import Channel, Quantity
 
-# The branch of a bus's one current, where nothing names it.
-SOLE_BRANCH = "terminal"
 _KILOVOLTS, _KILOAMPERES = {"V": 1e-3, "kV": 1.0}, {"A": 1e-3, "kA": 1.0}
 _NOMINAL_KV = np.array([110, 115, 132, 138, 161, 220, 230, 275, 330, 345, 380, 400, 500, 735, 765])
 

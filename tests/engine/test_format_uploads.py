@@ -64,11 +64,15 @@ def test_zips_that_wait_to_be_read_keep_no_file_open(tmp_path):
     assert [len(found.read(ReadOptions()).time_s) for found in waiting] == [len(ROWS)] * 3
 
 
-def test_a_question_makes_nothing(tmp_path):
-    paths = files.workbook(tmp_path, {"Before": [["t", *NAMES], *ROWS], "After": [["t", *NAMES], *ROWS[:50]]})
+def test_each_worksheet_is_a_recording(tmp_path):
+    sheets = {"Before": [["t", *NAMES], *ROWS], "After": [["t", *NAMES], *ROWS[:50]], "Untimed": [NAMES, *VALUES.T]}
+    paths = files.workbook(tmp_path, sheets)
     result = ingested(paths)
-    assert (result["recordings"], result["question"]["choices"]) == ([], ["Before", "After"])
-    assert ingested(paths, variable="After")["recordings"][0]["samples"] == 50
+    made = {one["name"]: one["samples"] for one in result["recordings"]}
+    assert made == {"a.xlsx [Before]": len(ROWS), "a.xlsx [After]": 50}
+    assert [failure["name"] for failure in result["failed"]] == ["a.xlsx [Untimed]"]
+    for choice in ({"variable": "After"}, {"member": "a.xlsx [After]"}):
+        assert [one["samples"] for one in ingested(paths, **choice)["recordings"]] == [50]
 
 
 def test_a_mat_file_of_several_recordings_asks_which(tmp_path):

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import zipfile
 from collections.abc import Sequence
 from datetime import timedelta
@@ -17,19 +16,9 @@ from engine.formats.headers import is_data
 from engine.formats.options import ReadOptions, choose
 from engine.formats.reading import Reader, Reading, by_suffix
 from engine.formats.sources import Source, checked_members
+from engine.formats.workbook_size import check_sheets
 
 _FEWEST_DATA_ROWS = 8
-
-
-def _check_size(content: bytes) -> None:
-    """A sheet is loaded as one rectangle, so a single far cell can cost gigabytes."""
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    for member in checked_members(archive, len(content)):
-        with archive.open(member) as file:
-            corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(2048))
-        if corner:
-            columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
-            limits.check(columns * int(corner[2]), limits.MAX_WORKBOOK_CELLS, "cells in a worksheet")
 
 
 def _text(cell: object) -> str:
@@ -49,13 +38,17 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Reading:
     content = sources[0].read()
     with sources[0].open():
         if content.startswith(b"PK"):
-            _check_size(content)
+            archive = zipfile.ZipFile(io.BytesIO(content))
+            unpacked_bytes = sum(member.file_size for member in checked_members(archive, sources[0]))
+            limits.check(unpacked_bytes, limits.MAX_LOADED_BYTES, "bytes in a workbook")
+            check_sheets(archive)
         elif not content.startswith(b"\xd0\xcf"):
             # Many tools write text and call it .xls.
             return read_delimited(io.BytesIO(content), options).read(options)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+        names = [options.variable] if options.variable in book.sheet_names else book.sheet_names
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     except CalamineError as error:
         raise InputError(f"the workbook cannot be opened ({error})") from None
     counts = {name: _data_rows(sheet) for name, sheet in sheets.items()}

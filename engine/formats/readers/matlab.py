@@ -35,7 +35,7 @@ def _flattened(path: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
         yield path, np.asarray(value)
 
 
-def _check_unpacked_size(content: bytes) -> None:
+def _check_unpacked_size(content: bytes, source: Source) -> None:
     """Each compressed variable starts by stating its own size."""
     place, total_bytes = _HEADER_BYTES, 0
     while content[_HEADER_BYTES - 2 : _HEADER_BYTES] == b"IM" and place + 8 <= len(content):
@@ -45,10 +45,11 @@ def _check_unpacked_size(content: bytes) -> None:
                 zlib.decompressobj().decompress(content[place + 8 : place + 1024], 8)[4:], "little"
             )
             limits.check(total_bytes, limits.MAX_LOADED_BYTES, "bytes of arrays")
+            source.will_unpack_to(total_bytes)
         place += 8 + size
 
 
-def _load_hdf5(content: bytes) -> dict[str, Any]:
+def _load_hdf5(content: bytes, source: Source) -> dict[str, Any]:
     """Version 7.3, which SciPy does not read."""
     import h5py
 
@@ -72,6 +73,7 @@ def _load_hdf5(content: bytes) -> dict[str, Any]:
             return np.empty(0)
         total_bytes += node.nbytes
         limits.check(total_bytes, limits.MAX_LOADED_BYTES, "bytes of arrays")
+        source.will_unpack_to(total_bytes)
         array = np.asarray(node).T
         if h5py.check_ref_dtype(node.dtype):
             return [load(node.file[reference], depth + 1) for reference in array.ravel()]
@@ -90,9 +92,9 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Reading:
     content = sources[0].read()
     try:
         if content.startswith(b"MATLAB 7.3"):
-            held = _load_hdf5(content)
+            held = _load_hdf5(content, sources[0])
         else:
-            _check_unpacked_size(content)
+            _check_unpacked_size(content, sources[0])
             held = loadmat(io.BytesIO(content), simplify_cells=True)
     except InputError:
         raise

@@ -22,6 +22,8 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Reading:
         scan = pl.scan_parquet(sources[0].read()).select(~(cs.nested() | cs.binary() | cs.object()))
         columns, rows = scan.collect_schema().len(), scan.select(pl.len()).collect().item()
         limits.check_shape(columns - 1, rows)
+        # A byte for each value: measurements pack far worse than that allows, and a constant far better.
+        sources[0].will_unpack_to(columns * rows)
         if not rows or not columns:
             raise InputError("it has no rows of numbers")
         texts = scan.select(cs.string()).head(100).collect()
