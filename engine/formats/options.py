@@ -18,6 +18,7 @@ from engine.text import FileText
 
 TimeUnit = Literal["s", "ms", "us", "ns", "min", "h", "days"]
 PREVIEW_ROWS, PREVIEW_COLUMNS, PREVIEW_CHARACTERS = 12, 12, 40
+MAX_MAP_CHARACTERS = 2_000_000
 # Each option that corrects channels, and its column in a channel map.
 CHANNEL_OPTIONS = dict(
     zip(
@@ -60,7 +61,8 @@ class ReadOptions(Settings):
     voltages: tuple[str, ...] = _assignments("Whether voltages are line to line (LL) or phase to ground (LN)")
     directions: tuple[str, ...] = _assignments("Whether currents and powers count as leaving or entering their bus")
     channel_map: Annotated[str | None, FileText()] = _answer(
-        "A CSV table of all these, with a row for each channel, as `inspect --out` writes it.", max_length=4_000_000
+        "A CSV table of all these, with a row for each channel, as `inspect --out` writes it.",
+        max_length=MAX_MAP_CHARACTERS,
     )
 
     @field_validator("start_time")

@@ -117,7 +117,8 @@ class _Shelf:
 
 
 def _name(found: FileSet, settings: IngestSettings) -> str:
-    return f"{found.name} [{settings.variable}]" if settings.variable else found.name
+    has_variables = found.reader.title in ("Workbook", "MATLAB", "NumPy")
+    return f"{found.name} [{settings.variable}]" if settings.variable and has_variables else found.name
 
 
 def _ingest(found: FileSet, settings: IngestSettings, shelf: _Shelf, context: Context) -> None:

@@ -9,14 +9,16 @@ from engine import samples
 from engine.errors import InputError
 from engine.formats import ReadOptions
 from engine.formats.stored import load_recording
+from oscweb.library.channel_maps import map_in, remember, remembered
 from oscweb.library.deletion import in_use
 from oscweb.library.diagnoses import choose_models, diagnose, input_id, store_diagnosis
 from oscweb.library.files import digest_of_texts
 from oscweb.library.grids import fitting_grid
 from oscweb.library.label_files import PortableLabel
-from oscweb.library.labelling import keep_on_samples, save_new
+from oscweb.library.labelling import save_new
 from oscweb.library.models import Dataset, Recording, SampleSet, Upload
-from oscweb.library.uploads import checked_options
+from oscweb.library.retiming import Rereading
+from oscweb.library.uploads import checked_options, read_again
 from oscweb.runs.models import Run
 from oscweb.runs.storage import relative, remove_on_commit, remove_replaced
 
@@ -45,7 +47,7 @@ def _facts(run: Run, found: dict[str, Any]) -> dict[str, Any]:
     return {
         "ingest": run,
         "folder": relative(folder),
-        "options": checked_options(options | {"member": None}),
+        "options": checked_options(options | {"member": None, "join": None}),
         "fingerprint": signal.fingerprint,
         "samples": found["samples"],
         "channel_count": len(signal.channels),
@@ -61,10 +63,14 @@ def _store_upload(run: Run, upload: Upload) -> None:
     failed = {failure["name"]: failure["message"] for failure in run.result["failed"]}
     if upload.unread and upload.options:
         # The options were given for the members that could not be read, and would misread the others.
-        for one in (one for one in found if one["name"] not in upload.unread):
+        def asked_for(name: str) -> str:
+            """The answer may have named the variable to read."""
+            return name if name in upload.unread else name.rpartition(" [")[0]
+
+        for one in (one for one in found if asked_for(one["name"]) not in upload.unread):
             remove_on_commit(run.folder / one["folder"])
-        found = [one for one in found if one["name"] in upload.unread]
-        read = {one["name"] for one in [*found, *run.result["sample_sets"]]}
+        found = [one for one in found if asked_for(one["name"]) in upload.unread]
+        read = {asked_for(one["name"]) for one in [*found, *run.result["sample_sets"]]}
         failed = {name: failed.get(name, message) for name, message in upload.unread.items() if name not in read}
     sample_sets = []
     for one in run.result["sample_sets"]:
@@ -83,7 +89,7 @@ def _store_upload(run: Run, upload: Upload) -> None:
 def store_next(run: Run, upload: Upload) -> None:
     """Give rows to a few of the locked upload's recordings. A task goes on with those of a large archive."""
     found = {one["folder"]: one for one in run.result["recordings"]}
-    alone = len(found) + len(run.result["failed"]) == 1 and not run.settings["member"]
+    alone = len(found) + len(run.result["failed"]) == 1 and not (run.settings["member"] or run.settings["variable"])
     waiting = upload.unstored or []
     recordings = [_add_recording(run, upload, found[folder], alone) for folder in waiting[:STORED_AT_ONCE]]
     if upload.dataset:
@@ -112,7 +118,7 @@ def _add_recording(run: Run, upload: Upload, found: dict[str, Any], alone: bool)
     if is_new:
         recording.grid = upload.grid or fitting_grid(recording)
         recording.save(update_fields=["grid"])
-        diagnose(recording, run.created_by)
+        _map_and_diagnose(run, recording, found.get("layout"))
     else:
         remove_on_commit(run.folder / found["folder"])
     if recording.upload_id != upload.pk:
@@ -124,6 +130,16 @@ def _add_recording(run: Run, upload: Upload, found: dict[str, Any], alone: bool)
     ]
     save_new([PortableLabel.parse(label).on(recording, run.created_by) for label in given], run.created_by)
     return recording
+
+
+def _map_and_diagnose(run: Run, recording: Recording, layout: str | None) -> None:
+    """A new recording is read again with the project's map of its channels, unless it brought one."""
+    if layout and map_in(recording.options):
+        remember(run.project, run.created_by, layout, recording.options)
+    elif layout and (known := remembered(run.project, layout)):
+        read_again(recording, run.created_by, recording.options | known)
+        return
+    diagnose(recording, run.created_by)
 
 
 def _identical(*folders: Path) -> bool:
@@ -143,10 +159,18 @@ def _replace_recording(run: Run, recording: Recording) -> None:
     # A run that is reading the old folder keeps it, and it goes when the recording does.
     if not in_use([recording]):
         remove_replaced(recording.path)
-    Recording.objects.filter(pk=recording.pk).update(**_facts(run, run.result["recordings"][0]))
+    (found,) = run.result["recordings"]
+    Recording.objects.filter(pk=recording.pk).update(**_facts(run, found))
     reread = Recording.objects.get(pk=recording.pk)
-    keep_on_samples(recording, reread, run.created_by)
-    diagnose(reread, run.created_by)
+    if map_in(reread.options) != map_in(recording.options):
+        if layout := found.get("layout"):
+            remember(run.project, run.created_by, layout, reread.options)
+        # Its buses may only now be those of one of the project's grids.
+        reread.grid = reread.grid or fitting_grid(reread)
+        reread.save(update_fields=["grid"])
+    rereading = Rereading(recording, reread)
+    rereading.keep_labels(run.created_by)
+    diagnose(reread, run.created_by, rereading.scope())
 
 
 def _add_sample_set(run: Run, name: str, folder: Path, upload: Upload | None = None) -> SampleSet:

@@ -4,16 +4,18 @@ from typing import Any
 from django.db import transaction
 from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from engine.recording import Quantity
+from engine.signals.readiness import TerminalState, terminal_states
 from oscweb.api import Conflict, StrictSerializer, author
 from oscweb.library.api import shared
 from oscweb.library.api.events import EventSerializer
+from oscweb.library.channel_maps import check_map, map_response
 from oscweb.library.diagnoses import choose_models, diagnose
 from oscweb.library.filters import OrderedRecordingFilter
 from oscweb.library.grids import checked_matches, choose_grid, match_rows
@@ -32,7 +34,17 @@ class ChannelSerializer(serializers.Serializer):
     unit = serializers.CharField()
     bus = serializers.CharField(allow_null=True)
     branch = serializers.CharField(allow_null=True)
+    phase = serializers.CharField(help_text="Or the sequence; empty where nothing says.")
+    between = serializers.CharField(help_text="Of a voltage: LL for line to line, LN for phase to ground, or empty.")
+    reversed = serializers.BooleanField(help_text="Its file counts it as entering its bus, so it was turned round.")
     derived = serializers.BooleanField()
+
+
+class TerminalSerializer(serializers.Serializer):
+    bus = serializers.CharField(allow_null=True)
+    branch = serializers.CharField(allow_null=True)
+    lacks_for_power = serializers.CharField(allow_null=True)
+    lacks_for_source = serializers.CharField(allow_null=True)
 
 
 class FindingSerializer(serializers.Serializer):
@@ -64,6 +76,7 @@ class RecordingSerializer(StrictSerializer, serializers.ModelSerializer):
 class RecordingDetailSerializer(RecordingSerializer):
     events = EventSerializer(many=True, read_only=True)
     channels = ChannelSerializer(source="signal.channels", many=True, read_only=True)
+    terminals = serializers.SerializerMethodField(help_text="Where currents and powers are measured.")
     findings = FindingSerializer(
         source="signal.findings", many=True, read_only=True, help_text="On the data's quality."
     )
@@ -79,11 +92,16 @@ class RecordingDetailSerializer(RecordingSerializer):
             *RecordingSerializer.Meta.fields,
             "events",
             "channels",
+            "terminals",
             "findings",
             "options",
             "matches",
             "conclusions",
         ]
+
+    @extend_schema_field(TerminalSerializer(many=True))
+    def get_terminals(self, recording: Recording) -> list[TerminalState]:
+        return terminal_states(recording.signal.channels)
 
     @transaction.atomic
     def update(self, recording: Recording, changes: dict[str, Any]) -> Recording:
@@ -95,6 +113,7 @@ class RecordingDetailSerializer(RecordingSerializer):
         checked_matches(recording, models.get("grid", recording.grid), models.get("matches", {}))
         choose_models(recording, user, **models)
         if (options := changes.pop("options", recording.options)) != recording.options:
+            check_map(recording, options)
             read_again(recording, user, options)
         Recording.objects.filter(pk=recording.pk).update(**changes)
         recording.refresh_from_db()
@@ -172,6 +191,12 @@ class Recordings(mixins.UpdateModelMixin, shared.StoredViewSet):
         """What each metered bus and branch is in the recording's grid."""
         recording = self.get_object()
         return Response(match_rows(recording, recording.grid, recording.matches) if recording.grid else [])
+
+    @extend_schema(responses={(200, "text/csv"): OpenApiTypes.STR})
+    @action(detail=True, url_path="channel-map")
+    def channel_map(self, request: Request, pk: str) -> HttpResponseBase:
+        """What was understood of each channel, as the CSV table that the option `channel_map` takes."""
+        return map_response(self.get_object())
 
     @extend_schema(responses={(200, "text/html"): OpenApiTypes.STR})
     @action(detail=True)

@@ -9,11 +9,13 @@ from django.views.decorators.http import require_POST, require_safe
 
 from engine.errors import InputError
 from engine.formats import ReadOptions
-from engine.formats.options import CHANNEL_OPTIONS
+from engine.formats.catalog import naming_left_out
 from engine.jobs import find_job
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
 from oscweb.charts.wording import counted
+from oscweb.library.channel_maps import MAP_OPTIONS
+from oscweb.library.drops import left_in_archive, passed_over
 from oscweb.library.forms import UploadForm
 from oscweb.library.ids import ticked
 from oscweb.library.models import Upload
@@ -21,7 +23,7 @@ from oscweb.library.uploads import add_uploads, dismiss, file_response, read_upl
 from oscweb.library.views.shared import after_upload, confirm_deletion, reporting_errors
 from oscweb.runs.forms import SettingsForm
 
-READING_OPTIONS = [name for name in ReadOptions.model_fields if name not in (*CHANNEL_OPTIONS, "channel_map")]
+READING_OPTIONS = [name for name in ReadOptions.model_fields if name not in MAP_OPTIONS]
 
 
 @require_POST
@@ -34,7 +36,10 @@ def receive(request: Any, project_id: int) -> HttpResponse:
         files, folders = request.FILES.getlist("files"), request.POST.getlist("folders")
         if "\0" in "".join(folders):
             raise InputError("A folder's name cannot hold a NUL character.")
-        made, grid = add_uploads(project, request.user, files, folders=folders, **form.chosen(request.user))
+        choices = {"folders": folders, "options": {"join": request.POST.get("join") or None}}
+        made, grid = add_uploads(project, request.user, files, **choices, **form.chosen(request.user))
+        if left_out := passed_over(files, folders):
+            messages.info(request, naming_left_out(left_out))
         if repeated := [upload.name for upload in made if upload.repeated]:
             names = ", ".join(repeated[:5]) + ", and more" * (len(repeated) > 5)
             messages.info(request, f"Uploaded before, and not stored twice: {names}.")
@@ -66,6 +71,8 @@ def upload(request: Any, pk: int) -> HttpResponse:
     # In one query: a run that ended between two would show as finished beside a row without its results.
     upload = get_allowed(request, Upload.objects.select_related("run"), pk)
     made: list[Any] = [*upload.all_recordings, *upload.sample_sets.all()]
+    if request.method == "GET" and (left_out := left_in_archive(upload)):
+        messages.info(request, naming_left_out(left_out))
     if upload.settled and (url := _where_it_went(request, upload, made)):
         return redirect(url)
     question, alike = upload.result.get("question"), _asking_the_same(upload)
