@@ -26,21 +26,23 @@ def off_grid(time_s: np.ndarray, rate_hz: float) -> np.ndarray:
 def bunching(time_s: np.ndarray) -> str:
     """Says how the times are bunched, as when frames are stamped on arrival; nothing if they are not.
 
-    Lost frames leave pauses too, but neither at even intervals nor so that the rest make up a PMU's rate.
+    Lost frames leave pauses too, but not at even intervals, and the rest still come at a PMU's rate.
     """
     time_s = time_s[: 20 * _CHECKED_TIMES]
     steps_s = np.diff(time_s)
     if (steps_s > 0).sum() < 3 * _FEWEST_PAUSES:
         return ""
-    pauses = np.flatnonzero((steps_s > _PAUSE_STEPS * np.median(steps_s[steps_s > 0])) & (steps_s < _LONGEST_PAUSE_S))
+    step_s = np.median(steps_s[steps_s > 0])
+    pauses = np.flatnonzero((steps_s > _PAUSE_STEPS * step_s) & (steps_s < _LONGEST_PAUSE_S))
     # A slower stretch of the record is long steps in a row.
     are_apart = len(pauses) >= _FEWEST_PAUSES and (np.diff(pauses) > 1).mean() > 0.5
     if not are_apart or steps_s[pauses].sum() < _PAUSED_SHARE * steps_s[steps_s < _LONGEST_PAUSE_S].sum():
         return ""
     low_s, period_s, high_s = np.quantile(np.diff(time_s[pauses]), (0.25, 0.5, 0.75))
-    marks = pauses[:: max(len(pauses) // 8, 1)]
-    rate_hz = float(np.median(np.diff(marks) / np.diff(time_s[marks])))
-    if high_s - low_s > 0.1 * period_s and np.abs(rate_hz / _PMU_RATES_HZ - 1).min() > 0.01:
+    rate_hz = float((pauses[-1] - pauses[0]) / (time_s[pauses[-1]] - time_s[pauses[0]]))
+    off_on_average, off_in_bunches = (np.abs(hz / _PMU_RATES_HZ - 1).min() for hz in (rate_hz, 1 / step_s))
+    hurried = off_on_average < 0.05 < off_in_bunches and rate_hz * step_s < 0.5
+    if high_s - low_s > 0.1 * period_s and not hurried:
         return ""
     return f"in bunches about {period_s:.2g} s apart, {rate_hz:.3g} a second on average"
 

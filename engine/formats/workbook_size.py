@@ -2,9 +2,8 @@
 
 import re
 import zipfile
-from collections.abc import Iterator
 from typing import IO
-from xml.etree import ElementTree
+from xml.parsers import expat
 
 from engine.errors import InputError
 from engine.formats import limits
@@ -12,13 +11,12 @@ from engine.formats import limits
 # A rectangle past this many cells may have no more than this many for each that is filled.
 _FREE_CELLS, _MOST_EMPTINESS = 1_000_000, 20
 _CELL = re.compile(rb"<(?:\w+:)?c\s[^>]*?\br=[\"']([A-Za-z]+)(\d+)[^>/]*>")
-_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 # The last row and the last column that hold anything, from 1, and the number of cells that do.
 Extent = tuple[int, int, int]
 
 
-def _of_xml(file: IO[bytes]) -> Iterator[Extent]:
+def _of_xml(file: IO[bytes]) -> list[Extent]:
     """What the sheet says of its own dimension is often missing or stale."""
     rows = columns = filled = 0
     rest = b""
@@ -29,10 +27,10 @@ def _of_xml(file: IO[bytes]) -> Iterator[Extent]:
             last = max((text.upper() for text in letters), key=lambda text: (len(text), text))
             columns = max(columns, sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last))))
             rows, filled = max(rows, *(int(number[:12]) for number in numbers)), filled + len(cells)
-    yield rows, columns, filled
+    return [(rows, columns, filled)]
 
 
-def _of_binary(file: IO[bytes]) -> Iterator[Extent]:
+def _of_binary(file: IO[bytes]) -> list[Extent]:
     """A record of an .xlsb sheet is its type and its length, in seven bits to a byte, and then its row or column."""
     content, at = file.read(), 0
     row = rows = columns = filled = 0
@@ -53,23 +51,30 @@ def _of_binary(file: IO[bytes]) -> Iterator[Extent]:
             row = place
         elif 2 <= kind <= 11:
             rows, columns, filled = max(rows, row), max(columns, place), filled + 1
-    yield rows, columns, filled
+    return [(rows, columns, filled)]
 
 
-def _of_open_document(file: IO[bytes]) -> Iterator[Extent]:
+def _of_open_document(file: IO[bytes]) -> list[Extent]:
     """Rows and cells say how often they repeat. A repeated cell counts once, since it costs its writer nothing."""
-    row = rows = columns = filled = 0
-    for _, element in ElementTree.iterparse(file):
-        if element.tag == f"{_TABLE}table-row":
-            row, column = row + int(element.get(f"{_TABLE}number-rows-repeated", 1)), 0
-            for cell in element:
-                column += int(cell.get(f"{_TABLE}number-columns-repeated", 1))
-                if len(cell) or any(name.endswith("value-type") for name in cell.attrib):
-                    rows, columns, filled = row, max(columns, column), filled + 1
-            element.clear()
-        elif element.tag == f"{_TABLE}table":
-            yield rows, columns, filled
-            row = rows = columns = filled = 0
+    sheets: list[Extent] = []
+    row = column = 0
+
+    def start(tag: str, facts: dict[str, str]) -> None:
+        nonlocal row, column
+        if tag == "table:table":
+            row = 0
+            sheets.append((0, 0, 0))
+        elif tag == "table:table-row":
+            row, column = row + int(facts.get("table:number-rows-repeated", 1)), 0
+        elif tag.endswith("table-cell"):
+            column += int(facts.get("table:number-columns-repeated", 1))
+            if sheets and any(name.startswith("office:") for name in facts):
+                sheets[-1] = row, max(sheets[-1][1], column), sheets[-1][2] + 1
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    parser.ParseFile(file)
+    return sheets
 
 
 def check_sheets(archive: zipfile.ZipFile) -> None:
@@ -79,8 +84,8 @@ def check_sheets(archive: zipfile.ZipFile) -> None:
             continue
         with archive.open(name) as file:
             try:
-                extents = list(measure(file))
-            except (ElementTree.ParseError, ValueError) as error:
+                extents = measure(file)
+            except (expat.ExpatError, ValueError) as error:
                 raise InputError(f"the workbook cannot be opened ({error})") from None
         for rows, columns, filled in extents:
             far = f"cells in a worksheet: one reaches to row {rows:,} and column {columns:,}"

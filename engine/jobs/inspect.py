@@ -1,6 +1,7 @@
 """What a recording's files hold, and what is wrong with the data."""
 
 from pathlib import Path
+from typing import NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -28,7 +29,8 @@ class InspectedChannel(TypedDict):
     missing: int
     bus: str | None
     branch: str | None
-    phase: str
+    # Or the sequence, where that is known.
+    phase: NotRequired[str]
 
 
 class Inspection(Versioned):
@@ -63,9 +65,10 @@ def run(settings: InspectSettings, context: Context) -> Inspection:
                 "missing": len(reading.time_s) - len(values),
                 "bus": channel.bus,
                 "branch": channel.branch,
-                "phase": channel.phase,
             }
         )
+        if channel.phase:
+            channels[-1]["phase"] = channel.phase
     with blaming(settings.files[0].name):
         prepared = Pipeline(reading)
         prepared.fill(None)
@@ -94,7 +97,7 @@ def describe(result: Inspection) -> str:
     ]
     for channel in result["channels"]:
         mean = "" if channel["mean"] is None else f"{channel['mean']:.6g}"
-        place = ", ".join(filter(None, (channel["bus"], channel["branch"], channel["phase"])))
+        place = ", ".join(filter(None, (channel["bus"], channel["branch"], channel.get("phase"))))
         lines.append(row.format(**{**channel, "mean": mean}, place=place).rstrip())
     lacking: dict[str, list[str]] = {}
     for terminal in result["terminals"]:

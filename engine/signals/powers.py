@@ -43,9 +43,11 @@ def find_terminals(channels: Sequence[Channel]) -> list[Terminal]:
     """The currents that have an angle and a voltage phasor to go with them, and no power in the file."""
     places: dict[tuple[str | None, str | None], dict[Quantity, list[int]]] = {}
     for row, channel in enumerate(channels):
+        alike = places.setdefault((channel.bus, channel.branch), {}).setdefault(channel.quantity, [])
         # A column that the file repeats counts once.
-        if not re.search(r" #\d+( magnitude| angle)?$", channel.name):
-            places.setdefault((channel.bus, channel.branch), {}).setdefault(channel.quantity, []).append(row)
+        stem = re.sub(r" #\d+", "", channel.name)
+        if stem == channel.name or all(channels[other].name != stem for other in alike):
+            alike.append(row)
     # For each bus, the places that have a voltage phasor: the bus itself, and then its branches.
     voltages: dict[str | None, list[dict[Quantity, list[int]]]] = {}
     for (bus, _), here in sorted(places.items(), key=lambda place: place[0][1] is not None):

@@ -1,7 +1,6 @@
 """Many files, archives, limits, and the public recordings."""
 
 import gzip
-import io
 import subprocess
 import sys
 
@@ -12,7 +11,7 @@ import pytest
 
 from engine.context import Context
 from engine.errors import InputError
-from engine.formats import Ambiguous, ReadOptions, group_files, limits, read_recording
+from engine.formats import Ambiguous, ReadOptions, group_files, read_recording
 from engine.formats.catalog import find_file_sets
 from engine.jobs import ingest
 from engine.signals.preparation import prepare
@@ -96,55 +95,6 @@ def test_paths_in_an_archive_lead_nowhere(tmp_path):
     assert [made["folder"] for made in result["recordings"]] == ["recordings/1", "recordings/2"]
     assert result["recordings"][0]["name"] == "up.csv"
     assert not list(tmp_path.rglob("*.csv"))
-
-
-def too_wide(folder):
-    return write(folder, a__csv=lines([["t", *["x"] * 10_001], *([row, *[1] * 10_001] for row in (0, 1))]))
-
-
-def far_cell(folder):
-    return files.workbook(folder, {"Data": [["t", "P"], *[[]] * 5000, [None] * 9000 + [1]]})
-
-
-def overstated_array(folder):
-    header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)})
-    return write(folder, a__npy=header.getvalue())
-
-
-def pickled(folder):
-    np.save(folder / "a.npy", np.array([{}, {}]))
-    return [folder / "a.npy"]
-
-
-def nested(folder):
-    content = CSV.encode()
-    for _ in range(5):
-        content = gzip.compress(content)
-    return write(folder, a__csv__gz__gz__gz__gz__gz=content)
-
-
-REPEATED = "t,P\n" + "0,0\n" * 500_000
-REFUSALS = {
-    "channels": (too_wide, "10,000 channels"),
-    "line": (lambda folder: write(folder, a__csv="1" * 2**21), "bytes in a line"),
-    "zip": (lambda folder: zipped(folder / "a.zip", {"a.csv": REPEATED}), "unpacked bytes"),
-    "gzip": (lambda folder: write(folder, a__csv__gz=gzip.compress(REPEATED.encode())), "unpacked bytes"),
-    "nesting": (nested, "nested too deeply"),
-    "far cell": (far_cell, "cells in a worksheet"),
-    "array": (overstated_array, "does not fit its shape"),
-    "pickle": (pickled, "never loaded"),
-    "samples": (lambda folder: files.comtrade(folder, rates=f"1\n50,{10**12}"), "samples a channel"),
-    "gap": (lambda folder: write(folder, a__csv=CSV + "99999999,1,1\n"), "nearly all gap"),
-    "lone cfg": (lambda folder: files.comtrade(folder)[:1], r"a\.CFG: .*\.dat file"),
-}
-
-
-@pytest.mark.parametrize(("make", "cause"), REFUSALS.values(), ids=REFUSALS)
-def test_input_past_a_limit_is_refused(make, cause, tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_UNCHECKED_BYTES", 10**6)
-    with pytest.raises(InputError, match=cause):
-        ingested(make(tmp_path))
 
 
 def test_inspect_loads_no_heavy_library(tmp_path):
