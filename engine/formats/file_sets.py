@@ -28,7 +28,7 @@ def is_paperwork(name: str) -> bool:
 
 def is_passed_over(source: Source) -> bool:
     """Paperwork by its name or, where the name leaves a doubt, by having more words than numbers."""
-    if not source.packed or not _DOUBTFUL.search(source.name):
+    if not source.packed or is_paperwork(source.name) or not _DOUBTFUL.search(source.name):
         return source.packed and is_paperwork(source.name)
     try:
         with source.open() as file:

@@ -46,7 +46,7 @@ def packed_grid(file: File) -> tuple[list[File], bool]:
             paths = {PurePosixPath(member.filename): member for member in archive.infolist() if not member.is_dir()}
             paths = {path: member for path, member in paths.items() if not path.name.startswith(".")}
             parts = [path for path in paths if path.suffix.lower() in PSSE_SUFFIXES]
-            grid = {(paths[path].CRC, paths[path].file_size): path for path in reversed(parts)}.values()
+            grid = {(path.suffix.lower(), paths[path].CRC): path for path in parts}.values()
             is_one = sorted(path.suffix.lower() for path in grid) in ([".raw"], [".dyr", ".raw"])
             if not is_one or sum(paths[path].file_size for path in grid) > MAX_GRID_BYTES:
                 return [], True
@@ -91,8 +91,9 @@ def left_in_archive(upload: Upload) -> list[str]:
 
 def _grids(by_folder: dict[str, list[File]]) -> tuple[list[File], dict[str, list[File]]]:
     """The grid of the whole drop if its files, less their copies, make one; or else each folder's."""
-    distinct = list({digest_of_files([file]): file for files in by_folder.values() for file in files}.values())
-    suffixes = {PurePosixPath(name_of(file)).suffix.lower() for file in distinct}
+    every = [(PurePosixPath(name_of(file)).suffix.lower(), file) for files in by_folder.values() for file in files]
+    distinct = list({(suffix, digest_of_files([file])): file for suffix, file in every}.values())
+    suffixes = {suffix for suffix, _ in every}
     return (distinct, {}) if len(suffixes) == len(distinct) or len(by_folder) == 1 else ([], by_folder)
 
 
