@@ -16,10 +16,12 @@ from engine.detection.results import Classification
 from engine.detection.settings import MAX_WINDOW_SAMPLES, MIN_WINDOW_SAMPLES, Architecture
 from engine.detection.svm import Projection, Svm
 from engine.errors import InputError
+from engine.events.finder import Event
 from engine.learning.arrays import with_prefix, without_prefix
 from engine.learning.weights import BUNDLED, WEIGHTS, ModelCard, load_model, save_model
 from engine.threads import map_on_threads
 from engine.verdicts.classifier import EventStage
+from engine.verdicts.judging import Judgement, judge
 
 STARTER = BUNDLED / "detector"
 # A window's verdict is inconclusive when its probability is this close to one half.
@@ -97,6 +99,12 @@ class Detector:
             problems |= found
         p_forced[list(problems)] = 0.5
         return p_forced, problems
+
+    def judge(self, sighting: Event, meter_rate_hz: float | None = None) -> Judgement:
+        """The verdict on a whole event. `meter_rate_hz` is the rate before any thinning of the recording."""
+        stage = self.event_stage or load_detector().event_stage
+        assert stage
+        return judge(sighting, stage, self, meter_rate_hz)
 
     def decide(self, features: np.ndarray) -> np.ndarray:
         return self.svm(self.projection(features))

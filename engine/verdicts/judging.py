@@ -42,8 +42,8 @@ def too_slow(rate_hz: float) -> str | None:
     )
 
 
-def judge(event: Event, stage: EventStage, window_stage: WindowStage) -> Judgement:
-    if caveat := too_slow(event.differences.rate_hz) or _too_patchy(event):
+def judge(event: Event, stage: EventStage, window_stage: WindowStage, meter_rate_hz: float | None = None) -> Judgement:
+    if caveat := too_slow(meter_rate_hz or event.differences.rate_hz) or _too_patchy(event):
         return Judgement("inconclusive", 0.5, caveat=caveat)
     evidence = gather_evidence(event, window_stage)
     # Without its onset, forcing is like a limit cycle. A mode that does not simply decay or grow is like the forcing

@@ -43,6 +43,11 @@ class LabelledEvent:
         return next((event for event in events if event.start_s < end_s and event.end_s > start_s), None)
 
 
+def sighting_of(event: Event, recording: Recording) -> Event:
+    """`recording` holds the event, with the same channels as the block that it was found in."""
+    return event
+
+
 def recording_of(values: np.ndarray, rate_hz: float) -> Recording:
     """Finite channels by samples as a prepared recording."""
     channels = tuple(Channel(f"channel {row + 1}") for row in range(len(values)))
