@@ -62,7 +62,7 @@ def _by_clock(recordings: Sequence[Recording]) -> Iterator[Link]:
 def _marks(values: np.ndarray) -> np.ndarray:
     """One number for each run of a few samples, the same wherever the run stands."""
     runs = len(values) - _PROBED + 1
-    return np.sum([(step + np.pi) * values[step : step + runs] for step in range(_PROBED)], axis=0)
+    return sum(((step + np.pi) * values[step : step + runs] for step in range(_PROBED)), np.zeros(runs))
 
 
 def _by_values(recordings: Sequence[Recording]) -> Iterator[Link]:
