@@ -17,11 +17,14 @@ from engine.errors import InputError
 from engine.events.blocks import cut_blocks
 from engine.events.differences import checked_span, choose_rows
 from engine.events.finder import LOWEST_HZ, Event, search
-from engine.events.seams import Episode, Piece, join_pieces, noticeable
+from engine.events.seams import Content, Episode, Piece, join_pieces, noticeable
+from engine.events.settings import FINDER
 from engine.events.spectra import Spectra
 from engine.events.tables import event_tables, event_track, joined_track
 from engine.grids import Grid
 from engine.localization.sources import locate
+from engine.modes.meter import ambient_modes
+from engine.modes.results import AmbientMode
 from engine.recording import Recording
 from engine.summaries import event_summary, overview, sideband_warnings
 from engine.threads import one_blas_thread
@@ -57,6 +60,8 @@ class Diagnosis:
     cleaning: dict[str, int]
     span: Span
     curves: Curves
+    # Of the longest stretch without a large event.
+    ambient_modes: list[AmbientMode]
 
 
 @one_blas_thread()
@@ -121,8 +126,19 @@ def diagnose(
         "channels": len(rows),
     }
     cleaning = dict(Counter(finding.kind for finding in recording.findings).most_common())
+    modes = ambient_modes(recording, _quietest(recording, span, episodes))
     warnings = _warnings(recording, events, left_out=len(every) - len(episodes))
-    return Diagnosis(events, overview(events, span), warnings, cleaning, span, curves)
+    return Diagnosis(events, overview(events, span), warnings, cleaning, span, curves, modes)
+
+
+def _quietest(recording: Recording, span: Span, episodes: Sequence[Episode[Content]]) -> slice:
+    """The longest stretch between events. The mode meter can tell a faint line from a mode by itself."""
+    stretches, free_s = [], span["start_s"]
+    for episode in sorted(episodes, key=lambda episode: episode.start_s):
+        if episode.largest.outline.size > FINDER.sizes.faint:
+            stretches.append((free_s, episode.start_s))
+            free_s = max(free_s, episode.end_s)
+    return recording.span(*max([*stretches, (free_s, span["end_s"])], key=lambda ends_s: ends_s[1] - ends_s[0]))
 
 
 def whole_event(episode: Episode[DiagnosedEvent], zero: datetime | None) -> DiagnosedEvent:

@@ -1,9 +1,12 @@
 """A diagnosis as programs read it."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 from engine.events.results import MeasuredEvent
 from engine.localization.results import LocatedEvent
+from engine.modes.results import AmbientMode
 from engine.results import Versioned
 from engine.verdicts.results import JudgedEvent
 
@@ -35,7 +38,10 @@ class DetectorUsed(TypedDict):
 
 
 class DiagnosisResult(Versioned):
-    """`events` has the strongest first. `cleaning` counts the findings of each kind that reading and cleaning made."""
+    """`events` has the strongest first. `cleaning` counts the findings of each kind that reading and cleaning made.
+
+    `ambient_modes` are those that noise keeps alive, where events leave 150 s or more of the span quiet.
+    """
 
     events: list[DiagnosedEvent]
     summary: str
@@ -43,3 +49,4 @@ class DiagnosisResult(Versioned):
     cleaning: dict[str, int]
     span: Span
     detector: DetectorUsed
+    ambient_modes: NotRequired[list[AmbientMode]]

@@ -37,7 +37,7 @@ class Block:
     high_hz: float
     # Wider, so that it knows a harmonic or a side effect of what other blocks answer for.
     searched_hz: tuple[float, float]
-    # Where the grid has it start, whatever data there is.
+    # Where the grid has it start, or its run if that is later. A scan's parts share the blocks out by this.
     place_s: float = 0.0
 
     def answers_for(self, start_s: float, end_s: float, frequency_hz: float) -> bool:
@@ -123,11 +123,11 @@ class Cutter:
             thinned = replace(self._like, rate_hz=slower.rate_hz)
             self._slower = Cutter(thinned, origin_s, (first + self._skip) // _FACTOR + _REACH, low_hz, high_hz, top_hz)
 
-    @property
-    def next_place_s(self) -> float:
-        """The earliest place of a block that is still to come."""
-        own_s = self._time_s(self._number * self._grid.hop)
-        return min(own_s, self._slower.next_place_s) if self._slower else own_s
+    def next_place_s(self, frequency_hz: float) -> float:
+        """The place of the next block that answers for this frequency."""
+        if self._slower and frequency_hz <= self._slower._band_hz[1]:
+            return self._slower.next_place_s(frequency_hz)
+        return self._time_s(max(self._number * self._grid.hop, self._begin))
 
     def push(self, values: np.ndarray, filled: np.ndarray | None) -> Iterator[Block]:
         """Takes the next samples, channels by samples."""
@@ -175,7 +175,15 @@ class Cutter:
         recording = replace(self._like, time_s=time_s, values=self._values[:, :count], filled=self._filled[:, :count])
         start_s = time_s[0] if is_first else self._time_s(place)
         end_s = time_s[-1] if is_last else self._time_s(place + grid.hop)
-        yield Block(recording, float(start_s), float(end_s), low_hz, high_hz, self._searched_hz, self._time_s(place))
+        yield Block(
+            recording,
+            float(start_s),
+            float(end_s),
+            low_hz,
+            high_hz,
+            self._searched_hz,
+            self._time_s(max(place, self._begin)),
+        )
 
     def _thin(self, values: np.ndarray, filled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         skipped = min(self._skip, values.shape[1])

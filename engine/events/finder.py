@@ -1,6 +1,7 @@
 """The oscillation events in a recording, and the measurements of each."""
 
 from dataclasses import dataclass, replace
+from zlib import crc32
 
 import numpy as np
 from scipy import fft
@@ -115,7 +116,7 @@ def _outline(block: Block, event: Event) -> Outline:
         cycles=track.at_peak_s * event.frequency_hz,
         in_megawatts=bool(differences.yardsticks.in_megawatts.any()),
         shows_start=event.start_s > differences.start_s,
-        block=(block.start_s, differences.rate_hz),
+        block=f"{block.place_s} {differences.rate_hz} {crc32(' '.join(c.name for c in differences.channels).encode())}",
     )
 
 

@@ -10,6 +10,8 @@ from engine.events.settings import FINDER
 Content = TypeVar("Content")
 Part = TypeVar("Part")
 _SIZES = FINDER.sizes
+# How many of an episode's last pieces a new one may overlap.
+_LATEST = 4
 
 
 @dataclass(frozen=True)
@@ -28,18 +30,27 @@ class Outline:
     # Whether the block shows the time before it.
     shows_start: bool
     # Tells one block from another. A block never splits an event.
-    block: tuple[float, float]
+    block: str
 
     @property
     def strength(self) -> float:
         return self.size * min(self.cycles, _SIZES.ranked_cycles) ** 0.5
+
+    @property
+    def slack_s(self) -> float:
+        """Where the channels change, one block ends just as the next begins."""
+        return 0.0 if self.shows_start else FINDER.blocks.seam_cycles / self.frequency_hz
 
     def continues(self, other: "Outline") -> bool:
         shorter_s = min(self.end_s - self.start_s, other.end_s - other.start_s)
         overlap_s = min(self.end_s, other.end_s) - max(self.start_s, other.start_s)
         # Two views of a brief event may differ in frequency by what its length can resolve.
         leeway_hz = max(self.leeway_hz, other.leeway_hz, 0.5 / max(shorter_s, 1 / self.frequency_hz))
-        return self.block != other.block and overlap_s > 0 and abs(self.frequency_hz - other.frequency_hz) < leeway_hz
+        return (
+            self.block != other.block
+            and overlap_s > -max(self.slack_s, other.slack_s)
+            and abs(self.frequency_hz - other.frequency_hz) < leeway_hz
+        )
 
 
 @dataclass(frozen=True)
@@ -84,22 +95,33 @@ class Episode(Generic[Content]):
 
         return max(self.pieces, key=worth)
 
+    def pruned(self) -> "Episode[Content]":
+        """With only the pieces that can still matter, so that one that lasts for months takes no more room."""
+        needed = [self.pieces[0], self.telling, self.largest, *self.pieces[-_LATEST:]]
+        return Episode(tuple(piece for piece in self.pieces if any(piece is each for each in needed)))
 
-def join_pieces(pieces: Iterable[Piece[Content]]) -> Iterator[Episode[Content]]:
-    """The episodes, whatever the order of the pieces."""
-    going: list[list[Piece[Content]]] = []
+
+def join_pieces(
+    pieces: Iterable[Piece[Content]], earlier: Iterable[Episode[Content]] = ()
+) -> Iterator[Episode[Content]]:
+    """The episodes that the pieces make, in whatever order they come, with any earlier ones that they may continue."""
+    going = [list(episode.pieces) for episode in earlier]
     for piece in sorted(
         pieces, key=lambda piece: (piece.outline.start_s, piece.outline.frequency_hz, piece.outline.block)
     ):
         outline = piece.outline
-        for run in [run for run in going if all(each.outline.end_s < outline.start_s for each in reversed(run))]:
-            going.remove(run)
+        for run in [
+            run
+            for run in going
+            if all(each.outline.end_s < outline.start_s - outline.slack_s for each in reversed(run))
+        ]:
+            going = [other for other in going if other is not run]
             yield Episode(tuple(run))
         # Of two close lines, each goes on in its own.
         fits = [
             (abs(each.outline.frequency_hz - outline.frequency_hz), number)
             for number, run in enumerate(going)
-            for each in run[-4:]
+            for each in run[-_LATEST:]
             if outline.continues(each.outline)
         ]
         if fits:

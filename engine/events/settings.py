@@ -21,6 +21,7 @@ class BlockSettings:
     searched_beyond_ratio: float = 3.5
     # Pieces from two blocks are one event if their frequencies are this close; a broad swing gets its bandwidth.
     same_frequency_share: float = 0.04
+    seam_cycles: float = 3.0
     # A stream that is silent for longer starts afresh. Two minute files may be missing.
     longest_gap_s: float = 150.0
 

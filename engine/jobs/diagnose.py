@@ -14,7 +14,7 @@ from engine.settings import DetectorFolder, GridFiles, LocalizerFolder, Recordin
 from engine.tables import write_table
 
 CURVES = "curves.json"
-_COLUMNS = (
+COLUMNS = (
     "start_s",
     "end_s",
     "frequency_hz",
@@ -27,7 +27,25 @@ _COLUMNS = (
 )
 
 
-class DiagnoseSettings(ReadOptions):
+class ModelSettings(ReadOptions):
+    """How to read recordings, and the models that judge and locate their events."""
+
+    grid: GridFiles = setting((), "A grid model for locating sources: a built-in name, or RAW and DYR files.")
+    detector: DetectorFolder = setting(None, "A trained detector; the starter unless given.", flag="--model")
+    localizer: LocalizerFolder = setting(None, "An LCGS-Net model that was trained on the grid.")
+    matches: tuple[Annotated[str, Field(pattern="^.+=")], ...] = setting(
+        (),
+        "The grid's bus or branch for a meter's, each as METER=NAME; METER= leaves a meter out.",
+        advanced=True,
+        max_length=MAX_CHANNELS,
+    )
+
+    @property
+    def names_by_meter(self) -> dict[str, str]:
+        return {meter: name for meter, _, name in (match.rpartition("=") for match in self.matches)}
+
+
+class DiagnoseSettings(ModelSettings):
     files: RecordingFiles = setting(..., "The files of one recording.", flag="files", min_length=1)
     start_s: float | None = setting(None, "Start of the span to look at.", unit="s", flag="--start")
     end_s: float | None = setting(None, "End of the span to look at.", unit="s", flag="--end")
@@ -41,15 +59,6 @@ class DiagnoseSettings(ReadOptions):
         le=1e7,
     )
     channels: tuple[str, ...] = setting((), "The channels to look at; all unless given.", max_length=MAX_CHANNELS)
-    grid: GridFiles = setting((), "A grid model for locating sources: a built-in name, or RAW and DYR files.")
-    detector: DetectorFolder = setting(None, "A trained detector; the starter unless given.", flag="--model")
-    localizer: LocalizerFolder = setting(None, "An LCGS-Net model that was trained on the grid.")
-    matches: tuple[Annotated[str, Field(pattern="^.+=")], ...] = setting(
-        (),
-        "The grid's bus or branch for a meter's, each as METER=NAME; METER= leaves a meter out.",
-        advanced=True,
-        max_length=MAX_CHANNELS,
-    )
 
     @model_validator(mode="after")
     def _ranges_run_upward(self) -> Self:
@@ -70,7 +79,6 @@ def run(settings: DiagnoseSettings, context: Context) -> DiagnosisResult:
     recording = open_prepared(settings.files, settings)
     detector = load_detector(settings.detector)
     grid = load_grid(settings.grid) if settings.grid else None
-    matches = {meter: name for meter, _, name in (match.rpartition("=") for match in settings.matches)}
     scope = Scope(settings.start_s, settings.end_s, settings.low_hz, settings.high_hz, settings.channels)
     found = diagnose(
         recording,
@@ -78,19 +86,20 @@ def run(settings: DiagnoseSettings, context: Context) -> DiagnosisResult:
         detector,
         grid=grid,
         localizer=settings.localizer,
-        matches=matches,
+        matches=settings.names_by_meter,
         context=context.stage(0.2, 1),
     )
 
     (context.folder / CURVES).write_bytes(result_json(found.curves))
     if found.events:
-        write_table(context.folder / "events.csv", found.events, _COLUMNS)
+        write_table(context.folder / "events.csv", found.events, COLUMNS)
     return {
         "events": found.events,
         "summary": found.summary,
         "warnings": [*found.warnings, *(grid.warnings if grid else ())],
         "cleaning": found.cleaning,
         "span": found.span,
+        "ambient_modes": found.ambient_modes,
         "detector": {
             "name": settings.detector.name if settings.detector else "starter",
             "version": detector.version,
@@ -125,6 +134,14 @@ def describe(result: DiagnosisResult) -> str:
             for source in event["sources"][:3]
         ]
         lines += [f"  {note}" for note in event["localization"]["notes"]]
+    if modes := result.get("ambient_modes"):
+        lines += ["", "Ambient modes, with the bounds of 90% on their damping:"]
+        lines += [
+            "  {frequency_hz:.3g} Hz, {damping_percent:.1f}% ({damping_low_percent:.1f} to {damping_high_percent:.1f})".format_map(
+                mode
+            )
+            for mode in modes
+        ]
     lines += ["", *(f"Warning: {warning}" for warning in result["warnings"])]
     if listed := ", ".join(f"{kind.replace('_', ' ')} ({count})" for kind, count in result["cleaning"].items()):
         lines.append(f"Cleaning made or noted these changes, which `inspect` lists in full: {listed}.")
