@@ -1,7 +1,7 @@
 """One recording in; its events, their verdicts and their sources out."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -23,10 +23,11 @@ from engine.events.spectra import Spectra
 from engine.events.tables import event_tables, event_track, joined_track
 from engine.grids import Grid
 from engine.localization.sources import locate
+from engine.localization.terminals.repeats import distinct, listed_frequency_hz
 from engine.modes.meter import ambient_modes
 from engine.modes.results import AmbientMode
 from engine.recording import Recording
-from engine.summaries import event_summary, overview, sideband_warnings
+from engine.summaries import event_summary, overview
 from engine.threads import one_blas_thread
 from engine.verdicts.judging import Judgement, judge, too_slow
 
@@ -113,7 +114,7 @@ def diagnose(
         del block, found
 
     every = list(join_pieces(pieces))
-    episodes = noticeable(every)
+    episodes = listed(every, lambda content: content[0])
     events = [whole_event(episode.of(lambda content: content[0]), recording.start_time) for episode in episodes]
     tracks = [joined_track(episode.of(lambda content: content[1])) for episode in episodes]
     curves: Curves = {"spectrum": spectra.spectrum(), "spectrogram": spectra.spectrogram(), "tracks": tracks}
@@ -127,7 +128,7 @@ def diagnose(
     }
     cleaning = dict(Counter(finding.kind for finding in recording.findings).most_common())
     modes = ambient_modes(recording, _quietest(recording, span, episodes))
-    warnings = _warnings(recording, events, left_out=len(every) - len(episodes))
+    warnings = _warnings(recording, left_out=len(every) - len(noticeable(every)))
     return Diagnosis(events, overview(events, span), warnings, cleaning, span, curves, modes)
 
 
@@ -141,12 +142,22 @@ def _quietest(recording: Recording, span: Span, episodes: Sequence[Episode[Conte
     return recording.span(*max([*stretches, (free_s, span["end_s"])], key=lambda ends_s: ends_s[1] - ends_s[0]))
 
 
+def listed(
+    episodes: Sequence[Episode[Content]], event_of: Callable[[Content], DiagnosedEvent]
+) -> list[Episode[Content]]:
+    """Those that are oscillations of their own and worth listing, the strongest first."""
+    episodes = noticeable(episodes)
+    return [episodes[n] for n in distinct([whole_event(episode.of(event_of), None) for episode in episodes])]
+
+
 def whole_event(episode: Episode[DiagnosedEvent], zero: datetime | None) -> DiagnosedEvent:
     """One event from what each block said of it, with clock times if `zero` gives the clock at zero seconds."""
     event, largest = episode.telling.content.copy(), episode.largest.content
     event.update({"start_s": episode.start_s, "end_s": episode.end_s, "peak_s": largest["peak_s"]})
     event.update({"amplitude": largest["amplitude"], "unit": largest["unit"], "channel": largest["channel"]})
     event.update({"channels": largest["channels"], "line_mw": largest["line_mw"], "swings": largest["swings"]})
+    if waveform := event.get("waveform"):
+        event["frequency_hz"] = listed_frequency_hz(waveform)
     if zero:
         # A file may give any year, even one that no sum can reach.
         with suppress(OverflowError):
@@ -202,8 +213,8 @@ def diagnose_event(
     }
 
 
-def _warnings(recording: Recording, events: list[DiagnosedEvent], left_out: int) -> list[str]:
-    warnings = [*filter(None, [too_slow(recording.rate_hz)]), *sideband_warnings(recording, events)]
+def _warnings(recording: Recording, left_out: int) -> list[str]:
+    warnings = list(filter(None, [too_slow(recording.rate_hz)]))
     if left_out:
         tones = (
             "One faint tone beside these events is"

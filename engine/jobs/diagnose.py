@@ -109,6 +109,8 @@ def run(settings: DiagnoseSettings, context: Context) -> DiagnosisResult:
 
 
 def describe(result: DiagnosisResult) -> str:
+    from engine.summaries import waveform_lines
+
     lines = [result["summary"]]
     if result["events"]:
         lines += ["", "   Start s     End s        Hz  Damping %  Verdict       P(forced)  Amplitude"]
@@ -126,6 +128,7 @@ def describe(result: DiagnosisResult) -> str:
             f"{mode['energy_percent']:.0f}% of the energy"
             for mode in event["modes"][:4]
         ]
+        lines += [f"  {line}" for line in waveform_lines(event)]
         lines += [
             f"  Source: bus {source['bus']}"
             + (f", {source['kind']}" if source["kind"] else "")
@@ -136,12 +139,9 @@ def describe(result: DiagnosisResult) -> str:
         lines += [f"  {note}" for note in event["localization"]["notes"]]
     if modes := result.get("ambient_modes"):
         lines += ["", "Ambient modes, with the bounds of 90% on their damping:"]
-        lines += [
-            "  {frequency_hz:.3g} Hz, {damping_percent:.1f}% ({damping_low_percent:.1f} to {damping_high_percent:.1f})".format_map(
-                mode
-            )
-            for mode in modes
-        ]
+        layout = "  {frequency_hz:.3g} Hz, {damping_percent:.1f}% "
+        layout += "({damping_low_percent:.1f} to {damping_high_percent:.1f})"
+        lines += [layout.format_map(mode) for mode in modes]
     lines += ["", *(f"Warning: {warning}" for warning in result["warnings"])]
     if listed := ", ".join(f"{kind.replace('_', ' ')} ({count})" for kind, count in result["cleaning"].items()):
         lines.append(f"Cleaning made or noted these changes, which `inspect` lists in full: {listed}.")

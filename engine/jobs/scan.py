@@ -54,29 +54,30 @@ def run(settings: ScanSettings, context: Context) -> ScanResult:
     return result
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def describe(result: ScanResult) -> str:
     events, problems = result["events"], result["problems"]
     repeats = Counter(event["group"] for event in events)
-    lines = [
-        f"Scanned {result['files']:,} file{'s' * (result['files'] != 1)} from {result['start_time']} to {result['end_time']}: "
-        f"{len(events):,} event{'s' * (len(events) != 1)} in {len(repeats):,} group{'s' * (len(repeats) != 1)}."
-    ]
+    span = f"{_counted(result['files'], 'file')} from {result['start_time']} to {result['end_time']}"
+    lines = [f"Scanned {span}: {_counted(len(events), 'event')} in {_counted(len(repeats), 'group')}."]
     if events:
         lines += ["", f"{'Start':31}Lasts s       Hz  Verdict       Group  Amplitude"]
     for event in events[:_LISTED]:
+        size = "{amplitude:.3g} {unit} on {channel}".format_map(event)
         source = "".join(f"; likeliest source {source['bus']}" for source in event["sources"][:1])
         lines.append(
             f"{event['start_time']:29}{event['end_s'] - event['start_s']:9.0f}{event['frequency_hz']:9.4g}  "
-            f"{event['verdict']:14}{event['group']:5}  {event['amplitude']:.3g} {event['unit']} on {event['channel']}{source}"
+            f"{event['verdict']:14}{event['group']:5}  {size}{source}"
         )
     lines += [""] * bool(result["modes"])
     for mode in result["modes"]:
         known = [(at["damping_percent"], at["time"]) for at in mode["track"] if at["damping_percent"] is not None]
         if known:
             usual, (least, time) = sorted(known)[len(known) // 2][0], min(known)
-            lines.append(
-                f"Mode at {mode['frequency_hz']:.3g} Hz: {usual:.1f}% damping, and {least:.1f}% at the least, at {time}."
-            )
+            lines.append(f"Mode at {mode['frequency_hz']:.3g} Hz: {usual:.1f}% damping; lowest {least:.1f}% at {time}.")
     lines += [""] * bool(problems) + [f"{problem['file']}: {problem['message']}" for problem in problems[:_LISTED]]
     if max(len(events), len(problems)) > _LISTED:
         lines.append("... and more; --json or --out gives all of them.")
@@ -90,6 +91,6 @@ JOB = Job(
     ScanSettings,
     run,
     describe,
-    queue="training",
+    queue=None,
     imports=("engine.grids", "engine.scanning.archive"),
 )

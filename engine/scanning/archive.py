@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import tempfile
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,10 +17,11 @@ from pydantic import TypeAdapter
 from pydantic_core import from_json
 
 from engine.context import Context
+from engine.diagnosis import listed
 from engine.errors import InputError
 from engine.events.blocks import Block
 from engine.events.finder import LOWEST_HZ
-from engine.events.seams import Outline, Piece, join_pieces, noticeable
+from engine.events.seams import Outline, Piece, join_pieces
 from engine.formats import ReadOptions
 from engine.modes.tracking import track_modes
 from engine.recording import Recording
@@ -110,7 +112,9 @@ def _result(found: Findings, files: int, start_time: str, end_time: str) -> Scan
         Piece(outlines.validate_python(piece["outline"]), Sighting(piece["event"], piece["zero_s"], piece["excerpt"]))
         for piece in found["pieces"]
     )
-    episodes = sorted(noticeable(list(join_pieces(pieces))), key=lambda episode: episode.start_s)
+    episodes = sorted(
+        listed(list(join_pieces(pieces)), lambda sighting: sighting.event), key=lambda episode: episode.start_s
+    )
     events = [scan_event(episode)[0] for episode in episodes]
     for event, group in zip(events, group_numbers(events), strict=True):
         event["group"] = group
@@ -175,12 +179,13 @@ class _Work:
             )
             settled_s = min(stream.settled_s, end_s + _STRETCH_S) // _STRETCH_S * _STRETCH_S
             if min(settled_s, end_s) > start_s:
-                start_s = self._save(min(settled_s, end_s))
+                start_s = self._save(start_s, min(settled_s, end_s))
             if start_s >= end_s:
                 break
         else:
             self._take(stream, stream.finish(), self.entries[-1].name, start_s, end_s)
-            self._save(end_s)
+            if start_s < end_s:
+                self._save(start_s, end_s)
         return _together(self._saved)
 
     def _parts(self, start_s: float) -> Iterator[tuple[Entry, Recording | Problem]]:
@@ -206,8 +211,10 @@ class _Work:
 
     def _lead_s(self, start_s: float) -> float:
         """What `Stream` needs before a time, at the rate of the data there."""
+        if not np.isfinite(start_s):
+            return 0.0
         entry = next((entry for entry in self.entries if entry.end_s >= start_s), self.entries[-1])
-        read = read_batch([entry], self.options)[0][1] if np.isfinite(start_s) else {}
+        [(_, read)] = read_batch([entry], self.options)
         part = None if isinstance(read, dict) else next(read, None)
         return Stream.lead_s(part.rate_hz, LOWEST_HZ) if part else _STRETCH_S
 
@@ -235,7 +242,8 @@ class _Work:
             own, sighting, name = piece.outline, piece.content, None
             if isinstance(sighting.excerpt, Recording):
                 mark = hashlib.sha256(repr((own.block, own.start_s, own.frequency_hz)).encode()).hexdigest()[:6]
-                name = f"{EXCERPTS}/{datetime.fromisoformat(when(own.start_s)):%Y%m%d_%H%M%S}_{own.frequency_hz:.3g}Hz_{mark}.csv"
+                start = datetime.fromisoformat(when(own.start_s))
+                name = f"{EXCERPTS}/{start:%Y%m%d_%H%M%S}_{own.frequency_hz:.3g}Hz_{mark}.csv"
                 write_excerpt(sighting.excerpt, self.kept / name)
             found["pieces"].append(
                 {"outline": asdict(own), "event": sighting.event, "zero_s": sighting.zero_s, "excerpt": name}
@@ -245,21 +253,25 @@ class _Work:
         ]
         return found
 
-    def _fingerprint(self, until_s: float) -> str:
-        """Of all that the findings before a time depend on. An archive may grow at its end."""
-        digest = hashlib.sha256(repr((self.options, self.excerpts, self.analyst.detector.version)).encode())
-        for entry in self.entries:
-            if entry.start_s < until_s + 2 * _STRETCH_S:
-                digest.update(repr((entry.name, entry.start_s, entry.end_s)).encode())
+    def _fingerprint(self, start_s: float, until_s: float) -> str:
+        """Of all that the findings between two times depend on. An archive may grow at its end."""
+        digest = hashlib.sha256(repr((start_s, self.options, self.excerpts, self.analyst.detector.version)).encode())
+        first, last = (
+            bisect(self.entries, time_s, key=lambda entry: entry.start_s)
+            for time_s in (start_s - _STRETCH_S, until_s + _STRETCH_S)
+        )
+        for entry in self.entries[max(first - 1, 0) : last]:
+            with suppress(OSError):
+                digest.update(repr((entry.name, entry.start_s, entry.end_s, entry.paths[0].stat().st_size)).encode())
         return digest.hexdigest()
 
-    def _save(self, until_s: float) -> float:
+    def _save(self, start_s: float, until_s: float) -> float:
         done = sorted((each for each in self._unsaved if each[0] < until_s), key=lambda each: each[0])
         self._unsaved = [each for each in self._unsaved if each[0] >= until_s]
         text = result_json(
             {
                 "until_s": repr(until_s),
-                "fingerprint": self._fingerprint(until_s),
+                "fingerprint": self._fingerprint(start_s, until_s),
                 "found": _together([found for _, found in done]),
             }
         )
@@ -272,10 +284,7 @@ class _Work:
     def _resume(self, start_s: float) -> float:
         with suppress(OSError, ValueError):
             while saved := from_json((self.kept / f"{len(self._saved)}.json").read_bytes()):
-                if (
-                    saved["fingerprint"] != self._fingerprint(float(saved["until_s"]))
-                    or float(saved["until_s"]) <= start_s
-                ):
+                if saved["fingerprint"] != self._fingerprint(start_s, float(saved["until_s"])):
                     break
                 start_s = float(saved["until_s"])
                 self._saved.append(saved["found"])

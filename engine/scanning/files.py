@@ -117,7 +117,7 @@ def _date_texts(header: bytes, alike: Sequence[tuple[Entry, bytes]], options: Re
             zero_s = _zero_s(entry, zero and options.zoned(zero), first_s, last_s, options)
             if 0 < last_s - first_s < _MOST_ROW_STEP_S * 2 * entry.paths[0].stat().st_size / len(rows):
                 dated[entry.name] = replace(
-                    entry, start_s=zero_s + first_s, end_s=zero_s + last_s, header=zero and header
+                    entry, start_s=zero_s + first_s, end_s=zero_s + last_s, header=header if zero else None
                 )
     return dated
 

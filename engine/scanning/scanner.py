@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from engine.diagnosis import listed
 from engine.errors import InputError
 from engine.events.blocks import Block, Grid
 from engine.events.differences import MIN_SAMPLES
 from engine.events.finder import LOWEST_HZ
-from engine.events.seams import Episode, Piece, join_pieces, noticeable
+from engine.events.seams import Episode, Piece, join_pieces
 from engine.modes.results import ModeWindow
 from engine.recording import Recording
 from engine.scanning.analyst import Analyst, Sighting, found_in, scan_event
@@ -114,13 +115,16 @@ class Scanner:
 
     def _update(self) -> Update:
         episodes = self._going
-        self._going = going = [each for each in episodes if not self._is_over(each)]
-        over = [each for each in noticeable(episodes) if not any(each is other for other in going)]
+        self._going = [each for each in episodes if not self._is_over(each)]
+        shown = listed(episodes, lambda sighting: sighting.event)
+        over = [each for each in shown if self._is_over(each)]
         seen = [
             Episode((Piece(each.piece.outline, each.piece.content),)) for each in self._watched if each.piece.content
         ]
         # Blocks alone see what is faint or slow, and it goes on for all that they know.
-        seen += [each for each in noticeable(going) if not (self._quick and self._looks_would_see(each))]
+        seen += [
+            each for each in shown if not self._is_over(each) and not (self._quick and self._looks_would_see(each))
+        ]
         stream = self._stream
         update = Update(
             [scan_event(each)[0] for each in seen],

@@ -48,7 +48,7 @@ class Stream:
 
     @staticmethod
     def lead_s(rate_hz: float, low_hz: float) -> float:
-        """How much data before a time it needs, to give from then on what it would have given from any earlier start."""
+        """How much data it needs before a time, to give from then on what any earlier start would have given."""
         grid, slowest = Grid(rate_hz), Grid(rate_hz).slowest(low_hz)
         return max(slowest.margin / slowest.rate_hz, ModeMeter().window_s / 2) + 1.1 * grid.hop / rate_hz
 

@@ -22,6 +22,10 @@ REMEDY_BY_SOURCE = {
     "its cycle or disconnect.",
     "inverter": "Have the plant check its plant controller and inverter settings against the present grid strength. "
     "Curtail it or change its control mode until they are retuned.",
+    "unstable control": "An unstable control grows by itself until it meets a limit or trips the plant. Curtail that "
+    "plant or take it off line, bypass any series capacitor next to it, and restore lines that are out. Then have its "
+    "maker retune the PLL and the current, power and voltage loops for the weakest grid that it can see. Check nearby "
+    "turbine shafts for torsional stress.",
     "poor damping": "Reduce that machine's output, and check that its stabilizer is in service and tuned.",
 }
 REMEDY_BY_VERDICT = {
@@ -84,6 +88,9 @@ def _size(event: DiagnosedEvent, limit_mw: float) -> tuple[bool | None, str]:
 
 def remedies_for(event: DiagnosedEvent) -> list[str]:
     kinds = [source["kind"] or "" for source in event["sources"] if source["active"]]
+    # Stabilizers and transfers are the wrong advice there.
+    if "unstable control" in kinds:
+        return [REMEDY_BY_SOURCE["unstable control"]]
     remedies = [REMEDY_BY_VERDICT[event["verdict"]], *filter(None, map(REMEDY_BY_SOURCE.get, dict.fromkeys(kinds)))]
     return remedies + [SUBSYNCHRONOUS_REMEDY] * (event["frequency_hz"] >= SUBSYNCHRONOUS_FROM_HZ)
 

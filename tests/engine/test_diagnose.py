@@ -118,7 +118,7 @@ def test_a_subsynchronous_tone_is_named_in_both_frames():
     wave = tone(time_s, 60) + 0.05 * tone(time_s, 24) + np.random.default_rng(0).normal(0, 1e-3, len(time_s))
     found = diagnose(prepare(recording_of(wave[None], 3000)))
     assert found.events[0]["frequency_hz"] == pytest.approx(36, abs=0.05)
-    assert "in the waveforms at 24 Hz, at 96 Hz" in found.warnings[0]
+    assert "at 24 Hz in the waveforms (36 Hz in the phasors)" in found.summary
 
 
 @given(st.integers(0, 10**6), st.integers(32, 400), st.sampled_from([0.1, 7, 30, 4000]))
