@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from engine.errors import InputError
     from engine.grids import load_grid
     from engine.interface import classify, read
+    from engine.scanning.archive import scan
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Scope", "classify", "diagnose", "load_detector", "load_grid", "read"]
+__all__ = ["InputError", "Scope", "classify", "diagnose", "load_detector", "load_grid", "read", "scan"]
 
 _MODULES = {
     "InputError": "errors",
@@ -28,6 +29,7 @@ _MODULES = {
     "load_detector": "detection.detector",
     "load_grid": "grids",
     "read": "interface",
+    "scan": "scanning.archive",
 }
 
 # Torch would otherwise build Triton kernels for some GPU operations, with a C compiler that servers lack.
