@@ -191,19 +191,6 @@ def move_labels(recording: Recording, moved: Callable[[Label], dict[str, Any]], 
     LabelChange.objects.filter(label__recording=recording).update(batch=None)
 
 
-def keep_on_samples(before: Recording, after: Recording, user: User | None) -> None:
-    """When a recording is read again at another rate, its labels move with the samples that they were put on."""
-    if before.samples != after.samples or (before.start_s, before.end_s) == (after.start_s, after.end_s):
-        return
-    stretch = after.duration_s / before.duration_s
-
-    def moved(label: Label) -> dict[str, Any]:
-        span = {end: after.start_s + stretch * (getattr(label, end) - before.start_s) for end in ("start_s", "end_s")}
-        return span | {"frequency_hz": label.frequency_hz and label.frequency_hz / stretch}
-
-    move_labels(after, moved, user)
-
-
 def disputed(labels: Iterable[Label]) -> set[int]:
     """The ids of those labels of one recording that another contradicts."""
     found: set[int] = set()
