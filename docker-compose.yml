@@ -73,7 +73,7 @@ services:
     image: redis:7
     restart: unless-stopped
     user: redis
-    # Nothing is saved: a message only wakes a worker, and the database holds the runs.
+    # Nothing is saved: the database holds the runs, and lost messages are sent again.
     command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD}"]
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD}

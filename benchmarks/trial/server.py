@@ -57,8 +57,12 @@ class Server:
     def token(self) -> str:
         return self.command("token")
 
-    def api(self, method: str, path: str, **options: Any) -> requests.Response:
+    def call(self, method: str, path: str, timeout: float = 120, **options: Any) -> requests.Response:
         headers = {"Authorization": f"Token {self.token}"} | options.pop("headers", {})
-        response = requests.request(method, f"{self.url}/api/v1/{path}", headers=headers, timeout=120, **options)
+        return requests.request(method, f"{self.url}/api/v1/{path}", headers=headers, timeout=timeout, **options)
+
+    def api(self, method: str, path: str, **options: Any) -> requests.Response:
+        """A call that must succeed."""
+        response = self.call(method, path, **options)
         assert response.ok, response.text
         return response

@@ -44,7 +44,7 @@ def add_uploads(
 ) -> tuple[list[Upload], Grid | None]:
     """One upload for each group of files that belong together. A grid's files among them become the others' grid."""
     options = checked_options(options or {})
-    groups, grid_files = sort_drop(files, folders)
+    groups, grid_files = sort_drop(files, folders, options)
     if grid_files:
         grid = add_grid(project, user, grid_files)
     uploads = []
@@ -78,13 +78,16 @@ def _repeat(upload: Upload, user: User | None, options: dict[str, Any], choices:
     if dataset := choices.pop("dataset", None):
         dataset.recordings.add(*recordings)
         dataset.sample_sets.add(*upload.sample_sets.all())
+    # These choose other recordings from the same files, which must not take the place of the earlier ones.
+    corrections = {name: value for name, value in options.items() if name not in ("variable", "join")}
+    chooses_others = any(options.get(name) != upload.options.get(name) for name in options.keys() - corrections.keys())
     for (recording,) in in_turns(recordings, 1):
         choose_models(recording, user, **choices)
-        if recording.options | options != recording.options:
-            read_again(recording, user, recording.options | options)
+        if recording.options | corrections != recording.options and not chooses_others:
+            read_again(recording, user, recording.options | corrections)
     made = len(upload.result.get("recordings", [])) + len(upload.result.get("sample_sets", []))
     complete = upload.settled and len(recordings) + upload.sample_sets.count() >= made
-    if not complete and (upload.status != Upload.Status.READING or options):
+    if chooses_others or (not complete and (upload.status != Upload.Status.READING or options)):
         read_upload(upload, user, options)
     return upload
 

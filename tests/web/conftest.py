@@ -8,6 +8,12 @@ from oscweb.accounts.models import Membership, Project, Role, Token, User
 PASSWORD = "inter-area 0.37 Hz"
 
 
+def pytest_itemcollected(item):
+    """For `-k uses_database`. The others need none, or start servers on SQLite whatever the tests are given."""
+    if {"db", "transactional_db"} & set(item.fixturenames) or item.get_closest_marker("django_db"):
+        item.extra_keyword_matches.add("uses_database")
+
+
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings_parallel_suffix(request):
     """Each test process has its own SQLite file already, and real workers must find it under its usual name."""

@@ -12,6 +12,7 @@ from rest_framework.response import Response
 from oscweb.accounts.access import default_project
 from oscweb.api import AllowedField, Conflict, ProjectField, StrictSerializer, author
 from oscweb.library.api import shared
+from oscweb.library.drops import left_in_archive, passed_over
 from oscweb.library.filters import NamedFilter
 from oscweb.library.grids import choose_grid
 from oscweb.library.models import Dataset, Upload
@@ -33,6 +34,7 @@ class UploadSerializer(serializers.ModelSerializer):
     finished = serializers.SerializerMethodField(help_text="Nothing is being read or diagnosed any more.")
     question = serializers.SerializerMethodField()
     problems = shared.texts()
+    left_out = serializers.SerializerMethodField(help_text="An archive's files that were passed over as no recordings.")
     recordings = serializers.SerializerMethodField(
         help_text="With those that the project had already, from other files."
     )
@@ -42,12 +44,15 @@ class UploadSerializer(serializers.ModelSerializer):
         model = Upload
         fields = [
             *["id", "project", "name", "file_names", "size_bytes", "digest", "options", "status", "finished"],
-            *["question", "problems", "repeated", "run", "recordings", "sample_sets", "dataset"],
+            *["question", "problems", "left_out", "repeated", "run", "recordings", "sample_sets", "dataset"],
             *["created_by", "created_at"],
         ]
 
     def get_recordings(self, upload: Upload) -> list[int]:
         return [recording.pk for recording in upload.all_recordings]
+
+    def get_left_out(self, upload: Upload) -> list[str]:
+        return left_in_archive(upload)
 
     def get_finished(self, upload: Upload) -> bool:
         runs = [upload.run, *(recording.latest_run for recording in upload.all_recordings)]
@@ -78,6 +83,7 @@ class NewUploadsSerializer(ReadingSerializer):
 class ReceiptSerializer(serializers.Serializer):
     uploads = UploadSerializer(many=True)
     grid = serializers.IntegerField(source="grid.pk", allow_null=True)
+    left_out = shared.texts(help_text="The files in folders that were passed over as no recordings.")
 
 
 class Uploads(shared.StoredViewSet):
@@ -95,8 +101,10 @@ class Uploads(shared.StoredViewSet):
         project = given.pop("project", None) or (dataset.project if dataset else default_project(request.user))
         shared.in_project(project, given)
         given["grid"] = choose_grid(project, request.user, given["grid"]) if given.get("grid") else None
+        left_out = passed_over(given["files"], given.get("folders", ()))
         uploads, grid = add_uploads(project, request.user, **given)
-        return Response(ReceiptSerializer({"uploads": uploads, "grid": grid}).data, HTTPStatus.ACCEPTED)
+        receipt = {"uploads": uploads, "grid": grid, "left_out": left_out}
+        return Response(ReceiptSerializer(receipt).data, HTTPStatus.ACCEPTED)
 
     @extend_schema(request=ReadingSerializer, responses={202: UploadSerializer})
     @action(["post"], detail=True)
