@@ -10,14 +10,13 @@ import numpy as np
 from engine.context import Context
 from engine.datasets import load_datasets
 from engine.detection.detector import Detector, verdicts
-from engine.diagnosis import verdict_on
 from engine.errors import InputError
 from engine.events.finder import find_events
 from engine.formats import Ambiguous, ReadOptions, arrays
 from engine.formats.catalog import FileSet, find_file_sets, group_files
 from engine.recording import Recording
 from engine.signals.preparation import prepare
-from engine.verdicts.training import recording_of
+from engine.verdicts.training import recording_of, sighting_of
 
 
 @dataclass(frozen=True)
@@ -110,5 +109,5 @@ def _of_event(name: str, row: int, channels: np.ndarray, rate_hz: float, detecto
 def _of_recording(name: str, row: int | None, recording: Recording, detector: Detector) -> list[Item]:
     if not (events := find_events(recording)):
         return [Item(name, row, "none")]
-    verdict = verdict_on(events[0], detector)
+    verdict = detector.judge(sighting_of(events[0], recording))
     return [Item(name, row, verdict.verdict, verdict.p_forced, events[0].frequency_hz)]

@@ -29,7 +29,8 @@ from engine.modes.results import AmbientMode
 from engine.recording import Recording
 from engine.summaries import event_summary, overview
 from engine.threads import one_blas_thread
-from engine.verdicts.judging import Judgement, judge, too_slow
+from engine.verdicts.judging import too_slow
+from engine.verdicts.training import sighting_of
 
 
 @dataclass(frozen=True)
@@ -174,13 +175,6 @@ def clock_time(zero: datetime, time_s: float) -> str:
     return moment.astimezone(zone).isoformat(timespec="milliseconds")
 
 
-def verdict_on(event: Event, detector: Detector) -> Judgement:
-    """A detector that was trained on windows alone borrows the starter's event stage."""
-    stage = detector.event_stage or load_detector().event_stage
-    assert stage
-    return judge(event, stage, detector)
-
-
 def diagnose_event(
     event: Event,
     recording: Recording,
@@ -188,9 +182,10 @@ def diagnose_event(
     grid: Grid | None = None,
     localizer: Path | None = None,
     matches: Mapping[str, str] | None = None,
+    meter_rate_hz: float | None = None,
 ) -> DiagnosedEvent:
-    """`recording` holds the event and as much as is known around it."""
-    judged = verdict_on(event, detector)
+    """`recording` holds the event and as much as is known around it. If it is thinned, give the meter's rate."""
+    judged = detector.judge(sighting_of(event, recording), meter_rate_hz)
     located = locate(
         recording,
         event.start_s,

@@ -13,6 +13,7 @@ import numpy as np
 from engine.events.differences import MIN_SAMPLES
 from engine.events.settings import FINDER
 from engine.recording import Recording
+from engine.signals.two_rates import FAST_FROM_HZ, SLOW_UP_TO_HZ, split_rates
 
 _BLOCKS = FINDER.blocks
 _FACTOR = _BLOCKS.thinning
@@ -39,6 +40,8 @@ class Block:
     searched_hz: tuple[float, float]
     # Where the grid has it start, or its run if that is later. A scan's parts share the blocks out by this.
     place_s: float = 0.0
+    # How many of the meter's samples each of its own stands for.
+    thinning: int = 1
 
     def answers_for(self, start_s: float, end_s: float, frequency_hz: float) -> bool:
         in_band = self.low_hz <= frequency_hz or self.low_hz == self.searched_hz[0]
@@ -80,7 +83,18 @@ def part_of(recording: Recording, span: slice) -> Recording:
 
 
 def cut_blocks(recording: Recording, span: slice, low_hz: float, high_hz: float) -> Iterator[Block]:
-    """The blocks of a prepared recording's span. One that fits in a block is not copied."""
+    """The blocks of a prepared recording's span."""
+    if not (rates := split_rates(recording, span)):
+        yield from _blocks(recording, span, low_hz, high_hz)
+        return
+    if low_hz < SLOW_UP_TO_HZ:
+        yield from _blocks(rates.slow, rates.slow.span(), low_hz, min(high_hz, SLOW_UP_TO_HZ))
+    for fast in rates.fast_spans if high_hz > SLOW_UP_TO_HZ else ():
+        yield from _blocks(recording, fast, max(low_hz, FAST_FROM_HZ), high_hz)
+
+
+def _blocks(recording: Recording, span: slice, low_hz: float, high_hz: float) -> Iterator[Block]:
+    """A span that fits in one block is not copied."""
     grid, start_s = Grid(recording.rate_hz), float(recording.time_s[span.start])
     if span.stop - span.start <= grid.hop + 2 * grid.margin:
         yield Block(
@@ -103,7 +117,14 @@ class Cutter:
     """Takes an unbroken run of prepared samples, and gives each block once it is whole."""
 
     def __init__(
-        self, like: Recording, origin_s: float, first: int, low_hz: float, high_hz: float, top_hz: float = np.inf
+        self,
+        like: Recording,
+        origin_s: float,
+        first: int,
+        low_hz: float,
+        high_hz: float,
+        top_hz: float = np.inf,
+        thinning: int = 1,
     ) -> None:
         """The run has the channels and the rate of `like`, and starts `first` samples after `origin_s`.
 
@@ -113,6 +134,7 @@ class Cutter:
         self._origin_s, self._begin, self._band_hz = origin_s, first, (low_hz, min(high_hz, top_hz))
         self._searched_hz = low_hz, min(high_hz, _BLOCKS.searched_beyond_ratio * top_hz)
         self._grid = grid = Grid(like.rate_hz)
+        self._thinning = thinning
         self._number, self._first, self._count = (first + grid.margin) // grid.hop, first, 0
         self._values, self._filled = self._buffers()
         self._slower: Cutter | None = None
@@ -121,7 +143,9 @@ class Cutter:
             self._skip, self._unthinned = -first % _FACTOR, (np.empty((len(like.channels), 0)), self._filled[:, :0])
             top_hz = grid.lowest_hz * (1 + _BLOCKS.band_overlap_share)
             thinned = replace(self._like, rate_hz=slower.rate_hz)
-            self._slower = Cutter(thinned, origin_s, (first + self._skip) // _FACTOR + _REACH, low_hz, high_hz, top_hz)
+            self._slower = Cutter(
+                thinned, origin_s, (first + self._skip) // _FACTOR + _REACH, low_hz, high_hz, top_hz, thinning * _FACTOR
+            )
 
     def next_place_s(self, frequency_hz: float) -> float:
         """The place of the next block that answers for this frequency."""
@@ -183,6 +207,7 @@ class Cutter:
             high_hz,
             self._searched_hz,
             self._time_s(max(place, self._begin)),
+            self._thinning,
         )
 
     def _thin(self, values: np.ndarray, filled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,8 @@ import numpy as np
 
 from engine.events.artefacts import switched_off
 from engine.events.differences import Differences
+from engine.events.settings import FINDER
+from engine.events.sizes import POWERS
 from engine.events.tracks import Track
 
 # Beside an event with this many times its energy on the same channels, a track is distortion.
@@ -24,6 +26,7 @@ class _Group:
     # For each channel, the track's share of all the oscillation there.
     shares: np.ndarray
     strength: float
+    size: float
     reached: np.ndarray
 
     @property
@@ -42,12 +45,15 @@ def leading_tracks(differences: Differences, tracks: list[Track]) -> list[Track]
         return tracks
     energies = np.array([track.energy for track in tracks])
     clear = energies > 5 * np.array([noise_energy(differences, track) for track in tracks])
-    sizes = np.max([abs(track.phasors) for track in tracks], axis=0) / differences.spread
+    heights = np.max([abs(track.phasors) for track in tracks], axis=0) / differences.spread
     # Channels that show no track clearly have no say, and neither do ripples on a far larger movement.
-    say = (clear.any(axis=0) + 0.01) * sizes**2 / (sizes**2 + _RIPPLE**2)
+    say = (clear.any(axis=0) + 0.01) * heights**2 / (heights**2 + _RIPPLE**2)
     shares = say * energies / (energies.sum(axis=0) + 1e-300)
-    strengths = [sizes_of(differences, track).max() ** 2 * track.at_peak_s for track in tracks]
-    groups = list(map(_Group, tracks, shares, strengths, (_reached(differences, track) for track in tracks)))
+    sizes = [sizes_of(differences, track).max() for track in tracks]
+    # Powers are what operators compare; without them every channel counts alike.
+    has_powers = any(channel.quantity in POWERS for channel in differences.channels)
+    strengths = np.square(sizes) * [track.at_peak_s for track in tracks] if has_powers else shares.sum(axis=1)
+    groups = list(map(_Group, tracks, shares, strengths, sizes, (_reached(differences, track) for track in tracks)))
 
     # Of two views of one oscillation, that from its own octave is the better.
     groups.sort(key=lambda group: -group.shares.sum() * (1 if group.track.in_own_octave else 0.6))
@@ -124,6 +130,9 @@ def _is_harmonic(group: _Group, host: _Group) -> bool:
 def _is_set_off(group: _Group, host: _Group) -> bool:
     """Whether it is one of the modes that ring when the host starts or stops."""
     track, main = group.track, host.track
+    # A meter's hum that runs through the record sets nothing off.
+    if host.size < FINDER.sizes.faint and main.span.start == 0 and group.size > 4 * host.size:
+        return False
     near_s = 3 / min(track.frequency_hz, main.frequency_hz)
     if main.is_transient:
         overlaps = track.overlap_s(main) > -near_s / 3

@@ -176,6 +176,11 @@ def best_descriptions(differences: Differences, lines: list[Track], swings: list
         if any(within(other, swing) for other in kept):
             continue
         row = sizes(swing).argmax()
+        middle = np.array([[(swing.start_s + swing.end_s) / 2], [swing.frequency_hz], [swing.duration_s]])
+        larger = [line for line in lines if abs(swing.phasors[row]) < _SWINGS.edge_share * abs(line.phasors[row])]
+        # The faint start or tail of a line.
+        if any(line.covers(*middle)[0] for line in larger):
+            continue
         inside = [line for line in lines if within(line, swing)]
         shares = np.array([line.energy[row] / swing.energy[row] for line in inside])
         regular = [line for line in inside if line.is_steady or line.rings_down]

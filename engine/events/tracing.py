@@ -236,7 +236,8 @@ def _sharpened(amplitude: np.ndarray, first: int, top: int, last: int, width: fl
 def _fades_and_returns(amplitude: np.ndarray, span: slice, turned: np.ndarray, width: float) -> bool:
     """Whether the span is just the highest swell of a mode that noise keeps alive throughout the record."""
     peak, low = amplitude[span].max(), np.quantile(amplitude, 0.25)
-    if np.r_[amplitude[: span.start], amplitude[span.stop :]].max(initial=0) < 0.6 * peak or peak > 8 * low:
+    elsewhere = np.r_[amplitude[: span.start], amplitude[span.stop :]].max(initial=0)
+    if elsewhere < 0.6 * peak or max(peak, elsewhere) > 8 * low:
         return False
     shifts = np.exp(np.outer([4j, -4j], np.arange(len(turned)) / width))
     return bool(low > 1.5 * np.median(abs(smooth(turned * shifts, width, np.ones(len(turned))))))

@@ -51,7 +51,9 @@ class Analyst:
     def sighting(self, piece: Piece[Event], block: Block, known: Sequence[Outline] | None) -> Piece[Sighting]:
         event, own, base_s = piece.content, piece.outline, float(block.recording.time_s[0])
         recording = event.differences.recording
-        row = diagnose_event(event, recording, self.detector, self.grid, self.localizer, self.matches)
+        row = diagnose_event(
+            event, recording, self.detector, self.grid, self.localizer, self.matches, recording.rate_hz * block.thinning
+        )
         span = excerpt_span(recording, event.start_s, event.end_s, event.frequency_hz)
         may_stand = known is not None and (own.shows_start or not any(own.continues(other) for other in known))
         excerpt = cut_excerpt(recording, span) if may_stand else None

@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from engine.recording import Channel, Finding, Quantity
+from engine.signals.spikes import find_jumps
 
 # Steps on each side of a suspect that show how the signal moves there.
 _AROUND = 16
@@ -17,7 +18,8 @@ _AROUND = 16
 _GLITCH = 6.0
 # After a disturbance the signal ranges this many times as far as before it.
 _WAKE = 4.0
-_WIDEST_SPIKE = 3
+# A channel is searched if a step is this many times its median one.
+_SUSPECT = 9.0
 # More spikes or zeros than these shares are the signal's own shape.
 _MOST_SPIKES, _MOST_ZEROS = 0.02, 0.25
 _SHORTEST_FREEZE_S, _SHORTEST_FREEZE = 1.0, 30
@@ -86,19 +88,17 @@ def _zero_dropouts(values: np.ndarray, steps: np.ndarray, quantity: Quantity) ->
     return _mask(starts[lost], ends[lost], len(values))
 
 
-def _spikes(steps: np.ndarray, is_angle: bool) -> tuple[np.ndarray, np.ndarray]:
+def _spikes(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sizes = np.abs(steps)
     glance = sizes[:: len(sizes) // 128 + 1]
-    jumps = np.flatnonzero(sizes > _GLITCH * np.partition(glance, len(glance) // 2)[len(glance) // 2])
-    jumps = jumps[(sizes[jumps] > _GLITCH / 2 * sizes[jumps - 1]) & (jumps < len(steps) - 1)]
-    if not len(jumps):
+    # This spares most channels the search.
+    if sizes.max() <= _SUSPECT * np.partition(glance, len(glance) // 2)[len(glance) // 2]:
         return _NOTHING, _NOTHING
-    # How far from its old level the signal is, after each of the next steps.
-    away = steps.take(jumps[:, None] + np.arange(_WIDEST_SPIKE + 1), mode="clip").cumsum(axis=1)
-    back = np.abs(_wrap(away) if is_angle else away) < 0.25 * sizes[jumps, None]
-    starts, ends = jumps + 1, jumps + 1 + back.argmax(axis=1)
-    returns = (ends > starts) & (ends <= len(steps))
-    starts, ends = starts[returns], ends[returns]
+    jumps = find_jumps(steps[None])
+    jumps = jumps.only(jumps.is_glitch)
+    # A run has one good step to each side, where there is room.
+    starts = jumps.first + 1 + (sizes[jumps.first] < sizes[jumps.first + 1] / _GLITCH)
+    ends = jumps.last + (sizes[jumps.last] > sizes[jumps.last - 1] / _GLITCH)
     if not len(starts):
         return _NOTHING, _NOTHING
     found = _are_glitches(steps, starts, ends)
@@ -202,7 +202,7 @@ def _faults(
     elif low <= 0 and not values.all() and (lost := _zero_dropouts(values, steps, quantity)).any():
         marks["dropout", "missing"] = lost
     shortest = max(_SHORTEST_FREEZE, round(_SHORTEST_FREEZE_S * rate_hz))
-    suspects = {("spike", "spiking"): _spikes(steps, is_angle), ("frozen", "frozen"): _freezes(values, steps, shortest)}
+    suspects = {("spike", "spiking"): _spikes(steps), ("frozen", "frozen"): _freezes(values, steps, shortest)}
     for key, (starts, ends) in suspects.items():
         if len(starts):
             marks[key] = _mask(starts, ends, len(values)) & ~marks.get(("dropout", "missing"), np.False_)

@@ -14,6 +14,8 @@ _STRETCH, _TRIMMED = 32, 5
 _FENCE = 2.5
 # Outliers this few samples apart are the edges of one glitch, and a longer run of them is a signal.
 _GLITCH_SAMPLES, _LONGEST_GLITCH = 8, 24
+# A glitch comes back by a jump of at least this share of its first, and to within this share of it.
+_RETURN = 0.2
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Jumps:
     usual: np.ndarray
     # Whether the signal stays at a new level afterwards.
     is_step: np.ndarray
+    # Whether it comes back to its old level, and as abruptly as it left. A quick ringdown fades instead.
+    is_glitch: np.ndarray
 
     @property
     def length(self) -> np.ndarray:
@@ -61,18 +65,22 @@ def find_jumps(differences: np.ndarray, least: np.ndarray | float = 0.0) -> Jump
     row, column = row[hit], stretch[hit] * _STRETCH + place
     row, column = row[column < samples], column[column < samples]
     if not len(row):
-        return Jumps(row, row, row, np.empty(0), np.empty(0), np.empty(0, bool))
+        return Jumps(row, row, row, np.empty(0), np.empty(0), np.empty(0, bool), np.empty(0, bool))
 
     opens = np.flatnonzero(np.r_[True, (np.diff(row) != 0) | (np.diff(column) > _GLITCH_SAMPLES)])
     first, last = column[opens], column[np.r_[opens[1:], len(row)] - 1]
     brief = last - first < _LONGEST_GLITCH
-    row, first, last = row[opens][brief], np.maximum(first[brief] - 1, 0), np.minimum(last[brief] + 1, samples - 1)
+    row, first, last = row[opens][brief], first[brief], last[brief]
+    leaving, returning = abs(differences[row, first]), abs(differences[row, last])
+    is_abrupt = (last > first) & (returning > _RETURN * leaving)
+    first, last = np.maximum(first - 1, 0), np.minimum(last + 1, samples - 1)
     length = last - first + 1
     run, column = _places(first, length)
     mean = np.bincount(run, differences[row[run], column], len(row)) / length
     usual = ordered[row, first // _STRETCH, _STRETCH // 2]
     is_step = abs(mean - usual) * length > margin[row, first // _STRETCH] * np.maximum(1, length / 4)
-    return Jumps(row, first, last, mean, usual, is_step)
+    is_glitch = is_abrupt & (~is_step | (abs(mean - usual) * length < _RETURN * leaving))
+    return Jumps(row, first, last, mean, usual, is_step, is_glitch)
 
 
 def _widest(per_stretch: np.ndarray, pick: np.ufunc) -> np.ndarray:
@@ -81,3 +89,25 @@ def _widest(per_stretch: np.ndarray, pick: np.ufunc) -> np.ndarray:
     pick(widest[:, 1:], per_stretch[:, :-1], out=widest[:, 1:])
     pick(widest[:, :-1], per_stretch[:, 1:], out=widest[:, :-1])
     return widest
+
+
+def without_glitches(windows: np.ndarray) -> np.ndarray:
+    """Rows by samples with their glitches bridged; the same array where they have none.
+
+    A step among the first or last few samples is a glitch too, as when an export begins with stale values.
+    """
+    jumps, samples = find_jumps(np.diff(windows)), windows.shape[1]
+    at_start = jumps.is_step & ~jumps.is_glitch & (jumps.last <= _GLITCH_SAMPLES)
+    at_end = jumps.is_step & ~jumps.is_glitch & ~at_start & (jumps.first >= samples - 2 - _GLITCH_SAMPLES)
+    if not (chosen := jumps.is_glitch | at_start | at_end).any():
+        return windows
+    # The good samples on both sides. At an end of the row, the one that there is serves for both.
+    before, after = jumps.first + (jumps.first > 0), jumps.last + (jumps.last == samples - 2)
+    first = windows[jumps.row, np.where(at_start, after, before)][chosen]
+    last = windows[jumps.row, np.where(at_end, before, after)][chosen]
+    before, after = np.where(at_start, -1, before)[chosen], np.where(at_end, samples, after)[chosen]
+    run, column = _places(before + 1, after - before - 1)
+    cleaned = np.array(windows)
+    slope = (last - first) / (after - before)
+    cleaned[jumps.row[chosen][run], column] = first[run] + (column - before[run]) * slope[run]
+    return cleaned

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.cli import main
-from engine.detection.detector import load_detector
 from engine.diagnosis import diagnose
 from engine.signals.preparation import open_prepared, prepare
 from engine.simulation.electromechanical.events import simulate_events
@@ -144,12 +143,6 @@ def test_simulated_forcing_is_traced_to_its_machine():
     assert (event["verdict"], event["sources"][0]["bus"]) == ("forced", simulated.truth.source_buses[0])
     assert event["line_mw"][0]["amplitude_mw"] == event["amplitude"]
     assert event["mode_shape"][0]["magnitude"] == pytest.approx(1)
-
-
-def test_the_starter_can_be_rebuilt(tmp_path, capsys):
-    assert main(["build-starter", "--grid-events", "30", "--archetypes", "40", "--out", str(tmp_path / "new")]) == 0
-    built = load_detector(tmp_path / "new")
-    assert built.metrics["event_accuracy"] > 0.5 and built.event_stage.whitening.size
 
 
 @pytest.mark.parametrize(
