@@ -6,8 +6,6 @@ from engine.diagnosis_results import DiagnosedEvent, Span
 from engine.localization.opinions import Place
 from engine.localization.results import POOR_DAMPING, THIS_PLANT, UNSTABLE_CONTROL, WaveformEvent
 from engine.localization.terminals.repeats import OWN_FREQUENCY_FROM
-from engine.recording import Recording
-from engine.signals.point_on_wave import fundamental_of
 from engine.verdicts.judging import too_slow
 
 _TITLES = {"forced": "Forced oscillation", "natural": "Natural oscillation", "inconclusive": "Oscillation"}
@@ -98,14 +96,3 @@ def overview(events: list[DiagnosedEvent], span: Span) -> str:
         return " ".join(filter(None, [quiet, too_slow(span["rate_hz"])]))
     others = {0: "", 1: " One weaker event was also found."}
     return events[0]["summary"] + others.get(len(events) - 1, f" {len(events) - 1} weaker events were also found.")
-
-
-def sideband_warnings(recording: Recording, events: list[DiagnosedEvent]) -> list[str]:
-    """A subsynchronous oscillation goes by two frequencies: that in the phasors, and that in the waveforms."""
-    mains_hz = fundamental_of(recording)
-    return [
-        f"Frequencies are those of the phasors. The oscillation at {_figure(hz)} Hz lies in the waveforms at "
-        f"{_figure(mains_hz - hz)} Hz, at {_figure(mains_hz + hz)} Hz, or at both."
-        for hz in (event["frequency_hz"] for event in events)
-        if mains_hz and hz < mains_hz
-    ]

@@ -1,9 +1,10 @@
 """Several recorders' files of one event, joined by their clocks."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from engine.formats import limits
 from engine.formats.naming import ANGLES
 from engine.formats.rates import estimate_rate_hz
 from engine.formats.reading import Reading
-from engine.formats.rows import Picked
+from engine.formats.rows import Picked, Spool
 from engine.recording import Finding, Quantity
 
 # A time this near a sample of the common axis, in samples, is taken as on it.
 _ON_THE_AXIS = 1e-3
 # A step longer than this many of the recorder's longest usual ones is a gap.
 _GAP_STEPS = 1.5
+_VALUES_AT_ONCE = 1_000_000
 
 
 def join_recorders(parts: dict[str, Reading]) -> Reading:
@@ -86,31 +88,42 @@ class _OnAxis:
         return len(self.part.channels), self.samples
 
     def __getitem__(self, rows: Sequence[int]) -> np.ndarray:
-        values, moved = self.part.values[list(rows)], np.full((len(rows), self.samples), np.nan)
-        slots = np.rint(self.places).astype(int)
+        moved, slots = np.full((len(rows), self.samples), np.nan), np.rint(self.places).astype(int)
         if abs(self.places - slots).max() < _ON_THE_AXIS and np.median(np.diff(slots)) == 1:
-            moved[:, slots] = values
-            return moved
-        places, kept = np.unique(self.places, return_index=True)
-        wanted = np.arange(max(np.ceil(places[0] - _ON_THE_AXIS), 0), min(places[-1] + _ON_THE_AXIS, self.samples))
-        before = np.clip(np.searchsorted(places, wanted, "right") - 1, 0, len(places) - 2)
-        steps = np.diff(places)
-        # A recorder may change its rate, so a gap is a step that is longer than both its neighbours.
-        gaps = steps > _GAP_STEPS * np.maximum(np.r_[steps[:1], steps[:-1]], np.r_[steps[1:], steps[-1:]])
-        for target, row, own in zip(moved, rows, values[:, kept], strict=True):
-            finite, channel = np.isfinite(own), self.part.channels[row]
-            if channel.quantity is Quantity.STATUS or finite.sum() < 2:
-                between = own[before]
-            else:
-                turn = (2 * np.pi if channel.unit == "rad" else 360) if channel.quantity in ANGLES else None
-                between = _spline(places[finite], np.unwrap(own[finite], period=turn) if turn else own[finite], wanted)
-            between[gaps[before] | ~finite[before] | ~finite[before + 1]] = np.nan
-            target[int(wanted[0]) :][: len(wanted)] = between
+            moved[:, slots] = self.part.values[list(rows)]
+        else:
+            first, between = self._interpolated
+            moved[:, first : first + between.shape[1]] = between[list(rows)]
         return moved
 
+    @cached_property
+    def _interpolated(self) -> tuple[int, Spool]:
+        """The first sample of the axis that the recorder covers, and its channels from there."""
+        channels, (places, kept) = self.part.channels, np.unique(self.places, return_index=True)
+        values, steps = self.part.values[list(range(len(channels)))][:, kept], np.diff(places)
+        missing = ~np.isfinite(values)
+        for own, lost, channel in zip(values, missing, channels, strict=True):
+            if channel.quantity in ANGLES:
+                own[~lost] = np.unwrap(own[~lost], period=2 * np.pi if channel.unit == "rad" else 360)
+            own[lost] = 0 if lost.all() else np.interp(places[lost], places[~lost], own[~lost])
+        signals = np.array([channel.quantity is not Quantity.STATUS for channel in channels])
+        curves = _spline(places, values[signals])
+        # A recorder may change its rate, so a gap is a step that is longer than both its neighbours.
+        gaps = steps > _GAP_STEPS * np.maximum(np.r_[steps[:1], steps[:-1]], np.r_[steps[1:], steps[-1:]])
+        lost_steps = missing[:, 1:] | missing[:, :-1] | gaps
+        first, spool = max(int(np.ceil(places[0] - _ON_THE_AXIS)), 0), Spool(len(channels))
+        wanted = np.arange(first, min(places[-1] + _ON_THE_AXIS, self.samples))
+        for at in np.array_split(wanted, 1 + len(wanted) * len(channels) // _VALUES_AT_ONCE):
+            before = np.clip(np.searchsorted(places, at, "right") - 1, 0, len(places) - 2)
+            block = values[:, before]
+            block[signals] = curves(at)
+            block[lost_steps[:, before]] = np.nan
+            spool.append(block)
+        return first, spool
 
-def _spline(places: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+
+def _spline(places: np.ndarray, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """Of the fifth degree, so that a tone at a third of the recorder's rate keeps its size and casts no image."""
     from scipy.interpolate import make_interp_spline
 
-    return make_interp_spline(places, values, min(5, len(places) - 1), check_finite=False)(wanted)
+    return make_interp_spline(places, values, min(5, len(places) - 1), axis=1, check_finite=False)

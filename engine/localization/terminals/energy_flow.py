@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from engine.formats.naming import is_local_branch
 from engine.localization.opinions import Opinion, Place
 from engine.localization.phasors import Phasors
 from engine.localization.results import Side
@@ -22,7 +23,11 @@ SECOND_SOURCE_SHARE = 0.4
 # A plant's voltage drive counts this many times its energy.
 VOLTAGE_DRIVE_WEIGHT = 2.0
 # A plant that takes in more than this many times its voltage drive is only damping the oscillation.
-MOST_ABSORBED = 4.0
+MOST_ABSORBED = 3.0
+# Vars drive the voltage only where this share of their swing is in phase with it.
+IN_PHASE = 0.7
+# A governor moves MW. A lone plant whose vars swing by this share of them, and do not drive the voltage, only answers.
+MOSTLY_VARS = 0.7
 # Plants take in energy whatever the source, and loads and losses add to it. So what arrives at them counts this little
 # against a plant that sends some out.
 ARRIVING_AT_PLANTS = 0.15
@@ -47,6 +52,7 @@ class Flow:
     exports: bool = False
     # -1 where the file counts a plant's output as negative.
     direction: int = 1
+    swings_in_vars: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,8 +97,13 @@ def energy_flows(recording: Recording, lines: Sequence[Phasors]) -> tuple[list[F
             else:
                 continue
             usable.add((bus, branch))
-            drive = flow.voltage_drive + scale * of_vars.real
-            flows[bus, branch] = replace(flow, power=flow.power + power, voltage_drive=drive)
+            is_clear = abs(of_vars.real) > IN_PHASE * abs(of_vars)
+            flows[bus, branch] = replace(
+                flow,
+                power=flow.power + power,
+                voltage_drive=flow.voltage_drive + scale * of_vars.real * is_clear,
+                swings_in_vars=flow.swings_in_vars or abs(reactive) > MOSTLY_VARS * abs(active),
+            )
     return _joined([flow for key, flow in flows.items() if key in usable]), references[0]
 
 
@@ -115,7 +126,7 @@ def _joined(flows: list[Flow]) -> list[Flow]:
         ends[flow.branch].add(flow.bus)
     return [
         replace(flow, far_bus=(ends[flow.branch] - {flow.bus}).pop())
-        if not flow.far_bus and flow.branch != SOLE_BRANCH and len(ends[flow.branch]) == 2
+        if not flow.far_bus and not is_local_branch(flow.branch) and len(ends[flow.branch]) == 2
         else flow
         for flow in flows
     ]
@@ -171,7 +182,9 @@ def independent_senders(senders: Sequence[Sender], flows: Sequence[Flow]) -> lis
 
 def energy_opinion(flows: Sequence[Flow], natural: bool) -> Opinion:
     """`flows` must not be empty."""
-    senders = find_senders(flows)
+    senders, (flow, *others) = find_senders(flows), flows
+    if not others and flow.swings_in_vars and senders and senders[0].side == "governor":
+        senders = [Sender(Place(flow.bus, flow.branch), senders[0].strength)]
     if not senders:
         return Opinion("No terminal sends out the oscillation's energy.", {})
     active = independent_senders(senders, flows)
