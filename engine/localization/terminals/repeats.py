@@ -10,6 +10,8 @@ OWN_FREQUENCY_FROM = 2
 _HIGHEST_HARMONIC = 7
 # Frequencies agree within this share, or within one cycle over the event.
 _AGREEMENT = 0.01
+# A control's frequency moves by up to this share as it meets its limit.
+_DRIFT = 0.15
 
 
 class _Event(MeasuredEvent, LocatedEvent):
@@ -32,13 +34,23 @@ def distinct(events: Sequence[_Event]) -> list[int]:
 
 
 def _is_repeat(event: _Event, stronger: Sequence[_Event]) -> bool:
-    """Whether it is only a stronger event's other sideband, its harmonic, or its sideband on a mains harmonic."""
+    """Whether it is only a stronger event's faint start, other sideband, harmonic, or sideband on a harmonic."""
     if not (own := event.get("waveform")):
         return False
     duration_s = event["end_s"] - event["start_s"]
     for other in stronger:
         shared_s = min(event["end_s"], other["end_s"]) - max(event["start_s"], other["start_s"])
-        if not (theirs := other.get("waveform")) or shared_s < 0.5 * duration_s:
+        if not (theirs := other.get("waveform")):
+            continue
+        is_near = abs(own["phasor_hz"] / theirs["phasor_hz"] - 1) < _DRIFT
+        if (
+            is_near
+            and own["trend"] == "growing"
+            and event["start_s"] < other["start_s"]
+            and -shared_s < 1.5 * duration_s
+        ):
+            return True
+        if shared_s < 0.5 * duration_s:
             continue
         swing_hz, twice_mains_hz = theirs["phasor_hz"], 2 * theirs["fundamental_hz"]
         order = round(own["phasor_hz"] / swing_hz)
