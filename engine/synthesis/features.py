@@ -35,11 +35,6 @@ def spectra(windows: np.ndarray) -> np.ndarray:
     return 2 * abs(fft.rfft(detrend(windows))) / windows.shape[1]
 
 
-def period_samples(windows: np.ndarray) -> float:
-    """The usual length of a cycle."""
-    return windows.shape[1] / float(np.median(1 + spectra(windows)[:, 1:].argmax(axis=1)))
-
-
 def measure(windows: np.ndarray, rate_hz: float, modes: int = 1) -> Measured:
     """The strongest of `modes` modes is the dominant one. A window without any counts as 0 Hz, all off-mode."""
     blocks = np.array_split(windows, -(-windows.size // _BLOCK_SAMPLES))

@@ -17,7 +17,7 @@ from engine.learning.state import load_module, module_arrays
 from engine.learning.training import History, seed_torch
 from engine.learning.weights import BUNDLED, ModelCard, load_model, save_model
 from engine.samples import SampleSet
-from engine.synthesis.cleaning import remove_spikes
+from engine.signals.spikes import without_glitches
 from engine.synthesis.features import measure
 from engine.synthesis.networks import Critic, GeneratorNetwork
 from engine.synthesis.real_windows import LABELS, check_count
@@ -147,7 +147,7 @@ def fit_generator(
         critic.lower.requires_grad_(False)
         seen |= set(start.design.source_events)
 
-    windows = remove_spikes(real.x) if settings.clean else real.x
+    windows = without_glitches(real.x) if settings.clean else real.x
     random = np.random.default_rng(context.seed)
     fitted_at = FITTING_ROUNDS / (FITTING_ROUNDS + settings.rounds)
     stage = context.stage(0, fitted_at)

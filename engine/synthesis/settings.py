@@ -33,7 +33,7 @@ class Training(Settings):
     blur: float = setting(
         0.6, "Noise mixed into standardized tracks, so that few windows are not memorized", advanced=True, ge=0, le=1
     )
-    clean: bool = setting(True, "Replace spikes, found by box plot, with the local median", advanced=True)
+    clean: bool = setting(True, "Bridge spikes, found by box plot", advanced=True)
 
 
 class RealWindows(Settings):

@@ -6,7 +6,7 @@ from scipy import stats
 
 from benchmarks.families import SECOND, draw_family
 from engine.context import Context
-from engine.synthesis.cleaning import remove_spikes
+from engine.signals.spikes import without_glitches
 from engine.synthesis.features import measure, spectra
 from engine.synthesis.marginals import fit_marginal, from_scores
 from engine.synthesis.representations import Tracks
@@ -130,14 +130,14 @@ def test_standardization_removes_a_curved_dependence_and_restores_it():
 @given(hz=st.floats(3, 45), damping_percent=st.floats(-6, 12), phase=st.floats(0, 6.3))
 def test_cleaning_never_touches_a_growing_or_dying_oscillation(hz, damping_percent, phase):
     window = np.exp(-2 * np.pi * hz * damping_percent / 100 * SECOND) * np.cos(2 * np.pi * hz * SECOND + phase)
-    np.testing.assert_array_equal(remove_spikes(window[None])[0], window)
+    np.testing.assert_array_equal(without_glitches(window[None])[0], window)
 
 
 def test_cleaning_removes_a_spike_and_nothing_else():
     windows = steady(5, np.random.default_rng(0))
     spiked = windows.copy()
     spiked[2, 77] = 40
-    cleaned = remove_spikes(spiked)
+    cleaned = without_glitches(spiked)
     assert abs(cleaned[2, 77]) < 1
     assert np.count_nonzero(cleaned != windows) == 1
 

@@ -9,7 +9,7 @@ from engine.errors import InputError
 from engine.learning.splits import TEST_SHARE, split_by_event
 from engine.results import Nature
 from engine.samples import SampleSet
-from engine.synthesis.cleaning import remove_spikes
+from engine.signals.spikes import without_glitches
 from engine.synthesis.generator import FITTING_ROUNDS, EmitsNoise, Generator, fit_generator
 from engine.synthesis.quality.report import MOST_WINDOWS, Judge
 from engine.synthesis.real_windows import check_learnable, load_windows, one_class, take
@@ -67,7 +67,7 @@ def train_and_assess(
     except EmitsNoise as error:
         synthetic, refusal = generator.draw(MOST_WINDOWS, context.seed), error
     judging.progress(0.3, "Comparing with held-out windows")
-    learned, unseen = (remove_spikes(part.x) if settings.clean else part.x for part in (training, held_out))
+    learned, unseen = (without_glitches(part.x) if settings.clean else part.x for part in (training, held_out))
     judge = Judge(learned, unseen, design.rate_hz, design.modes, context.seed)
     measured = judge.measure(synthetic)
     report = judge.report(measured)
