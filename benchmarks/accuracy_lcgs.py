@@ -36,7 +36,7 @@ CONTEST_SPAN_S = 35.0, 90.0
 
 
 def paper_task(name: str, quick: bool) -> Iterator[Figure]:
-    given = {"preset": "wideband-quick"} if quick else {}
+    given = {"preset": "wideband-quick" if quick else "wideband"}
     results = []
     for seed in range(1 if quick else 3):
         with tempfile.TemporaryDirectory() as folder:

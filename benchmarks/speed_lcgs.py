@@ -65,7 +65,7 @@ def plain_seconds_per_sample(batch_size: int, device: torch.device) -> tuple[flo
 def run(quick: bool) -> Iterator[Figure]:
     device, batch_size = choose_device("auto"), 8 if quick else 64
     plain = plain_seconds_per_sample(batch_size, device)
-    default = LocalizerSettings(samples=500 if quick else 10_000, epochs=3)
+    default = LocalizerSettings(preset="wideband", samples=500 if quick else 10_000, epochs=3)
     yield from _measure("the default tones", default, plain, device)
     few = 10_000 if device.type == "cuda" else 160
     paper = LocalizerSettings(preset="paper", samples=50 if quick else few, epochs=2, batch_size=batch_size)
@@ -75,7 +75,7 @@ def run(quick: bool) -> Iterator[Figure]:
 def _measure(
     name: str, settings: LocalizerSettings, plain_s: tuple[float, float], device: torch.device
 ) -> Iterator[Figure]:
-    samples = simulate_wideband(settings, load_grid(settings.grid), Context())
+    samples = simulate_wideband(settings.wideband(), load_grid(settings.grid), Context())
     experiment = Experiment(wideband_examples([samples], settings.encoding, 0, device), 0)
     train, test = experiment.split.train, experiment.split.test
     scale, started = EPOCH_SAMPLES / len(train), time.perf_counter()

@@ -14,6 +14,7 @@ from engine.recording import Channel
 Corrections = Mapping[str, str] | None
 # "12", "Bus 12", "BUS_0012" or "12 HANFORD", but not a substation's "Sub:12".
 BUS_NUMBER = re.compile(r"(?:bus[\W_]*)?0*(\d+)(?:[ |_].*)?", re.IGNORECASE)
+LINE_NAME = re.compile(r"(?:line|branch|l)?[ _]?(\d+)[-_](\d+)(?:[-_]\w{1,2})?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -92,11 +93,17 @@ def _match(
     for channel in channels:
         if channel.bus and channel.branch:
             near = at_buses[channel.bus] or ""
-            parallel = circuits.get((near, find_bus(channel.far_bus or "") or ""), {})
+            parallel = circuits.get((near, find_bus(channel.far_bus or _far_end(channel.branch, near)) or ""), {})
             only = next(iter(parallel.values())) if len(parallel) == 1 else None
             guess = matches.get(channel.branch, parallel.get(channel.branch.rpartition("-")[2], only or channel.branch))
             at_branches[channel.bus, channel.branch] = guess if (near, guess) in touching else None
     return at_buses, at_branches
+
+
+def _far_end(branch: str, near: str) -> str:
+    """A recorder names a line by its two buses, in either order, and perhaps its circuit."""
+    ends = LINE_NAME.fullmatch(branch)
+    return {ends[1]: ends[2], ends[2]: ends[1]}.get(near, "") if ends else ""
 
 
 def _plain(name: str) -> str:

@@ -36,7 +36,7 @@ def perturbed_grid(grid: Grid, rng: np.random.Generator, strength: float = 1.0) 
             entries=dynamics.entries * row_scale[dynamics.rows],
         ),
     )
-    if solved := _solve_power_flow(with_outages(varied, outages)):
+    if solved := solve_power_flow(with_outages(varied, outages)):
         return solved
     return perturbed_grid(grid, rng, 0.75 * strength) if strength > 0.05 else grid
 
@@ -56,7 +56,7 @@ def with_outages(grid: Grid, outages: np.ndarray) -> Grid:
     return replace(grid, impedance=np.where(live, grid.impedance, 1e6j), charging=grid.charging * live)
 
 
-def _solve_power_flow(grid: Grid) -> Grid | None:
+def solve_power_flow(grid: Grid) -> Grid | None:
     """Newton's method. Generators hold their voltages, and share the imbalance in proportion to their output."""
     buses = len(grid.buses)
     equations = np.setdiff1d(np.arange(2 * buses), buses + grid.generator_buses)

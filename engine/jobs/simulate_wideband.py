@@ -1,12 +1,14 @@
 """Simulate wideband oscillations, labelled with their source."""
 
+from typing import NotRequired
+
 import numpy as np
 from typing_extensions import TypedDict
 
 from engine.context import Context
 from engine.jobs import Job
 from engine.results import Versioned
-from engine.simulation.wideband.settings import BANDS, POINTS, WidebandSettings
+from engine.simulation.wideband.settings import BANDS, POINTS, SimulateWidebandSettings
 
 _PREVIEWS = 12
 
@@ -24,14 +26,18 @@ class WidebandSamples(Versioned):
     rate_hz: float
     band_hz: list[float]
     sources: list[SourceCount]
+    # The zips under `recordings/`, which `events.csv` labels.
+    recordings: NotRequired[list[str]]
 
 
-def run(settings: WidebandSettings, context: Context) -> WidebandSamples:
+def run(settings: SimulateWidebandSettings, context: Context) -> WidebandSamples:
     from engine.grids import load_grid
     from engine.simulation.wideband.dataset import simulate_wideband
+    from engine.simulation.wideband.recorders import write_events
 
     grid, band = load_grid(settings.grid), BANDS[settings.band]
-    samples = simulate_wideband(settings, grid, context)
+    share = 0.1 if settings.recordings else 1
+    samples = simulate_wideband(settings, grid, context.stage(0, share))
     samples.save(context.folder)
     source_bus, frequency_hz = samples.columns["source_bus"], samples.columns["frequency_hz"]
     shown = samples.x[:_PREVIEWS]
@@ -55,6 +61,7 @@ def run(settings: WidebandSettings, context: Context) -> WidebandSamples:
         "rate_hz": band.rate_hz,
         "band_hz": [band.lowest_hz, band.highest_hz],
         "sources": [{"bus": bus, "samples": count} for bus in grid.buses if (count := int(np.sum(source_bus == bus)))],
+        "recordings": write_events(settings, grid, context.stage(share, 1)) if settings.recordings else [],
     }
 
 
@@ -64,17 +71,19 @@ def describe(result: WidebandSamples) -> str:
         f"{result['band_hz'][1]:g} Hz: {result['points']} points at {result['rate_hz']:g} Hz of three voltages and "
         f"three currents at each of {result['buses']} buses.\n"
         f"Sources at buses {', '.join(source['bus'] for source in result['sources'])}."
+    ) + (
+        f"\nEvents as COMTRADE records, under recordings/: {len(names)}." if (names := result.get("recordings")) else ""
     )
 
 
 JOB = Job(
     name="simulate-wideband",
     title="Simulate wideband oscillations",
-    summary="Make three-phase samples of oscillations that start at one of a grid's converters.",
-    settings=WidebandSettings,
+    summary="Make three-phase samples and COMTRADE records of oscillations that start at one of a grid's converters.",
+    settings=SimulateWidebandSettings,
     run=run,
     describe=describe,
     needs_out=True,
-    imports=("engine.grids", "engine.simulation.wideband.dataset"),
+    imports=("engine.grids", "engine.simulation.wideband.dataset", "engine.simulation.wideband.recorders"),
     purpose="simulate",
 )

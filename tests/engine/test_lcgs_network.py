@@ -24,13 +24,13 @@ from engine.simulation.wideband.settings import BANDS
 from tests.engine.capture import checked_for_capture
 
 CPU = torch.device("cpu")
-SETTINGS = LocalizerSettings(samples=50)
+SETTINGS = LocalizerSettings(preset="wideband", samples=50)
 EIGHT = np.arange(8)
 
 
 @pytest.fixture(scope="module")
 def samples():
-    return simulate_wideband(SETTINGS, load_grid("ieee14"), Context())
+    return simulate_wideband(SETTINGS.wideband(), load_grid("ieee14"), Context())
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,9 @@ def test_every_variant_treats_samples_apart_and_passes_gradients_to_its_encoder(
     ("variant", "encoding"), [*((variant, "tones") for variant in get_args(Variant)), ("lcgs", "patches")]
 )
 def test_a_training_step_could_be_replayed_as_a_cuda_graph(samples, variant, encoding):
-    settings = LocalizerSettings(variant=variant, encoding=encoding, epochs=1, batch_size=8, head_width=8)
+    settings = LocalizerSettings(
+        preset="wideband", variant=variant, encoding=encoding, epochs=1, batch_size=8, head_width=8
+    )
     with checked_for_capture():
         Experiment(wideband_examples([samples], encoding, 0, CPU), 0).train(settings, Context())
 

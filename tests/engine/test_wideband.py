@@ -9,16 +9,13 @@ from scipy.integrate import solve_ivp
 from engine.context import Context
 from engine.errors import InputError
 from engine.grids import load_grid
-from engine.simulation.wideband import disturbances
-from engine.simulation.wideband.circuit import Circuit, Controls, Network, mirror_pole, operating_point, respond
-from engine.simulation.wideband.dataset import (
-    NOMINAL_CONTROLS,
-    converter_network,
-    random_circuit,
-    simulate_wideband,
-    three_phase,
-)
-from engine.simulation.wideband.settings import WidebandSettings
+from engine.simulation.wideband import disturbances, events
+from engine.simulation.wideband.circuit import Circuit, Network, operating_point, respond
+from engine.simulation.wideband.converters import Controls
+from engine.simulation.wideband.dataset import simulate_wideband, three_phase
+from engine.simulation.wideband.plants import NOMINAL_CONTROLS, place_plants
+from engine.simulation.wideband.settings import SimulateWidebandSettings, WidebandSettings
+from engine.simulation.wideband.transient import Transient
 
 W0 = 2 * np.pi * 50
 LAGS = 2 * np.pi / 3 * np.arange(3)
@@ -98,13 +95,16 @@ def test_frequency_domain_agrees_with_a_nonlinear_solution_in_time():
 
     expected = solve_in_time(circuit.controls, injection, time_s)
 
-    steady = three_phase(operating_point(circuit)[:, None], np.array([[1j * W0]]), time_s)[0]
+    # Each bus's voltage, with its plant's current or that into the first line.
+    metered = np.array([[0, 7], [1, 8], [2, 5]])
+    fundamental = operating_point(circuit)[:, None, metered]
+    steady = three_phase(fundamental, np.array([[1j * W0]]), time_s)[0]
     tones = []
     for pole in poles:
-        pair = respond(circuit, pole, np.array([1])) * np.array([size, size.conjugate()])[:, None, None]
-        tones.append(three_phase(pair, np.stack([pole, mirror_pole(pole)], axis=1), time_s)[0])
+        pair = respond(circuit, pole, np.array([[[[0, 0], [size, 0]]]]))[0][..., metered]
+        tones.append(three_phase(pair, np.stack([pole, circuit.network.mirror_pole(pole)], axis=1), time_s)[0])
     # Nothing holds the grid's common angle, so switching on leaves the whole operating point turned a little.
-    turned = three_phase(1j * operating_point(circuit)[:, None], np.array([[1j * W0]]), time_s)[0]
+    turned = three_phase(1j * fundamental, np.array([[1j * W0]]), time_s)[0]
     left = steady + sum(tones) - expected
     left -= turned * (left * turned).sum() / (turned**2).sum()
     error = np.linalg.norm(left, axis=2) / np.linalg.norm(tones, axis=3)
@@ -117,16 +117,16 @@ def ieee14():
 
 
 def test_the_operating_point_is_the_power_flow_when_loads_draw_their_power(ieee14):
-    circuit = random_circuit(ieee14, converter_network(ieee14, ieee14.generator_buses), 1, 0, np.random.default_rng(0))
-    voltage, current = operating_point(replace(circuit, load=circuit.load / abs(ieee14.voltage) ** 2))[0].T
+    circuit = place_plants(WidebandSettings(), ieee14).draw(1, 0, np.random.default_rng(0))
+    channels = operating_point(replace(circuit, load=circuit.load / abs(ieee14.voltage) ** 2))[0]
+    voltage, current = channels[:14], channels[-14:]
     assert abs(voltage) == pytest.approx(abs(ieee14.voltage), abs=1e-5)
     at = ieee14.generator_buses
     assert (voltage * current.conj())[at] == pytest.approx(ieee14.generation[at], abs=1e-4)
 
 
 def test_loads_and_every_control_vary_by_a_fifth(ieee14):
-    network = converter_network(ieee14, ieee14.generator_buses)
-    circuit = random_circuit(ieee14, network, 500, WidebandSettings().variation, np.random.default_rng(0))
+    circuit = place_plants(WidebandSettings(), ieee14).draw(500, WidebandSettings().variation, np.random.default_rng(0))
     shares = [getattr(circuit.controls, name) / nominal for name, nominal in NOMINAL_CONTROLS.items()]
     for share in [*shares, circuit.load.real[:, 1:6] / ieee14.load.real[1:6]]:
         assert share.min(axis=0) == pytest.approx(0.8, abs=0.01)
@@ -154,6 +154,9 @@ def test_samples_are_balanced_repeatable_and_in_their_band(ieee14, band, seed):
         ({"candidates": ("1", "99")}, {}, "no bus 99"),
         ({"candidates": ("1",)}, {}, "at least two candidate"),
         ({"samples": 400_000}, {}, "at most 35,714"),
+        ({"converters": ("1", "2", "3", "6", "8")}, {}, "need a grid to follow"),
+        ({"series_capacitors": ("1-9-1=40",)}, {}, "no branch 1-9-1"),
+        ({"series_capacitors": ("1-2-1=0.4",)}, {}, "1 to 90 percent"),
         ({}, {"solved": False}, "power flow"),
     ],
 )
@@ -169,3 +172,35 @@ def test_disturbances_have_the_sizes_that_the_paper_states():
         assert 10 * np.log10(x.var() / (noisy(x, random) - x).var()) == pytest.approx(30, abs=0.1)
     assert np.mean(disturbances.impulses(x, random) != x) == pytest.approx(0.01, rel=0.1)
     assert np.mean(disturbances.interpolated_gaps(x, random) != x) == pytest.approx(0.05, rel=0.1)
+
+
+MIXED = {"converters": ("3", "6", "8"), "series_capacitors": ("2-3-1=50",), "fundamental_hz": 60}
+
+
+def test_in_time_a_small_tone_gives_the_frequency_domains_answer_and_a_capacitor_resonates(ieee14):
+    plants = place_plants(WidebandSettings(**MIXED), ieee14)
+    circuit, rad_s = plants.draw(1, 0.2, np.random.default_rng(0), lines_vary=True), 2 * np.pi * (24 - 60)
+    at_source, time_s = plants.network.converter_bus == 5, np.arange(3600) / 4800
+
+    def drive(time_s):
+        return 1e-3 * np.exp(1j * rad_s * time_s)[:, None] * at_source, np.zeros((len(time_s), 5))
+
+    swing = (Transient(circuit).solve(drive, len(time_s), 1 / 4800) - operating_point(circuit))[2400:]
+    pair = respond(circuit, np.array([2j * np.pi * 24]), 1e-3 * at_source[None, None, :, None] * np.array([1, 0]))
+    for side, expected in zip((1, -1), pair[0, 0], strict=True):
+        found = np.exp(-1j * side * rad_s * time_s[2400:]) @ swing / 1200
+        assert np.linalg.norm(found - expected) < 0.03 * np.linalg.norm(expected)
+    line = circuit.elements.admittance(np.array([1j * 0.5**0.5]))[0, ieee14.branches.index("2-3-1")]
+    assert abs(np.angle(line)) < 0.5
+
+
+@pytest.mark.parametrize("kind", ["pll", "power_loop"])
+def test_a_mistuned_loop_grows_as_its_pole_says_until_a_limit_holds_it(ieee14, kind, monkeypatch):
+    monkeypatch.setattr(events, "GROWTH_RANGE", (9, 9))
+    asked = SimulateWidebandSettings(**MIXED, recordings=1, kinds=(kind,), duration_s=2)
+    (event,) = events.simulate_events(asked, place_plants(asked, ieee14), 0)
+    voltage = abs(event.vectors[round(event.start_s * event.rate_hz) :, ieee14.position[event.source_bus]])
+    sizes = voltage[: len(voltage) // 600 * 600].reshape(-1, 600).std(axis=1)
+    assert event.verdict == "natural" and event.source_bus in MIXED["converters"]
+    assert np.log(sizes[3] / sizes[1]) * 4 == pytest.approx(event.growth_per_s, rel=0.15)
+    assert np.log(sizes[-1] / sizes[-2]) * 8 < 0.2 * event.growth_per_s

@@ -1,17 +1,18 @@
-"""Rebuilds the localizer that ships in the package: `python -m engine.localization.lcgs.bundle`."""
+"""Rebuilds the localizers that ship in the package: `python -m engine.localization.lcgs.bundle [FOLDER_NAME...]`."""
 
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
 from engine.context import Context
 from engine.learning.weights import CARD, WEIGHTS
-from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER
+from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER, BUNDLED_WIDEBAND_LOCALIZER
 from engine.localization.lcgs.report import train_localizer
 from engine.localization.lcgs.settings import LocalizerSettings
 
 # Its users' meters may stand anywhere, so it learns from a few at a time, drawn from all that the grid could have.
-SETTINGS = LocalizerSettings(
+_FOR_PMUS = LocalizerSettings(
     preset="electromechanical",
     grid=("wecc179",),
     samples=150_000,
@@ -22,10 +23,12 @@ SETTINGS = LocalizerSettings(
     bus_width=12,
     head_width=112,
 )
+SETTINGS = {BUNDLED_LOCALIZER: _FOR_PMUS, BUNDLED_WIDEBAND_LOCALIZER: LocalizerSettings(grid=("ieee14",))}
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        train_localizer(SETTINGS, Context(Path(scratch), device="cpu"))
-        BUNDLED_LOCALIZER.mkdir(exist_ok=True)
-        for name in (CARD, WEIGHTS):
-            shutil.copyfile(Path(scratch) / name, BUNDLED_LOCALIZER / name)
+    for folder in (folder for folder in SETTINGS if folder.name in sys.argv[1:] or not sys.argv[1:]):
+        with tempfile.TemporaryDirectory() as scratch:
+            train_localizer(SETTINGS[folder], Context(Path(scratch), device="cpu"))
+            folder.mkdir(exist_ok=True)
+            for name in (CARD, WEIGHTS):
+                shutil.copyfile(Path(scratch) / name, folder / name)

@@ -10,8 +10,11 @@ from engine.errors import InputError
 from engine.grids.results import Topology
 from engine.learning.splits import split_by_event
 from engine.localization.lcgs.layout import Layout
-from engine.localization.lcgs.views import Views
+from engine.localization.lcgs.views import Views, view_phasors
 from engine.simulation.wideband.disturbances import Disturbance
+
+# Samples times channels: about 3.2 GB.
+MAX_PHASORS = 400_000_000
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,8 @@ class Examples:
         except InputError:
             raise InputError("too few events to train, validate and test on: a source bus needs three") from None
         return Split(first.train[second.train], first.train[second.test], first.test)
+
+
+def showing_phasors(values: np.ndarray, frequency_hz: np.ndarray, device: torch.device) -> Callable[..., Views]:
+    """A phasor does not depend on which others are observed, and the paper's disturbances are for waveforms."""
+    return lambda samples, *_: view_phasors(values[samples], frequency_hz[samples], device)

@@ -11,6 +11,7 @@ from engine.datasets import load_datasets
 from engine.errors import InputError
 from engine.grids import load_grid
 from engine.learning.device import choose_device
+from engine.localization.lcgs.converter_examples import converter_examples
 from engine.localization.lcgs.evaluation import scores
 from engine.localization.lcgs.examples import Examples
 from engine.localization.lcgs.network import LcgsNet
@@ -85,7 +86,11 @@ def _simulated(settings: LocalizerSettings, context: Context, device: torch.devi
     if settings.data == "electromechanical":
         _require_tones(settings)
         return simulated_examples(settings, grid, context, device)
-    return wideband_examples([simulate_wideband(settings, grid, context)], settings.encoding, context.seed, device)
+    if settings.data == "converters":
+        _require_tones(settings)
+        return converter_examples(settings, grid, context, device)
+    samples = simulate_wideband(settings.wideband(), grid, context)
+    return wideband_examples([samples], settings.encoding, context.seed, device)
 
 
 def _from_datasets(settings: LocalizerSettings, context: Context, device: torch.device) -> Examples:
@@ -104,4 +109,4 @@ def _from_datasets(settings: LocalizerSettings, context: Context, device: torch.
 
 def _require_tones(settings: LocalizerSettings) -> None:
     if settings.encoding != "tones":
-        raise InputError(f"encoding: {settings.encoding} are for wideband waveforms; PMU phasors are read as tones")
+        raise InputError(f"encoding: {settings.encoding} are for wideband waveforms; choose a wideband preset")

@@ -7,8 +7,9 @@ import torch
 
 from engine.learning.state import load_module, module_arrays
 from engine.learning.weights import ModelCard, load_model, save_model
-from engine.localization.lcgs.localizer import Design
+from engine.localization.lcgs.layout import Design
 from engine.localization.lcgs.network import LcgsNet
+from engine.localization.lcgs.settings import DOMAIN_TITLES
 from engine.localization.lcgs.views import Seen, view_phasors
 
 _SUBSETS = 16
@@ -20,8 +21,8 @@ def save_localizer(
     layout = network.layout
     design = Design(network=network.architecture, layout=layout, channels_seen=channels_seen)
     limits = [
-        f"Trained on {origin} {layout.domain} oscillations of {layout.grid}, from {layout.lowest_hz:.3g} to "
-        f"{layout.highest_hz:.4g} Hz. It refuses any other grid.",
+        f"Trained on {origin} {DOMAIN_TITLES[layout.domain]} oscillations of {layout.grid}, "
+        f"from {layout.lowest_hz:.3g} to {layout.highest_hz:.4g} Hz. It refuses any other grid.",
         f"It always names one of its {len(layout.candidates)} candidate buses, even when the source is elsewhere.",
     ]
     card = ModelCard(kind="localizer", architecture=design.model_dump(), metrics=metrics, limits=limits)
@@ -35,12 +36,16 @@ def load_network(folder: Path, design: Design) -> LcgsNet:
 
 
 @torch.no_grad()
-def phasor_probabilities(folder: Path, design: Design, values: np.ndarray, frequency_hz: float) -> np.ndarray:
-    """A recording with more meters than training ever showed is read in several subsets of its buses."""
-    layout, measured = design.layout, torch.from_numpy(np.isfinite(values))
-    views = view_phasors(values[None], np.array([frequency_hz]), torch.device("cpu"))
+def phasor_probabilities(folder: Path, design: Design, values: np.ndarray, frequency_hz: np.ndarray) -> np.ndarray:
+    """`values` is tones by channels, and the tones' evidence is averaged.
+
+    A recording with more meters than training ever showed is read in several subsets of its buses.
+    """
+    layout, measured = design.layout, torch.from_numpy(np.isfinite(values).all(axis=0))
+    views = view_phasors(values, frequency_hz, torch.device("cpu"))
     fewest, most = design.channels_seen
     subsets, places = (1, most) if measured.sum() <= most else (_SUBSETS, (fewest + most) // 2)
-    lots = 1 + torch.rand(subsets, len(layout.buses), generator=torch.Generator().manual_seed(0))
-    seen = Seen.of(views, torch.zeros(subsets, dtype=torch.long), lots[:, layout.channel_bus] * measured, places)
+    rows = torch.arange(len(values)).repeat(subsets)
+    lots = 1 + torch.rand(len(rows), len(layout.buses), generator=torch.Generator().manual_seed(0))
+    seen = Seen.of(views, rows, lots[:, layout.channel_bus] * measured, places)
     return load_network(folder, design)(seen).logits.mean(dim=0).softmax(dim=0).numpy()

@@ -5,7 +5,7 @@ from pydantic import BaseModel, ConfigDict
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from engine.localization.lcgs.settings import Domain
+from engine.localization.lcgs.settings import Architecture, Domain
 
 
 class Layout(BaseModel):
@@ -20,6 +20,8 @@ class Layout(BaseModel):
     candidates: list[int]
     lowest_hz: float
     highest_hz: float
+    # Of the waveforms that it was trained on.
+    fundamental_hz: float = 50.0
     # The first `voltages` of the quantities describe a bus's voltage; the rest flow through it.
     quantities: list[str]
     voltages: int
@@ -46,3 +48,12 @@ class Layout(BaseModel):
         size = len(self.buses)
         links = sparse.csr_matrix((np.ones(len(self.branch_ends)), np.transpose(self.branch_ends)), (size, size))
         return csgraph.shortest_path(links, directed=False, unweighted=True, indices=self.candidates).clip(max=size)
+
+
+class Design(BaseModel):
+    """What a localizer's card holds under `architecture`."""
+
+    network: Architecture
+    layout: Layout
+    # The fewest and the most channels that a training sample showed.
+    channels_seen: tuple[int, int]

@@ -4,25 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from engine.errors import InputError
 from engine.grids import Grid
 from engine.learning.weights import BUNDLED, read_card
-from engine.localization.lcgs.layout import Layout
-from engine.localization.lcgs.settings import Architecture
+from engine.localization.lcgs.layout import Design, Layout
 from engine.localization.phasors import Reading
 
 BUNDLED_LOCALIZER = BUNDLED / "localizer"
-
-
-class Design(BaseModel):
-    """What a localizer's card holds under `architecture`."""
-
-    network: Architecture
-    layout: Layout
-    # The fewest and the most channels that a training sample showed.
-    channels_seen: tuple[int, int]
+BUNDLED_WIDEBAND_LOCALIZER = BUNDLED / "wideband-localizer"
 
 
 def read_design(folder: Path) -> Design:
@@ -33,23 +24,31 @@ def read_design(folder: Path) -> Design:
         raise InputError(f"{folder.name}: this {card.kind}'s card does not describe a localizer") from None
 
 
-def bundled_localizer(grid: Grid) -> Path | None:
-    """The folder of the localizer that ships with OscWeb, if it is for this grid."""
-    return BUNDLED_LOCALIZER if read_design(BUNDLED_LOCALIZER).layout.fingerprint == grid.fingerprint else None
+def bundled_localizer(grid: Grid, folder: Path = BUNDLED_LOCALIZER) -> Path | None:
+    """The folder of a localizer that ships with OscWeb, if it is for this grid."""
+    return folder if read_design(folder).layout.fingerprint == grid.fingerprint else None
+
+
+def design_for(folder: Path, grid: Grid) -> Design:
+    """The design of a localizer that must be for this grid."""
+    design = read_design(folder)
+    if design.layout.fingerprint != grid.fingerprint:
+        raise InputError(
+            f"the localizer was trained for {design.layout.grid}, whose buses or branches differ from {grid.name}'s"
+        )
+    return design
 
 
 def bus_probabilities(
     folder: Path, grid: Grid, readings: Mapping[int, Reading], frequency_hz: float
 ) -> dict[str, float]:
     """The probability that each candidate bus is the source. `readings` come from `on_grid`."""
-    design = read_design(folder)
+    design = design_for(folder, grid)
     layout, values = design.layout, in_layout(readings, design.layout)
-    if layout.fingerprint != grid.fingerprint:
-        raise InputError(
-            f"the localizer was trained for {layout.grid}, whose buses or branches differ from {grid.name}'s"
-        )
     if layout.domain != "electromechanical":
-        raise InputError("the localizer was trained on wideband waveforms, and cannot read PMU phasors")
+        raise InputError(
+            "the localizer was trained on wideband waveforms; for PMU phasors, train an electromechanical one"
+        )
     if not layout.lowest_hz <= frequency_hz <= layout.highest_hz:
         raise InputError(
             f"the localizer was trained from {layout.lowest_hz:.2g} to {layout.highest_hz:.2g} Hz, "
@@ -63,7 +62,7 @@ def bus_probabilities(
 
     from engine.localization.lcgs.inference import phasor_probabilities
 
-    probability = phasor_probabilities(folder, design, values, frequency_hz)
+    probability = phasor_probabilities(folder, design, values[None], np.array([frequency_hz]))
     return dict(zip(layout.candidate_names, probability.tolist(), strict=True))
 
 

@@ -3,7 +3,7 @@
 Channels are numbered as the rows of `candidate_responses`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -17,22 +17,19 @@ from engine.grids.matching import Meters, match_meters
 from engine.grids.network import terminal_buses
 from engine.grids.perturbation import perturbed_grid
 from engine.grids.response import candidate_responses, candidate_sources
-from engine.localization.lcgs.examples import Examples
+from engine.localization.lcgs.examples import MAX_PHASORS, Examples, showing_phasors
 from engine.localization.lcgs.layout import Layout
 from engine.localization.lcgs.localizer import in_layout
 from engine.localization.lcgs.settings import LocalizerSettings
-from engine.localization.lcgs.views import Views, view_phasors
 from engine.localization.phasors import measure_phasors, on_grid
 from engine.recording import Recording
 from engine.signals.preparation import open_prepared
-from engine.simulation.wideband.dataset import candidate_buses
+from engine.simulation.wideband.plants import candidate_buses
 from engine.threads import one_blas_thread
 
 QUANTITIES = ["angle", "voltage", "active power", "reactive power"]
 BAND_HZ = 0.1, 2.5
 MAX_BUSES = 1000
-# Samples times channels: about 3.2 GB.
-MAX_PHASORS = 400_000_000
 _SAMPLES_PER_FREQUENCY = 150
 _FREQUENCIES_PER_MODEL = 4
 _FEWEST_MODELS = 20
@@ -74,7 +71,9 @@ def simulated_examples(settings: LocalizerSettings, grid: Grid, context: Context
 
     events = np.char.add(f"{grid.fingerprint}-{context.seed}-", (draw // _FREQUENCIES_PER_MODEL).astype(str))
     label = np.searchsorted(candidates, source_bus[source])
-    return Examples(layout, label, events, _showing(values, frequency_hz[draw], device), "simulated", topology(grid))
+    return Examples(
+        layout, label, events, showing_phasors(values, frequency_hz[draw], device), "simulated", topology(grid)
+    )
 
 
 def recorded_examples(recordings: Sequence[LabelledRecording], grid: Grid, device: torch.device) -> Examples:
@@ -101,13 +100,8 @@ def recorded_examples(recordings: Sequence[LabelledRecording], grid: Grid, devic
     band_hz = min(frequency_hz) / 1.25, max(frequency_hz) * 1.25
     layout = _layout(grid, candidates, np.array(sorted(set().union(*readings))), band_hz)
     values = np.array([in_layout(reading, layout) for reading in readings])
-    show = _showing(values, np.array(frequency_hz), device)
+    show = showing_phasors(values, np.array(frequency_hz), device)
     return Examples(layout, source, np.array(events), show, "recorded", topology(grid))
-
-
-def _showing(values: np.ndarray, frequency_hz: np.ndarray, device: torch.device) -> Callable[..., Views]:
-    """A phasor does not depend on which others are observed, and the paper's disturbances are for waveforms."""
-    return lambda samples, *_: view_phasors(values[samples], frequency_hz[samples], device)
 
 
 def _as_measured(

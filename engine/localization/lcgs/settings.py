@@ -1,17 +1,19 @@
 """What a localizer's training and study are asked for."""
 
-from typing import ClassVar, Literal, get_args
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, get_args
 
 from engine.settings import Datasets, GridFiles, RecordingFiles, Settings, setting
-from engine.simulation.wideband.settings import WidebandSettings
+from engine.simulation.wideband.settings import CircuitSettings, WidebandSettings
 
-Domain = Literal["wideband", "electromechanical"]
+Domain = Literal["converters", "wideband", "electromechanical"]
 Ablation = Literal["no-local-contrast", "no-global-smooth", "no-channel-attention", "no-adaptive-fusion"]
 Baseline = Literal["tcn-lstm", "transformer", "gcn", "gat"]
 Variant = Literal["lcgs", Ablation, Baseline]
 Encoding = Literal["tones", "patches", "samples"]
 ExperimentName = Literal["ablations", "baselines", "disturbances", "observability", "candidates"]
 
+DOMAIN_TITLES = {"converters": "converter-driven", "wideband": "wideband", "electromechanical": "electromechanical"}
 VARIANT_TITLES: dict[str, str] = {
     "lcgs": "LCGS-Net",
     "no-local-contrast": "Without the local-contrast branch",
@@ -39,7 +41,16 @@ class Architecture(Settings):
 
 
 _QUICK = {"samples": 2000, "epochs": 8, "bus_width": 16, "head_width": 96, "batch_size": 64}
+_WIDEBAND = {
+    "data": "wideband",
+    "band": "low",
+    "samples": 10_000,
+    "epochs": 40,
+    "channel_share": 0.5,
+    "batch_size": 128,
+}
 _ELECTROMECHANICAL = {
+    "batch_size": 128,
     "data": "electromechanical",
     "samples": 150_000,
     "epochs": 3,
@@ -50,13 +61,27 @@ _ELECTROMECHANICAL = {
 }
 
 
-class LocalizerSettings(WidebandSettings, Architecture):
+Preset = Literal[
+    "converters",
+    "converters-quick",
+    "wideband",
+    "wideband-quick",
+    "electromechanical",
+    "electromechanical-quick",
+    "paper",
+]
+
+
+class LocalizerSettings(CircuitSettings, Architecture):
     presets: ClassVar = {
-        "wideband": {},
-        "wideband-quick": _QUICK,
+        "converters": {},
+        "converters-quick": _QUICK | {"samples": 12_000, "epochs": 3},
+        "wideband": _WIDEBAND,
+        "wideband-quick": _WIDEBAND | _QUICK,
         "electromechanical": _ELECTROMECHANICAL,
         "electromechanical-quick": _ELECTROMECHANICAL | _QUICK | {"samples": 8000, "epochs": 3},
-        "paper": {
+        "paper": _WIDEBAND
+        | {
             "encoding": "samples",
             "channel_width": 128,
             "bus_width": 128,
@@ -65,10 +90,10 @@ class LocalizerSettings(WidebandSettings, Architecture):
         },
     }
 
-    preset: Literal["wideband", "wideband-quick", "electromechanical", "electromechanical-quick", "paper"] = setting(
-        "wideband",
-        "Wideband is the paper's task. Electromechanical makes a model for PMU recordings of your grid. "
-        "Paper feeds the LSTM point by point, and wants a GPU.",
+    preset: Preset = setting(
+        "converters",
+        "Converters makes a model for fault recorders' waveforms, and electromechanical one for PMU recordings. "
+        "Wideband is the paper's task. Paper feeds the LSTM point by point, and wants a GPU.",
     )
     grid: GridFiles = setting(("ieee14",), "The grid to train for. A wideband sample set brings its own.", min_length=1)
     datasets: Datasets = setting(
@@ -77,7 +102,14 @@ class LocalizerSettings(WidebandSettings, Architecture):
     meters: RecordingFiles = setting(
         (), "For electromechanical data: any recording of the grid, to say where its PMUs are. Its values are not used."
     )
-    data: Domain = setting("wideband", "What to simulate where no dataset is given.", advanced=True)
+    band: Literal["both", "low", "high"] = setting(
+        "both", "Low is 2.5 to 50 Hz in the waveforms, and high 50 Hz to 1 kHz. The paper's task takes one of them."
+    )
+    samples: int = setting(500_000, "How many samples to simulate.", ge=50, le=500_000)
+    most_tones: int = setting(
+        3, "In the paper's task, a source injects up to this many tones.", advanced=True, ge=1, le=5
+    )
+    data: Domain = setting("converters", "What to simulate where no dataset is given.", advanced=True)
     candidates: tuple[str, ...] = setting(
         (),
         "The buses where a simulated source may be. Empty means every generator's and, in electromechanical data, "
@@ -86,13 +118,26 @@ class LocalizerSettings(WidebandSettings, Architecture):
         max_length=1000,
     )
     observability: float = setting(0.5, "The share of metered buses seen in a sample.", advanced=True, ge=0.02, le=1)
-    channel_share: float = setting(0.5, "The share of channels seen in a sample.", advanced=True, ge=0.1, le=1)
-    epochs: int = setting(40, "Passes over the training samples.", ge=1, le=5000)
-    batch_size: int = setting(128, "Rows in a step.", advanced=True, ge=8, le=4096)
+    channel_share: float = setting(0.35, "The share of channels seen in a sample.", advanced=True, ge=0.1, le=1)
+    epochs: int = setting(3, "Passes over the training samples.", ge=1, le=5000)
+    batch_size: int = setting(256, "Rows in a step.", advanced=True, ge=8, le=4096)
     learning_rate: float = setting(6e-3, "The peak of the one-cycle schedule.", advanced=True, gt=0, le=0.1)
+
+    @classmethod
+    def preset_values(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Datasets and the paper's data are far fewer samples than the default's, and so get the paper's schedule."""
+        other_data = given.get("data", "converters") != "converters" or given.get("encoding", "tones") != "tones"
+        if "preset" not in given and (given.get("datasets") or other_data):
+            return {"preset": "wideband"} | _WIDEBAND
+        return super().preset_values(given)
+
+    def wideband(self) -> WidebandSettings:
+        """What the simulator is asked for, for the paper's task."""
+        return WidebandSettings.parse(self.model_dump(include=set(WidebandSettings.model_fields)))
 
 
 class LocalizerStudySettings(LocalizerSettings):
+    preset: Preset = setting("wideband", "As for training a localizer. Wideband is the paper's task.")
     experiments: tuple[ExperimentName, ...] = setting(
         get_args(ExperimentName), "Which experiments to run.", min_length=1
     )

@@ -12,7 +12,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from engine.localization.lcgs.views import Views
-from engine.simulation.wideband.circuit import FUNDAMENTAL_HZ
 from engine.simulation.wideband.settings import POINTS, Band
 
 MOST_TONES = 3
@@ -62,7 +61,7 @@ def find_tones(x: Tensor, band: Band) -> Views:
 
 def without_fundamental(x: Tensor, band: Band, window: Tensor | float = 1.0) -> Tensor:
     """Take away the offset and the steady sinusoid at the fundamental."""
-    angle = 2 * math.pi * FUNDAMENTAL_HZ / band.rate_hz * torch.arange(POINTS, device=x.device)
+    angle = 2 * math.pi * band.fundamental_hz / band.rate_hz * torch.arange(POINTS, device=x.device)
     steady = torch.stack([torch.ones_like(angle), angle.cos(), angle.sin()])
     # Fitted under the window, so that distant tones do not leak into the fit.
     weighted = steady * window
@@ -73,7 +72,9 @@ def mend(x: Tensor, band: Band) -> Tensor:
     """Replace the points that lie far from a fit of the fundamental and the tones, which the channels share."""
     time = torch.linspace(-1, 1, POINTS, device=x.device)
     angle_per_hz = math.pi * (POINTS - 1) / band.rate_hz * time
-    steady = torch.stack([torch.ones_like(time), *_quadrature(FUNDAMENTAL_HZ * angle_per_hz)]).expand(len(x), -1, -1)
+    steady = torch.stack([torch.ones_like(time), *_quadrature(band.fundamental_hz * angle_per_hz)]).expand(
+        len(x), -1, -1
+    )
     mended = _refit(x, x, steady)
     for _ in range(_MENDING_ROUNDS):
         # Two more than the tones, for their mirrors. Polynomials stand in for each one's decay.

@@ -10,6 +10,9 @@ from torch import Tensor, nn
 
 from engine.localization.lcgs.layout import Layout
 
+# By how much of itself the share of buses, and that of meters, varies from sample to sample.
+_SPREADS = {"wideband": (0.0, 0.0), "electromechanical": (1 / 3, 1 / 3), "converters": (0.5, 1.0)}
+
 
 @dataclass(frozen=True)
 class Views:
@@ -71,7 +74,8 @@ class Masks(nn.Module):
     """Draws a share of the metered buses and a share of the meters. It never sees the source.
 
     Wideband samples show exactly those shares, as in the paper. PMU recordings lack more or fewer meters from day to
-    day, so each electromechanical sample shows up to a third more or less than them.
+    day, so each electromechanical sample shows up to a third more or less than them. Fault recorders are
+    fewer, and may have the currents of all their lines or of none.
     """
 
     bus: Tensor
@@ -85,17 +89,17 @@ class Masks(nn.Module):
         self.register_buffer("bus", bus)
         self.register_buffer("meter", meter)
         self.register_buffer("always", torch.tensor(layout.channel_meter) < 0)
-        self._draws = [(len(metered), bus_share), (len(meters), meter_share)]
-        self._spread = 0.0 if layout.domain == "wideband" else 1 / 3
+        spreads = _SPREADS[layout.domain]
+        self._draws = list(zip((len(metered), len(meters)), (bus_share, meter_share), spreads, strict=True))
         # Enough places for nearly every mask. One that shows more channels loses the surplus.
         self.places = int(self(512, torch.Generator().manual_seed(0)).sum(dim=1).max())
 
     def forward(self, rows: int, generator: torch.Generator | None = None) -> Tensor:
         """Rows by channels; true where observed."""
-        buses, meters = (self._choose(rows, count, share, generator) for count, share in self._draws)
+        buses, meters = (self._choose(rows, *draw, generator) for draw in self._draws)
         return buses[:, self.bus] & (meters[:, self.meter] | self.always)
 
-    def _choose(self, rows: int, count: int, share: float, generator: torch.Generator | None) -> Tensor:
+    def _choose(self, rows: int, count: int, share: float, spread: float, generator: torch.Generator | None) -> Tensor:
         lots = torch.rand(rows, 1 + count, generator=generator, device=self.bus.device)
-        wanted = share * count * (1 + self._spread * (2 * lots[:, :1] - 1))
+        wanted = share * count * (1 + spread * (2 * lots[:, :1] - 1))
         return lots[:, 1:].argsort(dim=1) < wanted.round().clamp(min=1)

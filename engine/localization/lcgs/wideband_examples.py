@@ -22,13 +22,13 @@ _CHANNELS_AT_ONCE = {"cpu": 1500, "cuda": 200_000}
 
 def wideband_examples(sets: list[SampleSet], encoding: Encoding, seed: int, device: torch.device) -> Examples:
     about = sets[0].about
-    if any((one.about["fingerprint"], one.about["band"]) != (about["fingerprint"], about["band"]) for one in sets):
-        raise InputError("the wideband sample sets must all be of one grid and one band")
+    if any((one.about["fingerprint"], _band(one.about)) != (about["fingerprint"], _band(about)) for one in sets):
+        raise InputError("the wideband sample sets must all be of one grid and one band, at one mains frequency")
     x = sets[0].x if len(sets) == 1 else np.concatenate([one.x for one in sets])
     position = {bus: index for index, bus in enumerate(about["buses"])}
     source_bus = [position[bus] for one in sets for bus in one.columns["source_bus"]]
     candidates, source = np.unique(source_bus, return_inverse=True)
-    layout, band = _layout(about, candidates), BANDS[about["band"]]
+    layout, band = _layout(about, candidates), _band(about)
     flat = x.reshape(len(x), layout.channels, -1)
 
     def show(samples: np.ndarray, observed: torch.Tensor | None, disturb: Disturbance | None) -> Views:
@@ -72,8 +72,12 @@ def view_waveforms(x: torch.Tensor, channel: torch.Tensor, layout: Layout, band:
     return replace(views, values=spread(views.values), error=spread(views.error), level=spread(views.level))
 
 
+def _band(about: dict) -> Band:
+    return replace(BANDS[about["band"]], fundamental_hz=about.get("fundamental_hz", Band.fundamental_hz))
+
+
 def _layout(about: dict, candidates: np.ndarray) -> Layout:
-    band = BANDS[about["band"]]
+    band = _band(about)
     index = np.arange(len(about["buses"]) * len(CHANNELS))
     bus, kind = np.divmod(index, len(CHANNELS))
     return Layout(
@@ -85,6 +89,7 @@ def _layout(about: dict, candidates: np.ndarray) -> Layout:
         candidates=candidates.tolist(),
         lowest_hz=band.lowest_hz,
         highest_hz=band.highest_hz,
+        fundamental_hz=band.fundamental_hz,
         quantities=["voltage", "current"],
         voltages=1,
         kinds=list(CHANNELS),

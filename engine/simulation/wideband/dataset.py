@@ -10,33 +10,13 @@ from engine.errors import InputError
 from engine.grids import Grid
 from engine.grids.layout import topology
 from engine.samples import FORCED, SampleSet
-from engine.simulation.wideband.circuit import (
-    FUNDAMENTAL_HZ,
-    Circuit,
-    Controls,
-    Network,
-    mirror_pole,
-    operating_point,
-    respond,
-)
+from engine.simulation.wideband.circuit import Circuit, operating_point, respond
+from engine.simulation.wideband.plants import bus_currents, place_plants
 from engine.simulation.wideband.settings import BANDS, CHANNELS, POINTS, Band, WidebandSettings
 from engine.threads import map_on_threads
 
-MAX_BUSES = 300
 # Samples times buses: about 2.4 GB of waveforms.
 MAX_BUS_SAMPLES = 500_000
-NOMINAL_CONTROLS = {
-    "inertia_s": 4.0,
-    "damping": 120.0,
-    "voltage_droop": 0.05,
-    "droop_lag_s": 0.05,
-    "virtual_resistance": 0.05,
-    "inner_lag_s": 0.002,
-    "resistance": 0.02,
-    "reactance": 0.2,
-    "filter_susceptance": 0.05,
-    "filter_resistance": 0.5,
-}
 # A tone's starting amplitude in pu, and how many time constants of its decay the window holds.
 AMPLITUDE_RANGE = 0.05, 0.2
 DECAY_RANGE = 0.1, 2.0
@@ -55,29 +35,31 @@ class _Injection:
 
 def simulate_wideband(settings: WidebandSettings, grid: Grid, context: Context) -> SampleSet:
     """Every channel of every bus. Training masks them, so that one set serves every observability."""
-    _check(settings, grid)
-    candidates = candidate_buses(grid, settings.candidates, grid.generator_buses)
-    network = converter_network(grid, candidates)
+    plants, buses = place_plants(settings, grid), len(grid.buses)
+    if settings.samples * buses > MAX_BUS_SAMPLES:
+        raise InputError(f"samples: at most {MAX_BUS_SAMPLES // buses:,} wideband samples fit a grid of {buses} buses")
     random = np.random.default_rng(context.seed)
-    source = random.permutation(np.resize(candidates, settings.samples))
+    source = random.permutation(np.resize(plants.candidates, settings.samples))
     x = np.empty((settings.samples, len(grid.buses), len(CHANNELS), POINTS), np.float32)
-    step = max(1, _MATRIX_ENTRIES_AT_ONCE // (2 * len(grid.buses)) ** 2)
+    step = max(1, _MATRIX_ENTRIES_AT_ONCE // (2 * buses) ** 2)
     parts = [slice(start, start + step) for start in range(0, settings.samples, step)]
+    currents = bus_currents(grid, np.union1d(grid.generator_buses, plants.candidates))
+    metered = np.column_stack([np.arange(buses), currents])
     circuits, injections = [], []
     for rows in parts:
-        circuits.append(random_circuit(grid, network, len(source[rows]), settings.variation, random))
+        circuits.append(plants.draw(len(source[rows]), settings.variation, random))
         injections.append(_random_injection(source[rows], settings, random))
 
     def solve(part: int) -> None:
         context.progress(part / len(parts), "Simulating")
-        x[parts[part]] = _waveforms(circuits[part], injections[part], BANDS[settings.band])
+        x[parts[part]] = _waveforms(circuits[part], injections[part], BANDS[settings.band], metered)
 
     map_on_threads(solve, range(len(parts)))
     size = abs(np.concatenate([injection.amplitude for injection in injections]))
     poles = np.concatenate([injection.pole for injection in injections])
     frequency_hz, tones = poles[np.arange(len(size)), size.argmax(axis=1)].imag / (2 * np.pi), (size > 0).sum(axis=1)
 
-    recipe = f"{grid.fingerprint} {settings.model_dump_json(exclude={'grid'})} {context.seed}"
+    recipe = f"{grid.fingerprint} {settings.model_dump_json(include=set(WidebandSettings.model_fields) - {'grid'})} {context.seed}"
     batch = hashlib.sha256(recipe.encode()).hexdigest()[:10]
     return SampleSet(
         x,
@@ -89,6 +71,7 @@ def simulate_wideband(settings: WidebandSettings, grid: Grid, context: Context) 
         columns={"source_bus": np.array(grid.buses)[source], "frequency_hz": frequency_hz, "tones": tones},
         about={
             "band": settings.band,
+            "fundamental_hz": settings.fundamental_hz,
             "channels": CHANNELS,
             "grid": grid.name,
             "fingerprint": grid.fingerprint,
@@ -97,34 +80,6 @@ def simulate_wideband(settings: WidebandSettings, grid: Grid, context: Context) 
             "topology": topology(grid),
         },
     )
-
-
-def candidate_buses(grid: Grid, names: tuple[str, ...], otherwise: np.ndarray) -> np.ndarray:
-    """The positions of the named buses, or of `otherwise` where none is named."""
-    candidates = np.unique([grid.locate_bus(name) for name in names] or otherwise)
-    if len(candidates) < 2:
-        raise InputError(f"{grid.name}: at least two candidate buses are needed; name them under candidates")
-    return candidates
-
-
-def converter_network(grid: Grid, candidates: np.ndarray) -> Network:
-    at = np.union1d(grid.generator_buses, candidates).astype(int)
-    rating = np.maximum(1.25 * abs(grid.generation[at]), 1)
-    return Network(grid.branch_ends, grid.impedance, grid.charging.imag, abs(grid.tap), grid.shunt, at, rating)
-
-
-def random_circuit(
-    grid: Grid, network: Network, samples: int, variation: float, random: np.random.Generator
-) -> Circuit:
-    def varied(nominal: np.ndarray | float, count: int) -> np.ndarray:
-        return nominal * random.uniform(1 - variation, 1 + variation, (samples, count))
-
-    buses, converters = len(grid.buses), len(network.converter_bus)
-    controls = Controls(**{name: varied(nominal, converters) for name, nominal in NOMINAL_CONTROLS.items()})
-    # A negative load is generation, which would be a negative resistor here.
-    load = varied(grid.load.real.clip(0), buses) + 1j * varied(grid.load.imag, buses)
-    clock = np.exp(2j * np.pi * random.random((samples, 1)))
-    return Circuit(network, controls, load, grid.voltage[network.converter_bus] * clock)
 
 
 def three_phase(amplitudes: np.ndarray, poles: np.ndarray, time_s: np.ndarray) -> np.ndarray:
@@ -150,23 +105,12 @@ def _random_injection(source_bus: np.ndarray, settings: WidebandSettings, random
     return _Injection(source_bus, amplitude, pole)
 
 
-def _waveforms(circuit: Circuit, injection: _Injection, band: Band) -> np.ndarray:
-    converter = np.searchsorted(circuit.network.converter_bus, injection.bus)
-    amplitudes, poles = [operating_point(circuit)], [np.full(len(converter), 2j * np.pi * FUNDAMENTAL_HZ)]
-    for pole, start in zip(injection.pole.T, injection.amplitude.T[..., None, None], strict=True):
-        response = respond(circuit, pole, converter)
+def _waveforms(circuit: Circuit, injection: _Injection, band: Band, metered: np.ndarray) -> np.ndarray:
+    network = circuit.network
+    drive = (network.converter_bus == injection.bus[:, None])[None, ..., None] * np.array([1, 0])
+    amplitudes, poles = [operating_point(circuit)], [np.full(len(injection.bus), 1j * network.base_rad_s)]
+    for pole, start in zip(injection.pole.T, injection.amplitude.T[..., None], strict=True):
+        response = respond(circuit, pole, drive)[0]
         amplitudes += [start * response[:, 0], start.conj() * response[:, 1]]
-        poles += [pole, mirror_pole(pole)]
-    return three_phase(np.stack(amplitudes, 1), np.stack(poles, 1), np.arange(POINTS) / band.rate_hz)
-
-
-def _check(settings: WidebandSettings, grid: Grid) -> None:
-    buses = len(grid.buses)
-    if buses > MAX_BUSES:
-        raise InputError(f"{grid.name}: wideband simulation takes at most {MAX_BUSES} buses, and it has {buses:,}")
-    if settings.samples * buses > MAX_BUS_SAMPLES:
-        raise InputError(f"samples: at most {MAX_BUS_SAMPLES // buses:,} wideband samples fit a grid of {buses} buses")
-    if not grid.solved:
-        raise InputError(f"{grid.name}: wideband simulation needs impedances, loads and a power flow that solves")
-    if len(alone := np.setdiff1d(np.arange(buses), grid.branch_ends)):
-        raise InputError(f"{grid.name}: no branch reaches bus {grid.buses[alone[0]]}")
+        poles += [pole, network.mirror_pole(pole)]
+    return three_phase(np.stack(amplitudes, 1)[..., metered], np.stack(poles, 1), np.arange(POINTS) / band.rate_hz)

@@ -37,6 +37,13 @@ def test_a_dyr_joins_a_stored_raw_and_a_second_one_makes_another_grid(browser, g
     assert other.topology["units"] == {"exact": 0, "approximated": 4, "left_out": 0}
 
 
+def test_rest_adds_a_dyr_too(api, owner, grid):
+    url = f"/api/v1/grids/{grid.pk}/"
+    assert api(owner).post(f"{url}read/", {"dyr": file("m.dyr", DYR)}, format="multipart").status_code == 202
+    work()
+    assert len(api(owner).get(url).json()["topology"]["modes"]) == 3
+
+
 def test_a_grid_that_an_earlier_release_read_opens_and_can_be_read_again(browser, grid):
     stored = next(Path(grid.sources[0]).parents[2].rglob("result.json"))
     earlier = {key: value for key, value in json.loads(stored.read_text()).items() if key not in ("modes", "units")}
