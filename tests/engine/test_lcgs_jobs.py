@@ -83,6 +83,13 @@ def test_the_tables_agree_with_the_result(wideband):
     assert np.mean([row["source_bus"] == row["predicted_bus"] for row in predictions]) == result["metrics"]["accuracy"]
 
 
+def test_a_result_reports_its_datasets_own_grid_and_band(tmp_path):
+    run("simulate-wideband", tmp_path / "data", grid=["ieee39"], band="high", samples=60, fundamental_hz=60)
+    result = run("train-localizer", tmp_path / "model", datasets=[tmp_path / "data"], epochs=1)
+    used = {name: value for name, value in result["data_settings"].items() if value}
+    assert used == {"grid": "IEEE 39-bus", "band": "high", "samples": 60, "fundamental_hz": 60, "data": "wideband"}
+
+
 def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path):
     def interrupt(step, _):
         if step == 2:

@@ -10,6 +10,7 @@ from engine.grids import Grid
 from engine.grids.matching import Meters
 from engine.localization.lcgs.layout import Layout
 from engine.localization.lcgs.localizer import BUNDLED_WIDEBAND_LOCALIZER, bundled_localizer, design_for
+from engine.localization.opinions import Unusable
 from engine.recording import Quantity
 from engine.signals.sidebands import Sidebands, Signal
 from engine.simulation.wideband.plants import bus_currents
@@ -31,7 +32,7 @@ def wideband_probabilities(
 ) -> dict[str, float]:
     """The probability that each candidate bus is the source. Without a `localizer`, the bundled one is tried."""
     if not (folder := localizer or bundled_localizer(grid, BUNDLED_WIDEBAND_LOCALIZER)):
-        raise InputError(f"no localizer was given for {grid.name}; train one on it")
+        raise Unusable(f"no localizer was given for {grid.name} (--localizer)", "localizer")
     design = design_for(folder, grid)
     layout = design.layout
     if layout.domain == "electromechanical":

@@ -22,6 +22,7 @@ from engine.localization.lcgs.insights import insights
 from engine.localization.lcgs.results import CandidateScores, LocalizerTraining, ObservabilityScores, Setup
 from engine.localization.lcgs.settings import VARIANT_TITLES, LocalizerSettings
 from engine.localization.lcgs.training import probabilities
+from engine.simulation.wideband.settings import BANDS, WidebandSettings
 from engine.tables import write_table
 
 
@@ -84,7 +85,18 @@ def describe_data(experiment: Experiment, settings: LocalizerSettings) -> Setup:
         "observability": settings.observability,
         "channel_share": settings.channel_share,
         "samples": {part: len(samples) for part, samples in asdict(experiment.split).items()},
+        "data_settings": _data_settings(experiment) if settings.datasets else {},
     }
+
+
+def _data_settings(experiment: Experiment) -> dict[str, str | float | None]:
+    layout = experiment.layout
+    own: dict[str, str | float | None] = dict.fromkeys([*WidebandSettings.model_fields, "meters"])
+    own |= {"data": layout.domain, "samples": len(experiment.examples.source)}
+    if layout.domain != "wideband":
+        return {name: value for name, value in own.items() if name != "grid"}
+    band = next(name for name, band in BANDS.items() if band.lowest_hz == layout.lowest_hz)
+    return own | {"grid": layout.grid, "band": band, "fundamental_hz": layout.fundamental_hz}
 
 
 def _write_samples(folder: Path, experiment: Experiment, probability: np.ndarray) -> None:

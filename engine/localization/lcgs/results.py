@@ -1,5 +1,7 @@
 """The results of training and of studying LCGS-Net."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 from engine.results import Confusion, Result
@@ -32,7 +34,10 @@ class StudyScores(Scores):
 
 
 class Setup(TypedDict):
-    """`samples` counts those on each side of the split."""
+    """`samples` counts those on each side of the split.
+
+    `data_settings` are the settings that a dataset overrode, with its own values, or null where they do not apply.
+    """
 
     method: str
     grid: str
@@ -43,6 +48,7 @@ class Setup(TypedDict):
     observability: float
     channel_share: float
     samples: dict[str, int]
+    data_settings: NotRequired[dict[str, str | float | None]]
 
 
 class LocalizerTraining(Result, Setup):
