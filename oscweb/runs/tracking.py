@@ -71,7 +71,12 @@ def shown_settings(run: Run) -> dict[str, Any]:
         if chosen_kind.setdefault(used.field, used.kind) == used.kind:
             state = f" ({used.digest[:6]})" if used.kind == "dataset" else ""
             labels.setdefault(used.field, []).append(used.label + state)
-    return run.settings | labels | {"seed": run.seed}
+    return run.settings | labels | data_settings(run) | {"seed": run.seed}
+
+
+def data_settings(run: Run) -> dict[str, Any]:
+    """The settings that a run's data overrode, with the data's own values, or None where they did not apply."""
+    return run.result.get("data_settings", {}) if any(used.kind == "dataset" for used in run.inputs.all()) else {}
 
 
 def export(runs: QuerySet[Run]) -> HttpResponse:

@@ -127,7 +127,7 @@ class LocalizerSettings(CircuitSettings, Architecture):
     def preset_values(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """Datasets and the paper's data are far fewer samples than the default's, and so get the paper's schedule."""
         other_data = given.get("data", "converters") != "converters" or given.get("encoding", "tones") != "tones"
-        if "preset" not in given and (given.get("datasets") or other_data):
+        if given.get("preset", "converters") == "converters" and (given.get("datasets") or other_data):
             return {"preset": "wideband"} | _WIDEBAND
         return super().preset_values(given)
 

@@ -59,7 +59,8 @@ def simulate_wideband(settings: WidebandSettings, grid: Grid, context: Context) 
     poles = np.concatenate([injection.pole for injection in injections])
     frequency_hz, tones = poles[np.arange(len(size)), size.argmax(axis=1)].imag / (2 * np.pi), (size > 0).sum(axis=1)
 
-    recipe = f"{grid.fingerprint} {settings.model_dump_json(include=set(WidebandSettings.model_fields) - {'grid'})} {context.seed}"
+    asked = settings.model_dump_json(include=set(WidebandSettings.model_fields) - {"grid"})
+    recipe = f"{grid.fingerprint} {asked} {context.seed}"
     batch = hashlib.sha256(recipe.encode()).hexdigest()[:10]
     return SampleSet(
         x,
