@@ -9,6 +9,7 @@ from engine.localization.terminals.repeats import OWN_FREQUENCY_FROM
 from engine.verdicts.judging import too_slow
 
 _TITLES = {"forced": "Forced oscillation", "natural": "Natural oscillation", "inconclusive": "Oscillation"}
+_SIDES = {"governor": "on the governor's side", "exciter": "on the side of the exciter or voltage control"}
 
 
 def _figure(value: float, digits: int = 3) -> str:
@@ -38,8 +39,10 @@ def _likeliest_source(event: DiagnosedEvent) -> str:
     is_alone = len({flow["bus"] for flow in found["flows"]}) <= 1
     if found.get("origin") == "grid":
         return f"It comes from the grid, not from {plant if is_alone else 'any metered plant'}."
-    side = source.get("side")
-    parts = [source["kind"], f"on the {side}'s side" if side and source["kind"] == POOR_DAMPING else None]
+    parts = [source["kind"]]
+    # Only a model can tell a machine's exciter from a converter's voltage control.
+    if (side := source.get("side")) and "response_matching" not in source["methods"]:
+        parts = [*parts * (source["kind"] == POOR_DAMPING), _SIDES[side]]
     if found.get("origin") == "plant" and is_alone:
         return f"It comes from {', '.join(filter(None, [plant, *parts]))}."
     place = f"beyond {source['beyond']} from {bus}" if source["beyond"] else bus

@@ -17,8 +17,8 @@ from engine.signals.three_phase import SPACE_VECTOR, TO_GROUND, Waveform, group_
 # A frame holds this many beats between a tone and the nearest multiple of the mains, which the window then keeps out.
 _FRAME_BEATS, _KAISER_BETA = 4.5, 12.0
 _FRAMES_TO_A_LENGTH, _MOST_FRAMES, _FRAMES_TO_CHOOSE = 6, 400, 16
-# A frame of which more was filled in counts as not measured.
-_MOST_FILLED = 0.05
+# A frame of which more was filled in counts as not measured, since the hole in the fundamental spills into the tones.
+_MOST_FILLED = 0.003
 # A tone is there if it has this many times the energy of the noise.
 _OVER_NOISE = 3.0
 # In multiples of the fundamental: the phasors hold swings up to the first. A remainder holds the positive sequence,

@@ -49,7 +49,7 @@ def split_rates(recording: Recording, span: slice) -> TwoRates | None:
     )
 
     # A quiet record still gives one stretch, for its spectrum.
-    loud[0] |= not loud.any()
+    loud[samples // 2] |= not loud.any()
     margin = round(_MARGIN_S * recording.rate_hz)
     for start, end in zip(*runs(loud), strict=True):
         loud[max(start - margin, 0) : end + margin] = True

@@ -101,9 +101,12 @@ def test_energy_is_the_integral_of_power_over_angle():
 @pytest.mark.parametrize(
     ("columns", "words"),
     [
-        ({"P": 300 + swing(20), "F": 60 + swing(0.01 + 0.01j)}, "It comes from this plant, governor."),
+        ({"P": 300 + swing(20), "F": 60 + swing(0.01 + 0.01j)}, "It comes from this plant, on the governor's side."),
         ({"P": 300 + swing(20), "F": 60 + swing(-0.01 + 0.01j)}, "It comes from the grid, not from this plant."),
-        ({"P": 30 + swing(1), "Q": swing(40), "V": 134 + swing(0.8)}, "It comes from this plant, exciter."),
+        (
+            {"P": 30 + swing(1), "Q": swing(40), "V": 134 + swing(0.8)},
+            "this plant, on the side of the exciter or voltage control.",
+        ),
         ({"P": 30 + swing(1), "Q": swing(40), "V": 134 - swing(0.8)}, "It comes from the grid, not from this plant."),
     ],
 )

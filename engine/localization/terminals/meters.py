@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from engine.formats.naming import phase_of
 from engine.localization.opinions import Unusable
 from engine.localization.phasors import AT_BUSES, AT_TERMINALS
 from engine.localization.results import THIS_PLANT
@@ -28,8 +29,9 @@ def with_terminals(recording: Recording) -> Recording:
             return channel
         bus, branch = channel.bus, channel.branch
         if len(powered) == 1 and len(places[channel.quantity]) == 1:
-            # Unplaced channels of one quantity may be of several meters.
-            if bus or sum(other.quantity is channel.quantity for other in channels) == 1:
+            # Unplaced channels of one quantity may be of several meters, unless they are its phases.
+            phases = [phase_of(other) for other in channels if other.quantity is channel.quantity]
+            if bus or len(set(phases)) == len(phases):
                 ((bus, branch),) = powered
                 bus = bus or THIS_PLANT
         elif (
