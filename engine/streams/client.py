@@ -3,7 +3,7 @@
 import select
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Self
@@ -58,7 +58,7 @@ class Client:
         self.dropped_frames = 0
         self._may_ask_frame_3 = True
 
-    def ticks(self) -> Iterator[list[Block]]:
+    def ticks(self) -> Generator[list[Block], None, None]:
         """What has arrived, a few times a second, whether or not anything has. Closing it ends the connection."""
         pause_s = FIRST_PAUSE_S
         while True:

@@ -1,6 +1,7 @@
 """A project that holds one of everything, each with SECRET in its name."""
 
 import io
+import shutil
 
 import numpy as np
 from django.apps import apps
@@ -10,6 +11,8 @@ from oscweb.accounts.models import Invitation, Role, Token
 from oscweb.library.grids import add_grid
 from oscweb.library.labelling import add_label
 from oscweb.library.uploads import add_uploads
+from oscweb.monitoring import log
+from oscweb.monitoring.models import Alert, Destination, Monitor, NamedMode, Scan
 from oscweb.runs.models import Comment, Run, State, TrainedModel
 from oscweb.runs.submission import submit_sweep
 from tests.pmu import BRANCH_LIST, pmu_csv
@@ -25,6 +28,25 @@ def windows_npz():
     packed = io.BytesIO()
     np.savez(packed, x=x + chance.normal(0, 0.1, x.shape), y=y, event=np.arange(len(y)) % 24, rate_hz=30)
     return packed.getvalue()
+
+
+def _monitoring(project, recording):
+    own = {"project": project, "name": SECRET}
+    entry, monitor = recording.logged_events.first(), Monitor.objects.create(**own, source=f"/{SECRET}", enabled=False)
+    with log.new_excerpt(lambda path: shutil.copy(recording.upload.paths[0], path)) as entry.excerpt:
+        entry.save()
+    scan = Scan.objects.create(**own, folder=f"/{SECRET}", finished_at=recording.created_at)
+    return {
+        "events/logged": entry,
+        "logged-events": entry,
+        "events/scans": scan,
+        "scans": scan,
+        "monitors": monitor,
+        "named-modes": NamedMode.objects.create(**own, low_hz=0.2, high_hz=0.3),
+        "alerts": Alert.objects.create(project=project, monitor=monitor, kind="silence", title=SECRET, text=SECRET),
+        # It leads nowhere.
+        "destinations": Destination.objects.create(**own, url=SECRET),
+    }
 
 
 def populate(project, owner):
@@ -60,6 +82,7 @@ def populate(project, owner):
         "sweeps": sweep,
         "comments": Comment.objects.create(run=run, created_by=owner, text=SECRET),
         "models": TrainedModel.objects.get(run=run),
+        **_monitoring(project, recording),
     }
 
 

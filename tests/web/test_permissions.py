@@ -7,6 +7,7 @@ from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
+from oscweb.accounts.models import User
 from oscweb.library.models import Dataset
 from tests.pmu import pmu_csv
 from tests.web.populated import SECRET, populate, stored_state
@@ -16,6 +17,7 @@ OPEN_TO_ALL = {"healthz", "login", "logout", "join", "set-password"}
 OWN_BUSINESS = {"new-project", "tokens", "api-project-list", "api-token-list", "logout"}
 ARGUMENTS = {"kind": "train-detector", "number": 0, "secret": "x", "uidb64": "x", "token": "x"}
 NAME_ARGUMENT = {"run-chart": "calibration", "run-file": "predictions.csv", "api-run-file": "predictions.csv"}
+NAME_ARGUMENT |= {"events-chart": "timeline", "monitor-chart": "band-rms"}
 REFUSED = {302, 401, 403, 404, 405}
 
 
@@ -103,6 +105,9 @@ def requests_with_ids(objects, project, dataset):
         ("labels/bulk/", {"recordings": [found["recording"]], "verdict": "natural"}),
         ("labels/undo/", {"project": found["project"]}),
         ("comments/", {"run": found["run"], "text": "x"}),
+        ("named-modes/", {"project": found["project"], "name": "x", "low_hz": 1, "high_hz": 2}),
+        ("destinations/", {"project": found["project"], "name": "x", "url": "json://127.0.0.1"}),
+        ("monitors/", {"project": found["project"], "name": "x", "source": "tcp://127.0.0.1:1", "enabled": False}),
         ("invitations/", {"project": found["project"], "role": "owner"}),
     ]
 
@@ -130,6 +135,10 @@ def test_no_route_leaks_or_changes_anything(project, owner, viewer, outsider, ap
     for client in readers:
         for name, method, _, response in walk(client, objects):
             assert response.status_code < 500, (name, method)
+    assert stored_state(files_dir) == before
+    # An administrator may do more in their own projects, and no more in anyone else's.
+    User.objects.update(is_superuser=True)
+    before = stored_state(files_dir)
     for path, body in requests_with_ids(objects, own_project, own_dataset):
         response = post(outsider_api, path, body)
         assert response.status_code in (400, 404) and SECRET not in text_of(response), (path, body)

@@ -51,7 +51,7 @@ class _Merged:
             values = np.full((len(rows), len(self._kept)), np.nan)
             for spool, places, own in self._parts:
                 here = [number for number, row in enumerate(rows) if row in own]
-                values[np.ix_(here, places)] = spool[[own[rows[number]] for number in here]]
+                values[np.ix_(np.array(here, int), places)] = spool[[own[rows[number]] for number in here]]
         return values if self._kept.all() else values[:, self._kept]
 
 

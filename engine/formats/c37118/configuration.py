@@ -147,7 +147,8 @@ def _name_bytes(name: str, long: bool) -> bytes:
 def _station_bytes(station: Station, long: bool) -> bytes:
     counts = (station.format, len(station.phasors), len(station.analogs), station.digital_words)
     parts = [_name_bytes(station.name, long), struct.pack(">H16x4H" if long else ">5H", station.id, *counts)]
-    names = [one.name for one in (*station.phasors, *station.analogs)] + [""] * _BITS_A_WORD * station.digital_words
+    names = [one.name for one in station.phasors] + [one.name for one in station.analogs]
+    names += [""] * _BITS_A_WORD * station.digital_words
     parts += [_name_bytes(name, long) for name in names]
     for phasor in station.phasors:
         kind = _IS_CURRENT * phasor.is_current | (Component.POSITIVE if phasor.component is None else phasor.component)

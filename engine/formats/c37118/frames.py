@@ -69,7 +69,8 @@ class Splitter:
 
     def split(self, piece: bytes, final: bool = False) -> list[bytes]:
         """`final` says that no frame goes on in a later piece, as at the end of a file or a datagram."""
-        content, frames, at, kept = self._rest + piece, [], 0, 0
+        frames: list[bytes] = []
+        content, at, kept = self._rest + piece, 0, 0
         self._checks_left = min(self._checks_left, _FREE_CHECKS) + _CHECKS_A_BYTE * len(piece)
         self.cut_short = False
         while found := _SYNC.search(content, at):

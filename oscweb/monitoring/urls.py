@@ -1,0 +1,38 @@
+from django.urls import path
+
+from oscweb.monitoring.views import alerts, log, monitors, scans
+
+urlpatterns = [
+    path("projects/<int:project_id>/events/", log.events, name="events"),
+    path("projects/<int:project_id>/events/export/", log.download, name="events-export"),
+    path("projects/<int:project_id>/events/charts/<slug:name>/", log.chart, name="events-chart"),
+    path("projects/<int:project_id>/events/scans/", scans.listing, name="scans"),
+    path("projects/<int:project_id>/monitors/", monitors.listing, name="monitors"),
+    path("projects/<int:project_id>/monitors/add/", monitors.add, name="monitor-add"),
+    path("projects/<int:project_id>/monitors/modes/", monitors.named_modes, name="named-modes"),
+    path("projects/<int:project_id>/alerts/", alerts.listing, name="alerts"),
+    path("projects/<int:project_id>/alerts/acknowledge/", alerts.acknowledge_all, name="alerts-acknowledge"),
+    path("projects/<int:project_id>/alerts/destinations/", alerts.add_destination, name="destination-add"),
+    path("recordings/<int:pk>/owner-report/", log.owner_report, name="owner-report"),
+    path("events/logged/<int:pk>/", log.event, name="logged-event"),
+    path("events/logged/<int:pk>/chart/", log.event_chart, name="logged-event-chart"),
+    path("events/logged/<int:pk>/open/", log.open_excerpt, name="logged-event-open"),
+    path("events/logged/<int:pk>/excerpt/", log.excerpt, name="logged-event-excerpt"),
+    path("events/logged/<int:pk>/delete/", log.delete, name="logged-event-delete"),
+    path("events/scans/<int:pk>/", scans.scan, name="scan"),
+    path("events/scans/<int:pk>/cancel/", scans.cancel, name="scan-cancel"),
+    path("events/scans/<int:pk>/resume/", scans.resume, name="scan-resume"),
+    path("events/scans/<int:pk>/delete/", scans.delete, name="scan-delete"),
+    path("monitors/<int:pk>/", monitors.monitor, name="monitor"),
+    path("monitors/<int:pk>/trends/", monitors.trends, name="monitor-trends"),
+    path("monitors/<int:pk>/charts/<slug:name>/", monitors.chart, name="monitor-chart"),
+    path("monitors/<int:pk>/change/", monitors.settings, name="monitor-settings"),
+    path("monitors/<int:pk>/switch/", monitors.switch, name="monitor-switch"),
+    path("monitors/<int:pk>/delete/", monitors.delete, name="monitor-delete"),
+    path("named-modes/<int:pk>/delete/", monitors.delete_named_mode, name="named-mode-delete"),
+    path("alerts/<int:pk>/", alerts.alert, name="alert"),
+    path("alerts/<int:pk>/acknowledge/", alerts.acknowledge, name="alert-acknowledge"),
+    path("alerts/<int:pk>/retry/", alerts.retry, name="alert-retry"),
+    path("destinations/<int:pk>/test/", alerts.test_destination, name="destination-test"),
+    path("destinations/<int:pk>/delete/", alerts.delete_destination, name="destination-delete"),
+]
