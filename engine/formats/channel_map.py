@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -16,11 +17,13 @@ from engine.recording import PHASES, Channel, Quantity
 from engine.tables import FORMULA_STARTS, as_cell
 
 COLUMNS = ("quantity", "unit", "bus", "branch", "phase", "voltage", "direction")
+_KNOWN = ("channel", *COLUMNS)
 DIRECTIONS = ("leaving", "entering")
 # In a table an empty cell leaves a fact as it was read, and this word takes it away.
 NONE = "none"
 _CURRENTS = (Quantity.CURRENT, Quantity.CURRENT_ANGLE)
 DIRECTED = (*_CURRENTS, Quantity.ACTIVE_POWER, Quantity.REACTIVE_POWER)
+_NAMES_CHANNEL = re.compile(r"(?i)(^|[,;\t|])\W*channel[ \"]*([,;\t|]|$)")
 _NUMBERED_BRANCH = re.compile(r"(\d+)-(\d+)-\w+")
 
 Row = dict[str, str]
@@ -74,20 +77,30 @@ def write_map(channels: Sequence[Channel]) -> str:
     return text.getvalue()
 
 
-def _cell(text: str) -> str:
-    text = text.strip()
-    return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text
+def _cell(column: str, text: str) -> str:
+    """Checked, and without what a spreadsheet does to it: bus 1431 becomes 1431.0, and branch 7-8-1 a date."""
+    text = " ".join(unicodedata.normalize("NFC" if column == "channel" else "NFKC", text).split())
+    text = text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text
+    if column == "channel" or not text:
+        return text
+    if re.fullmatch(r"\d{1,2}[/.]\d{1,2}[/.]\d{2,4}|\d{4}-\d\d-\d\d", text):
+        raise InputError(f"the {column} {text} has become a date; format that column as text")
+    if re.fullmatch(r"#[A-Z/0]+[!?]|#N/A", text):
+        raise InputError(f"the {column} is the spreadsheet's error {text}")
+    facts_of(column, text)
+    is_number = re.fullmatch(r"\d{1,9}[.,]0+|\d([.,]\d+)?E\+0\d", text)
+    return f"{float(text.replace(',', '.')):.10g}" if is_number else text
 
 
 @lru_cache(maxsize=2)
 def read_map(text: str) -> list[Row]:
     """The filled cells of each row, checked. A title above the header and columns of remarks are passed over."""
     lines = re.split(r"\r\n?|\n", text)
-    headers = (re.search(r'(?i)(?:^|[,;\t|])\W*channel[\s"]*?([,;\t|])', line) for line in lines)
+    headers = (_NAMES_CHANNEL.search(line) and re.search(r"[,;\t|]", line) for line in lines)
     first, header = next(((at, found) for at, found in enumerate(headers) if found), (0, None))
     if not header:
         raise InputError(f"a channel map is a CSV table with the columns channel, {', '.join(COLUMNS)}")
-    reader, rows = csv.reader(lines[first:], delimiter=header[1], skipinitialspace=True), []
+    reader, rows = csv.reader(lines[first:], delimiter=header[0], skipinitialspace=True), []
     try:
         names = [name.strip().lower() for name in next(reader)]
         if not set(names) & set(COLUMNS):
@@ -95,17 +108,13 @@ def read_map(text: str) -> list[Row]:
         for cells in reader:
             if any(cells[len(names) :]):
                 raise InputError("it has more cells than the header")
-            row = {name: _cell(cell) for name, cell in zip(names, cells, strict=False) if cell.strip()}
-            # A spreadsheet turns bus 1431 into 1431.0, and branch 7-8-1 into a date.
-            row |= {name: re.sub(r"^(\d+)[.,]0+$", r"\1", row[name]) for name in ("bus", "branch") if name in row}
-            if re.fullmatch(r"\d{1,2}[/.]\d{1,2}[/.]\d{2,4}|\d{4}-\d\d-\d\d", row.get("branch", "")):
-                raise InputError(f"the branch {row['branch']} has become a date; format that column as text")
-            if row := {name: cell for name, cell in row.items() if name in ("channel", *COLUMNS)}:
-                for column in COLUMNS:
-                    facts_of(column, row.get(column, "other" * (column == "quantity")))
-                rows += [row] if "channel" in row else []
+            row = {name: _cell(name, cell) for name, cell in zip(names, cells, strict=False) if name in _KNOWN}
+            if row.get("channel"):
+                rows.append({name: cell for name, cell in row.items() if cell})
     except (InputError, csv.Error) as error:
         raise InputError(f"line {first + reader.line_num}: {error}") from None
+    if not rows:
+        raise InputError("the channel map has no rows")
     return rows
 
 

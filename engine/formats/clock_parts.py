@@ -53,7 +53,7 @@ def time_in_parts(names: Sequence[str], first: pl.DataFrame) -> Parts | None:
     if not (packed := _named(names, first, ("date", "time|hhmmss")) or _named(names, first, ("hhmmss",))):
         return None
     digits = first.to_series(packed[-1]).drop_nulls().to_numpy()
-    is_fnet = bool(_named(names, first, ("convnum",)))
+    is_fnet = bool(_named(names, first, ("conv[ _]?num",)))
     # Read as seconds, they would jump by 41 at each full minute.
     jumps = (np.diff(digits // 1) == 41).any() or digits.max(initial=0) > 86_400
     if not (is_fnet or jumps or len(packed) == 1) or (digits % 100 >= 60).any() or (digits // 100 % 100 >= 60).any():

@@ -48,6 +48,8 @@ _PHASOR_SYMBOL = _word(
     r"(?:abc\w*:(?P<third>[123])|abc|[_.\s]?(?P<phase>ab|bc|ca|[abc]n?|l[123])|(?P<neutral>n)|[dqt]|(?P<label>\d+))?"
     r"(?P<after>magnitude|magn?|rms|p?m|angle|angl?|phase|ph|pa|real|re|imag|im)?"
 )
+# Words that are known even in `CURRENTMAG`, where no capital shows where they end.
+_RUN_TOGETHER = re.compile(r"(?i)(?<!over)(?<!under)(?<!con)(voltage|current|frequency|l[123](?=phase))(?!s\b|\d)")
 _PHASE_AS_ANGLE = _word("phase|ph")
 
 
@@ -127,7 +129,8 @@ class Convention:
 
     def _words(self, group: str, text: str) -> list[str]:
         means = [*self.means.get(group, {}).items(), *self.means.items()]
-        fitting = (words for key, words in means if isinstance(words, str) and (not key or re.fullmatch(key, text)))
+        flags = re.compile(self.pattern).flags
+        fitting = (words for key, words in means if isinstance(words, str) and re.fullmatch(key or ".*", text, flags))
         return next(fitting, "").split()
 
 
@@ -178,6 +181,8 @@ def _fits(quantity: str, unit: str) -> bool:
 
 def _by_words(bare: str, given: Meaning) -> Meaning:
     text, meaning = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z\d])", " ", bare), replace(given)
+    if bare.isupper() or bare.islower():
+        text = _RUN_TOGETHER.sub(r" \g<0> ", text)
     words = [found for found in _found(_WORDS, text) if _fits(found[0], given.unit)]
     if outranking := next((found for found in words if found[0] in _OUTRANKING), None):
         meaning.quantity = Quantity(outranking[0])

@@ -37,8 +37,10 @@ def read_unit(text: str) -> tuple[str, str]:
     """The unit in its usual spelling if it is known, and "LL" or "LN" if it says between what a voltage is measured."""
     text = text.strip()
     text = text[1:-1].strip() if re.fullmatch(r"[(\[{].*[)\]}]", text) else text
-    if text in ("mW", "MHz") or text.lower() in UNITS:
-        return text if text in ("mW", "MHz") else UNITS[text.lower()], ""
+    if text in ("mW", "MHz"):
+        return text, ""
+    if unit := UNITS.get(text.lower().replace(" ", "").replace("perunit", "pu")):
+        return unit, ""
     if (match := _QUALIFIED.fullmatch(text)) and (not match[2] or between_of(match[2])):
         return UNITS[match[1].lower()], between_of(match[2]) or ""
     return "" if text.lower() in ("-", "none") else text, ""

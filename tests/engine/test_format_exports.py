@@ -125,6 +125,9 @@ def test_each_convention_reads_its_examples(convention):
     ("name", "quantity", "phase"),
     [
         ("MeterL1PhaseVoltage", "voltage", "a"),
+        ("METERL2PHASEVOLTAGE", "voltage", "b"),
+        ("currentang", "current_angle", ""),
+        ("overcurrent", "other", ""),
         ("Phase Voltage", "voltage", ""),
         ("Phase B Current", "current", "b"),
         ("Voltage Phase C", "voltage", "c"),

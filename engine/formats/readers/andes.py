@@ -1,10 +1,10 @@
 """ANDES's output: an .lst file names the columns of the array in an .npz file."""
 
-import re
 from collections.abc import Sequence
 
 from engine.errors import InputError
 from engine.formats.arrays import load_arrays
+from engine.formats.data_lines import split_line
 from engine.formats.headers import Heading
 from engine.formats.options import ReadOptions, blaming
 from engine.formats.reading import Reader, Reading
@@ -21,7 +21,8 @@ def claim(name: str, together: frozenset[str]) -> str | None:
 
 def read(sources: Sequence[Source], options: ReadOptions) -> Reading:
     files = {source.suffix: source for source in sources}
-    names = re.findall(r"(?m)^ *\d+, *([^,]*),", decode(files[".lst"].read()))
+    rows = (split_line(line, ",") for line in decode(files[".lst"].read()).splitlines())
+    names = [row[1] for row in rows if len(row) > 1 and row[0].isdecimal()]
     with blaming(files[".npz"].name):
         data = load_arrays(files[".npz"]).get("data")
         if data is None or data.dtype.kind != "f" or data.shape[1:] != (len(names),):
