@@ -25,11 +25,14 @@ class Parts(NamedTuple):
     text: pl.Expr
 
 
-def _named(names: Sequence[str], first: pl.DataFrame, patterns: Sequence[str]) -> list[int]:
-    """A column of numbers for each pattern, or none at all."""
-    numeric = [(n, name) for n, name in enumerate(names) if first.dtypes[n].is_numeric()]
-    found = [next((n for n, name in numeric if re.fullmatch(one, name, re.IGNORECASE)), -1) for one in patterns]
-    return [] if -1 in found else found
+def _named(numeric: dict[int, str], patterns: Sequence[str]) -> list[int]:
+    """One of the columns for each pattern, or none at all."""
+    found = []
+    for fits in (re.compile(pattern, re.IGNORECASE).fullmatch for pattern in patterns):
+        if (column := next((n for n, name in numeric.items() if fits(name)), None)) is None:
+            return []
+        found.append(column)
+    return found
 
 
 def _digits(value: pl.Expr, count: int = 2) -> pl.Expr:
@@ -47,13 +50,14 @@ def _spelled(date: Sequence[pl.Expr], hour: pl.Expr, minute: pl.Expr, second: pl
 
 def time_in_parts(names: Sequence[str], first: pl.DataFrame) -> Parts | None:
     """From a column for each of year to second, or from a date and a time of day written as 031524 and 102030."""
-    if clock := _named(names, first, _CLOCK_PARTS):
-        date = _named(names, first, _DATE_PARTS)
+    numeric = {n: names[n] for n, dtype in enumerate(first.dtypes) if dtype.is_numeric()}
+    if clock := _named(numeric, _CLOCK_PARTS):
+        date = _named(numeric, _DATE_PARTS)
         return Parts([*date, *clock], _spelled([pl.nth(n) for n in date], *map(pl.nth, clock)))
-    if not (packed := _named(names, first, ("date", "time|hhmmss")) or _named(names, first, ("hhmmss",))):
+    if not (packed := _named(numeric, ("date", "time|hhmmss")) or _named(numeric, ("hhmmss",))):
         return None
     digits = first.to_series(packed[-1]).drop_nulls().to_numpy()
-    is_fnet = bool(_named(names, first, ("conv[ _]?num",)))
+    is_fnet = bool(_named(numeric, ("conv[ _]?num",)))
     # Read as seconds, they would jump by 41 at each full minute.
     jumps = (np.diff(digits // 1) == 41).any() or digits.max(initial=0) > 86_400
     if not (is_fnet or jumps or len(packed) == 1) or (digits % 100 >= 60).any() or (digits // 100 % 100 >= 60).any():

@@ -23,7 +23,7 @@ def split_line(line: str, separator: str) -> Row:
     if separator == BLANKS:
         return [cell.strip("'\" ") for cell in re.findall(r"""'[^']*'|"[^"]*"|\S+""", line)]
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+        return [*map(str.strip, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))]
     except csv.Error:
         return [line]
 
@@ -106,8 +106,8 @@ class Body:
         try:
             texts = self._read(block, [False] * len(self.numeric))
         except pl.exceptions.PolarsError:
-            odd = next((n for n, line in enumerate(block.split(b"\n")) if line.count(b'"') % 2), 0)
-            cause = f"look for a quotation mark that is not closed, from line {self.line + odd:,} on"
+            stray = next((n for n, line in enumerate(block.split(b"\n")) if line.count(b'"') % 2), 0)
+            cause = f"look for a quotation mark that is not closed, from line {self.line + stray:,} on"
             raise InputError(f"its rows cannot be told apart: {cause}") from None
         names = [str(column) for column, number in enumerate(self.numeric) if number]
         plain = pl.col(names).str.replace(r"\.", "?").str.replace(",", ".") if self.decimal_comma else pl.col(names)

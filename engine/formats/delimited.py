@@ -4,6 +4,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import IO, Any
 
@@ -12,7 +13,16 @@ import polars as pl
 from engine.errors import InputError
 from engine.formats import cells, limits
 from engine.formats.data_lines import BLANKS, Body, split_line
-from engine.formats.headers import JUDGED_CELLS, Heading, Row, first_data_row, in_pairs, is_data, read_headings
+from engine.formats.headers import (
+    JUDGED_CELLS,
+    LONGEST_PREAMBLE,
+    Heading,
+    Row,
+    first_data_row,
+    in_pairs,
+    is_data,
+    read_headings,
+)
 from engine.formats.options import Ambiguous, ReadOptions
 from engine.formats.stat_words import STAT_NAME
 from engine.formats.table import Table
@@ -134,6 +144,20 @@ def _is_hexadecimal(heading: Heading, column: Sequence[str]) -> bool:
     return fits and any(re.search(r"(?i)^0|[a-f ]", cell) for cell in written)
 
 
+def _data_start(lines: Sequence[str], separator: str) -> int:
+    def among(some: Sequence[str]) -> int:
+        return first_data_row([split_line(line[:_JUDGED_CHARACTERS], separator)[:JUDGED_CELLS] for line in some])
+
+    # Splitting every line of the head costs more than parsing a minute file, and most headers are short.
+    if len(lines) > LONGEST_PREAMBLE + 20 and all(
+        re.match(r'\s*"?[-+.\d]', line) for line in lines[LONGEST_PREAMBLE:-1]
+    ):
+        with suppress(InputError):
+            if (start := among([*lines[: LONGEST_PREAMBLE + 10], *lines[-11:]])) <= LONGEST_PREAMBLE:
+                return start
+    return among(lines)
+
+
 def read_delimited(file: IO[bytes], options: ReadOptions) -> Table:
     blocks = text_blocks(file)
     first = _with_one_line_headings(next(blocks, b""))
@@ -141,7 +165,7 @@ def read_delimited(file: IO[bytes], options: ReadOptions) -> Table:
     lines = [line.decode(errors="replace") for line in head]
     limits.check(max(map(len, head), default=0), limits.MAX_LINE_BYTES, "bytes in a line")
     separator = _separator(lines)
-    start = first_data_row([split_line(line[:_JUDGED_CHARACTERS], separator)[:JUDGED_CELLS] for line in lines])
+    start = _data_start(lines, separator)
     above = [split_line(line, separator) for line in lines[:start]]
     spread = lines[start : start + 4] + lines[start + 4 :: HEAD_LINES // 8]
     sample = [row for line in spread if is_data(row := split_line(line, separator))]

@@ -13,7 +13,7 @@ from engine.formats.units import UNITS
 Row = list[str]
 # Enough of a wide row to tell what kind of row it is.
 JUDGED_CELLS = 40
-_LONGEST_PREAMBLE = 60
+LONGEST_PREAMBLE = 40
 # PowerFactory heads a column with its element, and under that with a variable.
 _VARIABLE = re.compile(r"[mnsc]:\w.*|.+ in [\w./%]{1,5}")
 
@@ -60,7 +60,7 @@ def first_data_row(rows: Sequence[Row]) -> int:
     tail = [rows[number] for number in filled[-10:] if is_data(rows[number])]
     width = min(map(len, tail[:-1] or tail), default=0)
     # Above its header, an export may sum up each column in a row that starts with a word.
-    header = next((number for number in filled[:_LONGEST_PREAMBLE] if _names_time(rows[number])), -1)
+    header = next((number for number in filled[:LONGEST_PREAMBLE] if _names_time(rows[number])), -1)
     timed_first = bool(tail) and all(cells.is_value(row[0]) for row in tail[:-1] or tail)
     summed_up = [n for n in filled if not cells.is_value(rows[n][0]) and (n < header or timed_first and rows[n][0])]
     for place, number in enumerate(filled):

@@ -50,6 +50,7 @@ _PHASOR_SYMBOL = _word(
 )
 # Words that are known even in `CURRENTMAG`, where no capital shows where they end.
 _RUN_TOGETHER = re.compile(r"(?i)(?<!over)(?<!under)(?<!con)(voltage|current|frequency|l[123](?=phase))(?!s\b|\d)")
+_AS_A_FUNCTION = re.compile(r"(?i)(?<![\w ])(re|real|im|imag|abs|mag|angle)\(([^()]+)\)")
 _PHASE_AS_ANGLE = _word("phase|ph")
 
 
@@ -80,7 +81,7 @@ class Meaning:
             self.name, quantity, self.unit, self.bus, self.branch, self.far_bus, phase=self.phase, between=between
         )
 
-    def at(self, place: str, **more: str) -> "Meaning":
+    def at(self, place: str, **more: Any) -> "Meaning":
         """Reads the bus and branch from `Sub:2:Ln:3`, `NORTH:LINE1`, `1431-1401-1`, `Bus 7` or any other name."""
         place = " ".join(place.split()).strip(_SEPARATORS)
         facts: dict[str, Any] = {"bus": re.sub(r"(?i)^bus[ _]*(?=\d+$)", "", place) or None}
@@ -125,6 +126,9 @@ class Convention:
             meaning.bus = f"{meaning.bus or ''} {found['far_end']}".strip()
         for word in (word for words in said.values() for word in words):
             _take(meaning, word, given)
+        # Without a branch, a power would be taken for a plant's output.
+        if "load" in found and meaning.quantity in (Quantity.ACTIVE_POWER, Quantity.REACTIVE_POWER):
+            meaning.branch = "load"
         return meaning
 
     def _words(self, group: str, text: str) -> list[str]:
@@ -251,7 +255,7 @@ def _read_symbol(symbol: re.Match[str], meaning: Meaning) -> None:
 
 @lru_cache(maxsize=16_384)
 def _read_name(name: str, unit: str, code: str, part: str, conventions: tuple[Convention, ...]) -> Meaning:
-    bare, unit_in_name = split_unit(name.strip())
+    bare, unit_in_name = split_unit(_AS_A_FUNCTION.sub(r"\2 \1", name.strip()))
     unit, between = read_unit(unit) if read_unit(unit)[0] else read_unit(unit_in_name)
     given = Meaning(name, unit=unit, between=between, part=part)
     if quantity := QUANTITY_BY_CODE.get(code.upper()):
@@ -281,7 +285,7 @@ def read_name(
 
 def is_local_branch(branch: str) -> bool:
     """Whether any station may have a branch of this name, so that two that have one need not share a line."""
-    return bool(re.fullmatch(rf"(?i){SOLE_BRANCH}|[vi]?[a-z]|[vi]\d+|(ln|line|feeder|bay|ckt)[ _]?\d", branch))
+    return bool(re.fullmatch(rf"(?i){SOLE_BRANCH}|load|[vi]?[a-z]|[vi]\d+|(ln|line|feeder|bay|ckt)[ _]?\d", branch))
 
 
 def describe(name: str, unit: str = "", code: str = "") -> Channel:

@@ -1,5 +1,6 @@
 """Which of a file's channels make one phasor, whether it is a voltage, and of which phase."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ _SAME_LEVEL, _BALANCED = 0.1, 0.4
 _ANGLE_TOLERANCE_DEG = 25
 # The negative and zero sequences are under this share of the positive one.
 _SMALL_SEQUENCE = 0.2
+_PHASE_IN_PLACE = re.compile(r"(?i)(.*?)[ _.:-]*(?<![a-z\d])l?([abc123])")
 _SEQUENCES = {"0": "zero", "1": "positive", "2": "negative"}
 
 
@@ -88,6 +90,7 @@ def pair(meanings: Sequence[Meaning], glance: Glance, findings: list[Finding]) -
             sets[phasor.first.bus, phasor.first.branch].append(phasor)
     for numbered in sets.values():
         _find_phases(numbered, glance)
+    _find_phases_in_places(phasors, glance)
     return [phasor for phasor in phasors if phasor.first.quantity in ANGLE_OF]
 
 
@@ -112,13 +115,13 @@ def _gathered(meanings: Sequence[Meaning]) -> list[Phasor]:
                 seconds[key].append(row)
             else:
                 waiting[key].append(Phasor([one], [row]))
-    for key, rows in seconds.items():
+    for place, rows in seconds.items():
         # Those that say what they belong to choose first, and a lone `Angle` is the voltage's.
         for row in sorted(rows, key=lambda row: meanings[row].quantity == Quantity.OTHER):
             one = meanings[row]
             free = [
                 phasor
-                for phasor in waiting[key]
+                for phasor in waiting[place]
                 if not phasor.is_whole and len({phasor.first.quantity, one.quantity} - {Quantity.OTHER}) < 2
             ]
             if free:
@@ -156,10 +159,28 @@ def _find_phases(numbered: list[Phasor], glance: Glance) -> None:
                     phasor.set(phase=phase, label=three[0].first.label)
     levels = {(phasor.first.quantity, phasor.first.label): phasor.level(glance) for phasor in numbered}
     small = [(Quantity.VOLTAGE, "0"), (Quantity.VOLTAGE, "2"), (Quantity.CURRENT, "0")]
-    if any(levels.get(key, np.inf) < _SMALL_SEQUENCE * levels.get((key[0], "1"), 0) for key in small):
+    # A PDC numbers its phasors right through, so that only one of them is the first.
+    each_from_one = all((kind, "1") in levels for kind, _ in levels)
+    if each_from_one and any(levels.get(key, np.inf) < _SMALL_SEQUENCE * levels.get((key[0], "1"), 0) for key in small):
         for phasor in numbered:
             if phasor.first.label in _SEQUENCES and not phasor.first.phase:
                 phasor.set(phase=_SEQUENCES[phasor.first.label], label="")
+
+
+def _find_phases_in_places(phasors: Sequence[Phasor], glance: Glance) -> None:
+    """`Meter L1`, `Meter L2` and `Meter L3` may be three meters, or the phases of one."""
+    places: dict[str, list[tuple[str, Phasor]]] = defaultdict(list)
+    for phasor in phasors:
+        if not (phasor.first.phase or phasor.first.branch) and (
+            found := _PHASE_IN_PLACE.fullmatch(phasor.first.bus or "")
+        ):
+            places[found[1]].append(("abc"["abc123".index(found[2].lower()) % 3], phasor))
+    for bus, own in places.items():
+        kind = Quantity.VOLTAGE if any(one.first.quantity == Quantity.VOLTAGE for _, one in own) else Quantity.CURRENT
+        three = {phase: one for phase, one in own if one.first.quantity == kind}
+        if len(three) == 3 and _are_phases([three[phase] for phase in "abc"], glance):
+            for phase, phasor in own:
+                phasor.set(bus=bus or None, phase=phase)
 
 
 def _are_phases(three: Sequence[Phasor], glance: Glance) -> bool:

@@ -9,6 +9,8 @@ from engine.formats.naming import Meaning
 from engine.formats.pairing import Glance, Phasor
 from engine.recording import Finding, Quantity
 
+# As a share of the highest voltage at a station.
+_NIL = 0.03
 _TOKEN = re.compile(r"[^\W_]+")
 # Words that two places share without being one.
 _ANY_PLACE = re.compile(r"(?i)(pmu|bus|busbar|sub|substation|station|site|unit|gen|meter)?")
@@ -99,7 +101,11 @@ def _part_unlike_voltages(phasors: Sequence[Phasor], glance: Glance) -> None:
     if all(current.first.branch in branches for current in _of_kind(phasors, Quantity.CURRENT)) or None in branches:
         return
     leading = [voltage for voltage in voltages if voltage.first.phase in ("", "a", "positive")]
-    if not all(voltage.is_like(leading[0], glance) for voltage in leading[1:]):
-        for phasor in phasors:
-            if phasor.first.branch in branches:
-                phasor.set(bus=f"{phasor.first.bus or ''} {phasor.first.branch}".strip(), branch=None)
+    # One that is all but nil is another sequence, or on a dead bus.
+    least = _NIL * max((voltage.level(glance) for voltage in leading), default=0)
+    live = [voltage for voltage in leading if not voltage.level(glance) < least]
+    if all(voltage.is_like(live[0], glance) for voltage in live[1:]):
+        branches = {voltage.first.branch for voltage in leading if voltage.level(glance) < least}
+    for phasor in phasors:
+        if phasor.first.branch in branches:
+            phasor.set(bus=f"{phasor.first.bus or ''} {phasor.first.branch}".strip(), branch=None)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def _words(meanings: Sequence[Meaning], values: Rows) -> dict[str, np.ndarray]:
             pmu, weight = one.name[: word.start()], 1
         else:
             continue
-        pmu = pmu.strip(" _:.-/").casefold()
+        pmu = re.sub(r"^\[\d+\] ", "", pmu).strip(" _:.-/").casefold()
         words[pmu] = words.get(pmu, 0) | np.nan_to_num(values[[row]][0], posinf=0, neginf=0).astype(np.int64) * weight
     return words
 
@@ -55,7 +56,7 @@ def without_disowned(meanings: Sequence[Meaning], values: Rows, time_s: np.ndarr
                 "they count as missing."
             )
             findings.append(Finding("unreadable", message, None, start_s, end_s))
-            changes |= {row: Change([row], lambda own, bad=bad: np.where(bad, np.nan, own)) for row in rows}  # type: ignore[misc]
+            changes |= {row: Change([row], partial(np.where, bad, np.nan)) for row in rows}
     return Changed(values, changes) if changes else values
 
 

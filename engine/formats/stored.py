@@ -10,7 +10,7 @@ import numpy as np
 from engine.errors import InputError
 from engine.recording import Channel, Finding, Quantity, Recording
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER = "recording.json"
 TIME, VALUES, FILLED, PYRAMID = "time_s.npy", "values.npy", "filled.npy", "pyramid.npy"
 _LARGEST_READ_BYTES = 2**21

@@ -21,6 +21,8 @@ class Terminal:
     reactive: Channel
     # For each phase, or for the positive sequence alone: the rows of V, its angle, I and its angle.
     phases: list[list[int]]
+    # Two wattmeters: Vab with Ia, less Vbc with Ic.
+    between_lines: bool = False
 
     @property
     def rows(self) -> list[int]:
@@ -30,6 +32,8 @@ class Terminal:
         """P and Q, from the values of `rows`."""
         voltage, voltage_deg, current, current_deg = values.reshape(-1, 4, values.shape[1]).transpose(1, 0, 2)
         apparent, lag = voltage * current * to_mva, np.radians(voltage_deg - current_deg)
+        if self.between_lines:
+            apparent[1] *= -1
         return (apparent * np.cos(lag)).sum(axis=0), (apparent * np.sin(lag)).sum(axis=0)
 
     def resolution(self, values: np.ndarray, resolutions: np.ndarray, to_mva: float) -> float:
@@ -65,7 +69,7 @@ def find_terminals(channels: Sequence[Channel]) -> list[Terminal]:
             own = replace(channels[phases[0][2]], branch=branch or SOLE_BRANCH, phase="", reversed=False, derived=True)
             active = replace(own, name=f"{name} P".strip(), quantity=Quantity.ACTIVE_POWER, unit="MW")
             reactive = replace(own, name=f"{name} Q".strip(), quantity=Quantity.REACTIVE_POWER, unit="Mvar")
-            terminals.append(Terminal(active, reactive, phases))
+            terminals.append(Terminal(active, reactive, phases, between_lines=len(phases) == 2))
     return terminals
 
 
@@ -83,9 +87,11 @@ def _by_phase(here: dict[Quantity, list[int]], kind: Quantity, channels: Sequenc
 
 
 def _matched(voltages: dict[str, list[int]], currents: dict[str, list[int]]) -> list[list[int]]:
-    """All three phases if both have them, or else the positive sequence, or else one phase."""
+    """All three phases if both have them, or two wattmeters, or the positive sequence, or else one phase."""
     if all(phase in voltages and phase in currents for phase in "abc"):
         return [voltages[phase] + currents[phase] for phase in "abc"]
+    if {"ab", "bc"} <= voltages.keys() and {"a", "c"} <= currents.keys():
+        return [voltages["ab"] + currents["a"], voltages["bc"] + currents["c"]]
     pairs = [*product(("positive", ""), repeat=2), *zip("abc", "abc", strict=True)]
     return [voltages[one] + currents[other] for one, other in pairs if one in voltages and other in currents][:1]
 
@@ -108,10 +114,13 @@ def scale_to_mva(
         current_unit = "pu" if voltage_unit == "pu" else "A"
         assumed.append(f"currents in {current_unit}")
     if voltage_unit == current_unit == "pu":
-        return base_mva / len(terminal.phases), ", ".join([*assumed, f"a base of {base_mva:g} MVA"])
+        share = 3**-0.5 if terminal.between_lines else 1 / len(terminal.phases)
+        return base_mva * share, ", ".join([*assumed, f"a base of {base_mva:g} MVA"])
     if voltage_unit not in _KILOVOLTS or current_unit not in _KILOAMPERES:
         return None, ""
     to_kv = _KILOVOLTS[voltage_unit]
+    if terminal.between_lines:
+        return to_kv * _KILOAMPERES[current_unit], ", ".join(assumed)
     line_to_line = between == "LL" if between else _is_line_to_line(level(voltage_row) * to_kv)
     if not between:
         assumed.append("line-to-line voltages" if line_to_line else "phase-to-ground voltages")

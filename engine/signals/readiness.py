@@ -35,7 +35,9 @@ def terminal_states(channels: Sequence[Channel]) -> list[TerminalState]:
     states: list[TerminalState] = []
     for (bus, branch), own in places.items():
         power = _lacks_for_power(own, at_bus[bus])
-        source = "its MW" if power else None if has_waveforms else _lacks_for_source(own, at_bus[bus], branch)
+        # A file with one power is one meter, whatever its channels are called.
+        metered = channels if len(places) == 1 else at_bus[bus] if bus else None
+        source = "its MW" if power else None if has_waveforms else _lacks_for_source(metered)
         states.append({"bus": bus, "branch": branch, "lacks_for_power": power, "lacks_for_source": source})
     return states
 
@@ -62,11 +64,8 @@ def _lacks_for_power(own: Sequence[Channel], at_bus: Sequence[Channel]) -> str |
     return "one voltage and one current for each phase, with their units and on the primary side"
 
 
-def _lacks_for_source(own: Sequence[Channel], at_bus: Sequence[Channel], branch: str | None) -> str | None:
-    there = {channel.quantity for channel in at_bus}
-    needed = {
-        "a bus": own[0].bus,
-        "a branch": branch,
-        "an angle or a frequency at its bus": there & {Quantity.VOLTAGE_ANGLE, Quantity.FREQUENCY},
-    }
-    return ", ".join(what for what, present in needed.items() if not present) or None
+def _lacks_for_source(at_bus: Sequence[Channel] | None) -> str | None:
+    if at_bus is None:
+        return "a bus"
+    has_angle = any(channel.quantity in (Quantity.VOLTAGE_ANGLE, Quantity.FREQUENCY) for channel in at_bus)
+    return None if has_angle else "an angle or a frequency at its bus"

@@ -1,3 +1,5 @@
+import re
+
 from playwright.sync_api import expect
 
 from tests.browser.actions import downloaded
@@ -27,7 +29,7 @@ def test_a_channel_map_survives_a_mistake_and_a_page_turn_and_gives_the_power(pa
     page.get_by_label("Unit of Oak V", exact=True).fill("KV")
     page.get_by_role("button", name="Save", exact=True).click()
 
-    expect(page.locator(".answer-text")).to_contain_text("MW")
+    expect(page.locator(".answer-text")).to_contain_text(re.compile("(kV|MW|Mvar) peak"))
     page.get_by_role("link", name="Settings", exact=True).last.click()
     expect(page.locator("#terminals")).not_to_contain_text("Needs")
     exported = downloaded(page, page.get_by_role("link", name="Download the map")).path().read_text("utf-8-sig")

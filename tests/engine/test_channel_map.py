@@ -110,7 +110,7 @@ def test_commands_write_a_map_and_take_one(unnamed, tmp_path, capsys):
         ({}, None, None),
         ({"buses": ("Oak V*=Elm",)}, "a voltage magnitude at its bus, a voltage angle at its bus", "its MW"),
         ({"units": ("Oak V=pu", "Oak I=A")}, "a voltage and a current that are both in per unit, or neither", "its MW"),
-        ({"buses": ("*=",)}, None, "a bus"),
+        ({"quantities": ("Oak I=active_power", "*angle*=other")}, None, "an angle or a frequency at its bus"),
     ],
 )
 def test_a_terminal_says_what_it_lacks(options, power, source, named):

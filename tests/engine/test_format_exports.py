@@ -88,6 +88,35 @@ TERMINALS = {
         "Oak V (kV L-L),Oak V angle (deg),Oak I (kA),Oak I angle (deg)",
         [ONE[0] * 3**0.5 / 1e3, ONE[1], ONE[2] / 1e3, ONE[3]],
     ),
+    "voltages between lines": (
+        [f"Oak {name} {part}" for name in ("VAB", "VBC", "VCA", "IA", "IB", "IC") for part in ("Mag", "Ang")],
+        three(VOLTS * 3**0.5 * np.exp(1j * np.pi / 6)) + three(AMPS),
+    ),
+    "historian's export": ("[1] Oak-PM1:V,[2] Oak-PA1:VH,[3] Oak-PM2:I,[4] Oak-PA2:IH,[5] Oak:F", [*ONE, HZ]),
+    "phases before the words": (
+        [
+            f"Oak L{phase} {kind} {part}"
+            for kind in ("Voltage", "Current")
+            for phase in "123"
+            for part in ("Mag", "Ang")
+        ],
+        three(VOLTS) + three(AMPS),
+    ),
+    "phases after the words": (
+        [
+            f"Oak {kind} L{phase} {part}"
+            for kind in ("Voltage", "Current")
+            for phase in "123"
+            for part in ("Mag", "Ang")
+        ],
+        three(VOLTS) + three(AMPS),
+    ),
+    "one letter each": (
+        [f"Oak {kind}{phase}{part}" for kind in "VI" for phase in "abc" for part in "ma"],
+        three(VOLTS) + three(AMPS),
+    ),
+    "rectangular, in one letter": ("Oak Vr,Oak Vi,Oak Ir,Oak Ii", PARTS),
+    "rectangular, as functions": ("Re(Oak V),Im(Oak V),Re(Oak I),Im(Oak I)", PARTS),
     "radians": (
         "Oak V (Volts),Oak V (Rads),Oak I (Amps),Oak I (Rads)",
         [*polar(VOLTS, 0, True), *polar(AMPS, 0, True)],
@@ -160,6 +189,11 @@ def test_a_current_between_two_voltage_levels_is_paired_with_neither(tmp_path):
         f"OAK-{part}{n}:{kind}" for n, kind in enumerate("VVI") for part, kind in (("PM", kind), ("PA", kind + "H"))
     ]
     assert not powers(open_prepared(table(tmp_path, names, [*polar(VOLTS * 2.17), *ONE])))
+
+
+def test_a_voltage_that_is_all_but_nil_is_passed_over(tmp_path):
+    names = [f"OAK {name} {part} x" for name in ("Voltage0", "Voltage1", "Current2") for part in ("Magnitude", "Angle")]
+    assert powers(open_prepared(table(tmp_path, names, [*polar(-VOLTS / 99), *ONE])))[0] == pytest.approx(MW, rel=1e-3)
 
 
 def test_a_current_is_not_paired_with_another_stations_voltage(tmp_path):

@@ -49,7 +49,7 @@ def _carried(posted: QueryDict) -> Edits:
 
 def _edits(stored: Edits, posted: QueryDict) -> tuple[Edits, dict[str, str]]:
     """Those of single channels, and the row that names many by a pattern."""
-    edits, pattern = {name: row for name, row in _carried(posted).items() if name in stored}, {}
+    edits, pattern = {name: row for name, row in _carried(posted).items() if name in stored}, dict[str, str]()
     cells = {column: posted.getlist(column) for column in COLUMNS}
     for at, name in enumerate(posted.getlist("channel")):
         row = {column: texts[at].strip() for column, texts in cells.items() if at < len(texts)}
