@@ -56,9 +56,9 @@ class ProjectField(AllowedField):
     queryset = Project.objects.all()
 
 
+# Refuses a misspelt key, which DRF would drop in silence. Mix it in before ModelSerializer too.
+# A docstring would become the description of every request in the API reference.
 class StrictSerializer(serializers.Serializer):
-    """Refuses a misspelt key, which DRF would drop in silence. Mix it in before ModelSerializer too."""
-
     def to_internal_value(self, data: Any) -> Any:
         values = super().to_internal_value(data)
         unknown = set(data) - set(self.fields) - {"csrfmiddlewaretoken"}

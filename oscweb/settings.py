@@ -176,7 +176,7 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_DIST": "SIDECAR",
     # The validator badge would send the schema's address to another host.
     "SWAGGER_UI_SETTINGS": {"validatorUrl": None, "defaultModelsExpandDepth": -1},
-    "POSTPROCESSING_HOOKS": ["oscweb.api_errors.add_error_responses"],
+    "POSTPROCESSING_HOOKS": ["oscweb.api_errors.add_error_responses", "oscweb.api_reference.offer_file_pickers"],
 }
 
 LOGGING = {

@@ -1,5 +1,6 @@
 """Classification that answers at once, in the web process."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -33,7 +34,7 @@ from oscweb.runs.api.windows import (
 from oscweb.runs.models import TrainedModel
 
 MAX_LENGTHS = 1000
-# Rows of one length are copied into one array, this many samples at a time.
+# Rows of one shape are copied into one array, this many samples at a time.
 STACKED_SAMPLES = 2**22
 # Small calls take turns: side by side, their many short array operations mostly pass the GIL back and forth.
 SMALL_BODY_BYTES = 2**19
@@ -63,7 +64,8 @@ def _body(windows: dict[str, Any]) -> dict[str, Any]:
     return schema | {"properties": schema["properties"] | {"windows": windows}, "required": ["rate_hz", "windows"]}
 
 
-_ROW = {"type": "array", "items": {"type": ["number", "null"]}}
+_CHANNEL = {"type": "array", "items": {"type": ["number", "null"]}}
+_ROW = {"anyOf": [_CHANNEL, {"type": "array", "items": _CHANNEL}]}
 
 
 class Classify(APIView):
@@ -119,9 +121,9 @@ class Classify(APIView):
         return detectors.filter(is_default=True).first() if question.project else None
 
 
-def _stacks(by_length: dict[int, dict[int, np.ndarray]]) -> Iterator[tuple[list[int], np.ndarray]]:
-    for length, group in by_length.items():
-        numbers, at_once = list(group), STACKED_SAMPLES // (length + 1)
+def _stacks(by_shape: dict[tuple[int, ...], dict[int, np.ndarray]]) -> Iterator[tuple[list[int], np.ndarray]]:
+    for shape, group in by_shape.items():
+        numbers, at_once = list(group), 1 + STACKED_SAMPLES // (1 + math.prod(shape))
         for some in (numbers[start : start + at_once] for start in range(0, len(numbers), at_once)):
             yield some, np.stack([group[number] for number in some])
 
@@ -129,18 +131,19 @@ def _stacks(by_length: dict[int, dict[int, np.ndarray]]) -> Iterator[tuple[list[
 def _report_on_rows(detector: Any, rows: list[Any], rate_hz: float) -> dict[str, Any]:
     """Rows may differ in length, and a bad one spoils only itself."""
     problems: dict[int, str] = {}
-    by_length: dict[int, dict[int, np.ndarray]] = {}
+    by_shape: dict[tuple[int, ...], dict[int, np.ndarray]] = {}
     for number, row in enumerate(rows):
         try:
-            (length,) = (values := np.asarray(row, dtype=float)).shape
-            by_length.setdefault(length, {})[number] = values
+            if (values := np.asarray(row, dtype=float)).ndim not in (1, 2):
+                raise ValueError
+            by_shape.setdefault(values.shape, {})[number] = values
         except (ValueError, TypeError, OverflowError):
             problems[number] = "it is not a list of numbers"
-    if len(by_length) > MAX_LENGTHS:
+    if len(by_shape) > MAX_LENGTHS:
         raise InputError(f"windows: one call takes at most {MAX_LENGTHS} different lengths")
     p_forced, verdict = [0.5] * len(rows), ["inconclusive"] * len(rows)
     any_judged = False
-    for numbers, stacked in _stacks(by_length):
+    for numbers, stacked in _stacks(by_shape):
         try:
             part = detector.report(stacked, rate_hz)
         except InputError as error:
