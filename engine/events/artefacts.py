@@ -9,7 +9,7 @@ from engine.formats.naming import ANGLES
 from engine.recording import Quantity
 
 _ARTEFACTS = FINDER.artefacts
-_GLANCE = 32
+_GLANCE, _ENDS = 32, 16
 # Of Gaussian noise, in standard deviations.
 _MEDIAN_DEVIATION = 0.6745
 _FROM_THE_VOLTAGE = (Quantity.FREQUENCY, Quantity.ROCOF, *ANGLES)
@@ -41,6 +41,13 @@ def is_staircase(differences: Differences, track: Track, row: int) -> bool:
     turn = np.exp(-1j * np.interp(moments_s, track.band.time_s, track.phase))
     mean, ripple, harmonic = slope @ taper, 2 * abs(slope @ (taper * turn)), 2 * abs(slope @ (taper * turn**2))
     if ripple < _ARTEFACTS.staircase_ripple * abs(mean) and harmonic > _ARTEFACTS.staircase_harmonic_share * ripple:
+        return True
+    # Noise swamps the harmonic of a faint ripple, and the closing of some of the steps hides their slope.
+    levels = differences.recording.values[differences.rows[row], max(2 * first - last, 0) : 2 * last - first]
+    climb = abs(levels[-_ENDS:].mean() - levels[:_ENDS].mean()) / len(levels) / differences.scale[row]
+    is_faint = differences.yardsticks.sizes(track.phasors, track.frequency_hz)[row] < FINDER.sizes.faint
+    is_faint &= differences.yardsticks.known[row] and differences.channels[row].quantity not in ANGLES
+    if is_faint and ripple < _ARTEFACTS.faint_staircase_ripple * climb * taper.sum():
         return True
     apart = slope - np.median(slope)
     steps = np.where(abs(apart) > _ARTEFACTS.step_deviations * np.median(abs(apart)) / _MEDIAN_DEVIATION, apart, 0)

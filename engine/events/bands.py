@@ -192,6 +192,8 @@ def _above_noise(energies: np.ndarray, total: float, channels: int, bins: float)
 
     Among many channels of noise some combination always stands out, and it would pass for a line.
     """
+    # The rest must hold enough to give the noise.
+    energies = energies[: max(int(bins / 2), 1)]
     taken = np.arange(1, len(energies) + 1)
     noise = np.maximum(total - np.cumsum(energies), 0) / ((channels - taken) * np.maximum(bins - taken, 0.5))
     edge = noise * (np.sqrt(channels - taken + 1) + np.sqrt(np.maximum(bins - taken + 1, 1))) ** 2

@@ -129,8 +129,10 @@ def _events_in(differences: Differences, bands: list[Band], low_hz: float, high_
     def is_real(track: Track) -> bool:
         if not wanted(track.frequency_hz) or (mains_hz and _is_multiple(track, mains_hz)):
             return False
-        sizes = sizes_of(differences, track)
-        return bool(sizes.any()) and not is_staircase(differences, track, int(sizes.argmax()))
+        sizes, snr = sizes_of(differences, track), track.energy / noise_energy(differences, track)
+        if not track.is_broad and not track.is_transient and snr.max() < 8:
+            return False
+        return bool(sizes.any()) and not track.is_ambient and not is_staircase(differences, track, int(sizes.argmax()))
 
     def finds_in(band: Band) -> tuple[list[Seed], list[Track]]:
         seeds = (
@@ -174,6 +176,8 @@ def _rings(event: Event) -> bool:
 
     Many cycles count unless they are a healthy mode in noise that grew louder.
     """
+    if event.track.is_broad and event.cycles > 2 * FINDER.swings.fewest_cycles:
+        return True
     power = event.track.amplitude[event.track.span] ** 2
     if event.cycles * power.mean() ** 2 / np.mean(power**2) > 7:
         return event.track.is_broad or event.track.dies_away or event.damping_percent < 80 * HEALTHY_DAMPING

@@ -34,7 +34,7 @@ class Outline:
 
     @property
     def strength(self) -> float:
-        return self.size * min(self.cycles, _SIZES.ranked_cycles) ** 0.5
+        return self.size * min(self.cycles, _SIZES.ranked_cycles * min(max(self.size, _SIZES.faint), 1)) ** 0.5
 
     @property
     def slack_s(self) -> float:

@@ -34,6 +34,9 @@ class SizeSettings:
     power_mw: float = 7.07
     # On a heavy corridor ambient swings grow with the flow.
     heavy_flow_share: float = 0.005
+    # Where even the largest flow is small, this share of it is enough to raise an event, down to this size.
+    small_plant_share: float = 0.015
+    least_alarming: float = 0.5
     # About 1 kV on a 230 kV bus.
     voltage_share: float = 0.004
     # 20 mHz in 50 Hz. Angles and rates of change take the same swing in frequency, but no less than `angle_deg`.
@@ -55,6 +58,7 @@ class SizeSettings:
     # An event this small beside another at the same time is its distortion or its splash.
     dwarfed_share: float = 0.02
     # Events rank by size times the root of their cycles, counted up to here: beyond it a plot shows only the size.
+    # A small event counts fewer in proportion, so that a hum does not lead by lasting.
     ranked_cycles: float = 60.0
 
 
@@ -109,6 +113,7 @@ class ArtefactSettings:
     # Steps that all go one way ripple by at most twice their mean slope, with a second harmonic nearly as strong.
     staircase_ripple: float = 2.6
     staircase_harmonic_share: float = 0.35
+    faint_staircase_ripple: float = 10.0
     # Or they stand this many standard deviations out, this share of them go one way, and without them only this
     # share of the ripple is left.
     step_deviations: float = 3.0

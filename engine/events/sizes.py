@@ -91,7 +91,11 @@ def yardsticks_for(channels: Sequence[Channel], level: np.ndarray, one_signed: n
         most[~np.isin(quantities, POWERS)] = _SIZES.most_of_the_rest
         most[np.isin(quantities, _GRID_WIDE) & known] = _SIZES.most_beside_power
     rms = np.where(known, rms, _SIZES.power_mw)
-    heavy_flow = np.isin(quantities, POWERS) * _SIZES.heavy_flow_share * level / rms
+    alarming, in_megawatts = np.ones(len(channels)), np.array([channel.unit in ("MW", "Mvar") for channel in channels])
+    small_plant = np.clip(
+        _SIZES.small_plant_share * level.max(where=in_megawatts, initial=0) / rms, _SIZES.least_alarming, 1
+    )
+    alarming[in_megawatts] = np.maximum(small_plant, _SIZES.heavy_flow_share * level / rms)[in_megawatts]
     return Yardsticks(
         rms=rms,
         exponent=(quantities == Quantity.ROCOF) * 1.0 - is_angle,
@@ -99,9 +103,9 @@ def yardsticks_for(channels: Sequence[Channel], level: np.ndarray, one_signed: n
         most=most,
         reluctance=np.array([_RELUCTANCE.get(channel.quantity, _RELUCTANCE_OF_THE_REST) for channel in channels]),
         known=known,
-        alarming=np.where(known & (most > 1), np.maximum(heavy_flow, 1), np.inf),
+        alarming=np.where(known & (most > 1), alarming, np.inf),
         has_level=one_signed & known & np.isin(quantities, _WITH_A_LEVEL),
-        in_megawatts=np.array([channel.unit in ("MW", "Mvar") for channel in channels]),
+        in_megawatts=in_megawatts,
     )
 
 

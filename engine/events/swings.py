@@ -129,7 +129,10 @@ def _peak_hz(differences: Differences, band: Band, row: int, start_s: float, end
     # Every other bin is independent and has two degrees of freedom, and a median makes use of half of them.
     freedom = peak.stop - peak.start, sum(map(len, flanks)) / 2
     needed = max(_SWINGS.least_peak_power_ratio, fdtri(*freedom, 1 - _SWINGS.false_alarm))
-    return frequency_hz if heights[best] > needed * max(map(np.median, flanks)) / np.log(2) else None
+    below, above = (np.median(flank) / np.log(2) for flank in flanks)
+    # Loads wander, so a real spectrum falls with frequency even under a peak.
+    tops_both = heights[best] > _SWINGS.least_peak_power_ratio * max(below / np.sqrt(near * far), above)
+    return frequency_hz if tops_both and heights[best] > needed * np.sqrt(below * above) else None
 
 
 def _flat_top(samples: int) -> np.ndarray:

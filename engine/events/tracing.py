@@ -150,6 +150,12 @@ def _trace(differences: Differences, band: Band, seed: Seed) -> tuple[Track, flo
 
     if _fades_and_returns(abs(envelope), span, turned, width):
         span = slice(0, len(envelope))
+    # Smoothing carries it across a gap, and so also into one that it never comes out of.
+    if (
+        len(measured := span.start + np.flatnonzero(band.measured[span]))
+        and len(measured) < span.stop - span.start - 2 * cycle
+    ):
+        span = slice(measured[0], measured[-1] + 1)
     wave = (envelope * np.exp(1j * carrier))[span]
     frequency_hz = _peak_frequency(wave) * band.rate_hz
     phasors = project(differences, band.time_s[span], envelope[span], carrier[span]) / differences.gain(frequency_hz)

@@ -9,6 +9,7 @@ from scipy import fft
 from engine.events.bands import Band
 
 _FEWEST_LASTING_CYCLES = 6
+_SWELL_CYCLES, _SWELL_RATIO = 40, 6.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +96,19 @@ class Track:
         wave = amplitude * np.exp(1j * self.phase[self.span])
         # The share of its energy that one sinusoid with the same envelope would explain.
         return bool(abs(fft.fft(wave * amplitude, 4 * len(wave))).max() < 0.85 * np.sum(amplitude**2))
+
+    @cached_property
+    def is_ambient(self) -> bool:
+        """Whether it is a brief swell, no higher than noise would take the level on either side of it."""
+        if self.is_broad or self.dies_away or self.cycles > _SWELL_CYCLES:
+            return False
+        width = int(self.smoothing_s * self.band.rate_hz) + 1
+        sides = (
+            slice(max(self.span.start - 50 * width, 0), self.span.start),
+            slice(self.span.stop, self.span.stop + 50 * width),
+        )
+        beside = [self.amplitude[side][self.band.measured[side]] for side in sides]
+        return any(np.quantile(side, 0.25) * _SWELL_RATIO > 1 for side in beside if len(side) > 20 * width)
 
     @cached_property
     def rates(self) -> np.ndarray:

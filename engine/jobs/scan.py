@@ -91,6 +91,6 @@ JOB = Job(
     ScanSettings,
     run,
     describe,
-    queue=None,
+    queue="training",
     imports=("engine.grids", "engine.scanning.archive"),
 )
