@@ -10,11 +10,13 @@ from engine.errors import InputError
 from engine.grids import Grid
 from engine.grids.matching import Meters
 from engine.localization.lcgs.localizer import bus_probabilities
+from engine.localization.lcgs.recorders import wideband_probabilities
 from engine.localization.matching.operating_point import estimate_operating_point
 from engine.localization.matching.response_matching import MACHINE_KINDS, match_responses
 from engine.localization.opinions import Opinion, Place, Unusable
 from engine.localization.phasors import Phasors, on_grid
 from engine.localization.results import POOR_DAMPING
+from engine.signals.sidebands import Sidebands
 from engine.threads import map_on_threads, one_blas_thread
 
 FEWEST_READINGS = 6
@@ -86,9 +88,15 @@ def network_opinion(grid: Grid, meters: Meters, phasors: Phasors, localizer: Pat
     )
 
 
+def wideband_opinion(grid: Grid, meters: Meters, sidebands: Sidebands, localizer: Path | None) -> Opinion:
+    return _network_opinion(wideband_probabilities, localizer, grid, meters, sidebands)
+
+
 def _network_opinion(probabilities: Callable[..., dict[str, float]], *arguments: object) -> Opinion:
     try:
         found = probabilities(*arguments)
+    except Unusable:
+        raise
     except InputError as error:
         raise Unusable(f"{error}. Choose another localizer (--localizer)", "localizer") from None
     scores = {Place(bus): float(probability) for bus, probability in found.items()}

@@ -203,8 +203,12 @@ def _from_waveforms(
         return model.opinion_on_grid(opinion) if model else opinion
 
     methods: Methods = {"sideband_power": from_power}
+    if model:
+        from engine.localization.grid_opinions import wideband_opinion
+
+        methods["lcgs_net"] = partial(wideband_opinion, model.grid, model.meters, sidebands, model.localizer)
     flows, energy = sideband_flows(suspects), sideband_energy(sidebands, suspects)
-    return _Evidence(methods, WAVEFORM_WEIGHTS, flows, energy, kind if natural else None, waveform)
+    return _Evidence(methods, WAVEFORM_WEIGHTS, flows, energy, kind, waveform)
 
 
 def _without_meters(recording: Recording, left_out: set[str]) -> Recording:
