@@ -22,7 +22,7 @@ def naming_left_out(names: Sequence[str]) -> str:
 
 
 def find_file_sets(paths: Sequence[Path], left_out: list[str] | None = None) -> list[FileSet]:
-    """The names of the files that are passed over are added to `left_out`."""
+    """The names of the files that are passed over are added to `left_out`, or else logged."""
     sources, passed = [], [] if left_out is None else left_out
     for source in open_sources(paths):
         if is_passed_over(source):
@@ -33,15 +33,14 @@ def find_file_sets(paths: Sequence[Path], left_out: list[str] | None = None) -> 
         raise InputError("no file was given")
     if not sources:
         raise InputError(f"{Path(paths[0]).name}: it holds no recording. {naming_left_out(passed) * bool(passed)}")
+    if passed and left_out is None:
+        logging.getLogger(__name__).warning(naming_left_out(passed))
     return file_sets(sources)
 
 
 def open_reading(paths: Sequence[Path], options: ReadOptions) -> Reading:
     """Loose files are taken as parts of one recording. Of several in an archive, the user picks one."""
-    left_out: list[str] = []
-    sets = find_file_sets(paths, left_out)
-    if left_out:
-        logging.getLogger(__name__).warning(naming_left_out(left_out))
+    sets = find_file_sets(paths)
     with blaming(Path(paths[0]).name):
         if options.member or any(source.packed for found in sets for source in found.sources):
             named = {found.name: found for found in whole_recordings(sets, options)}

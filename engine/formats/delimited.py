@@ -193,4 +193,4 @@ def read_delimited(file: IO[bytes], options: ReadOptions) -> Table:
     if in_hex:
         digits = pl.col(map(str, in_hex)).str.replace_all(r"0[xX]|\s", "")
         frames = (frame.with_columns(digits.str.to_integer(base=16, strict=False)) for frame in frames)
-    return Table(headings, frames, preview, body.findings)
+    return Table(headings, frames, preview, body.findings, start + 1)

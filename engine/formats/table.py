@@ -35,6 +35,8 @@ class Table:
     preview: Sequence[Sequence[object]] = ()
     # Complete once the frames are used up.
     findings: list[Finding] = field(default_factory=list)
+    # The line of the file on which the first frame starts.
+    first_line: int = 1
 
     @classmethod
     def of_frames(cls, frames: Iterator[pl.DataFrame]) -> "Table":
@@ -74,13 +76,14 @@ class Table:
         keys: dict[int, list[pl.Series]] = {
             row: [] for row, number in enumerate(columns) if is_text[number] or TERMINAL.fullmatch(headings[row].name)
         }
-        spool, has_numbers, untimed = Spool(len(columns)), np.zeros(len(columns), bool), 0
-        opening = np.empty((len(columns), 0))
+        spool, has_numbers, untimed = Spool(len(columns)), np.zeros(len(columns), bool), list[int]()
+        opening, line = np.empty((len(columns), 0)), self.first_line
         for frame in chain([first], _one_ahead(self.frames)):
             timed = clock.add(frame)
             if not timed.all():
-                untimed += _count_written(frame.filter(~timed))
+                untimed += (line + np.flatnonzero(~timed)[_are_written(frame.filter(~timed))]).tolist()
                 frame = frame.filter(timed)
+            line += len(timed)
             frame = frame.drop([frame.columns[number] for number in clock.columns])
             for row, parts in keys.items():
                 parts.append(frame.to_series(row).cast(pl.String).str.strip_chars().cast(pl.Categorical))
@@ -91,11 +94,13 @@ class Table:
         time_s, start_time = clock.finish()
         if len(time_s) < 2:
             raise InputError("it has fewer than two rows of numbers")
-        if untimed > max(_MOST_UNTIMED * len(time_s), 3):
-            raise InputError(f"{untimed:,} of its rows have no time that can be read like that of the first")
+        if len(untimed) > max(_MOST_UNTIMED * len(time_s), 3):
+            cause = f"{len(untimed):,} of its rows have no time that can be read like that of the first"
+            raise InputError(f"{cause}, from line {untimed[0]:,} on")
         findings = [*self.findings]
         if untimed:
-            findings.append(Finding("skipped", f"{untimed:,} rows have no readable time and were left out."))
+            message = f"{len(untimed):,} rows have no readable time and were left out, first line {untimed[0]:,}."
+            findings.append(Finding("skipped", message))
         labels = {row: pl.concat(parts) for row, parts in keys.items()}
         terminal_rows = terminal_columns(time_s, labels, headings, has_numbers) if clock.columns else []
         # An empty column with a name is a meter that was out. One with neither is a stray separator.
@@ -180,6 +185,6 @@ def _numbers(frame: pl.DataFrame) -> np.ndarray:
     return frame.to_numpy(order="fortran").T
 
 
-def _count_written(frame: pl.DataFrame) -> int:
+def _are_written(frame: pl.DataFrame) -> np.ndarray:
     written = pl.all().cast(pl.String).str.strip_chars() != ""
-    return int(frame.select(pl.any_horizontal(written)).to_series().sum())
+    return frame.select(pl.any_horizontal(written).fill_null(False)).to_series().to_numpy()

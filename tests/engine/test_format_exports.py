@@ -400,6 +400,17 @@ def test_decimal_commas_between_commas_are_refused(tmp_path):
         read_recording(write(tmp_path, a__csv=lines([HEADER, *rows])))
 
 
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [([[*ROWS[100], 5]], "line 104 has more values"), ([["soon", 1, 2]] * 99, "from line 104 on")],
+)
+def test_a_refusal_names_the_line(rows, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        read_recording(
+            write(tmp_path, a__csv=lines([["Title"], HEADER, *ROWS[:50], [], *ROWS[50:100], *rows, *ROWS[101:]]))
+        )
+
+
 FLUSHES = np.r_[np.flatnonzero(np.random.default_rng(1).random(SAMPLES - 1) < 0.2), SAMPLES - 1]
 FLUSHED = FLUSHES[np.searchsorted(FLUSHES, np.arange(SAMPLES))]
 ARRIVALS = {"each second": T // 1 + T % 1 / 4, "at random": T[FLUSHED] + (np.arange(SAMPLES) - FLUSHED) * 1e-4}
