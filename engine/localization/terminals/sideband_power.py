@@ -19,14 +19,15 @@ from engine.signals.sidebands import Sidebands, Signal
 from engine.signals.three_phase import pair_terminals
 
 # Converters near the fundamental are not passive, so a neighbour may send out more than the source. The log odds of a
-# plant weigh its power and its current, each as a share of the largest, and its lead times that share of current.
-POWER_WEIGHT, CURRENT_WEIGHT, LEAD_WEIGHT = 2.0, 4.0, 24.0
-# A plant that takes in power is a suspect only with this lead. Leads count up to the second figure.
-LEAST_LEAD, MOST_LEAD = 0.04, 0.3
+# plant weigh its power and the log of its current, each as a share of the largest, and its lead.
+POWER_WEIGHT, CURRENT_WEIGHT, LEAD_WEIGHT = 2.0, 3.5, 24.0
+# A plant that takes in power is a suspect only with this lead, and this share of the largest current.
+LEAST_LEAD, LEAST_CURRENT = 0.07, 0.15
+MOST_LEAD = 0.3
 # The source is in the grid if the suspects send out less than this share of what the other plants take in.
 LEAST_SENT = 0.1
 # The oscillation is rising while a terminal's voltage swings between these shares of its full swing.
-_RISING = (0.15, 0.75)
+_RISING = (0.1, 0.6)
 # A frame holds a fault if the fundamental voltage is this far from its usual size.
 _FAULT = 0.12
 # A current is too small to show a direction below this share of the largest.
@@ -184,8 +185,8 @@ def sideband_opinion(suspects: Sequence[Suspect], kind: str | None, is_fed: bool
     # Times the voltage, currents on the two sides of a transformer compare.
     currents = np.array([np.linalg.norm(one.peak_current) * one.level for one in suspects])
     currents /= currents.max() or 1
-    leads = np.clip([one.lead for one in suspects], -MOST_LEAD, MOST_LEAD) * currents
-    suspected = (powers > LEAST_SENT * -powers[powers < 0].sum()) | (leads > LEAST_LEAD)
+    leads = np.clip([one.lead for one in suspects], -MOST_LEAD, MOST_LEAD)
+    suspected = (powers > LEAST_SENT * -powers[powers < 0].sum()) | ((leads > LEAST_LEAD) & (currents > LEAST_CURRENT))
     at_plants = all(one.flow and one.output >= -MOST_DRAWN for one in suspects)
     if not suspected.any():
         if not is_fed or not powers.any():
@@ -193,7 +194,7 @@ def sideband_opinion(suspects: Sequence[Suspect], kind: str | None, is_fed: bool
         taker = suspects[int(powers.argmin())]
         says = f"Every metered plant takes in power at the sidebands, {taker.place} the most. It comes from the grid."
         return Opinion(says, {taker.outside: 0.6}, (taker.outside,), origin="grid" if at_plants else None)
-    odds = POWER_WEIGHT * powers / abs(powers).max() + CURRENT_WEIGHT * currents + LEAD_WEIGHT * leads
+    odds = POWER_WEIGHT * powers / abs(powers).max() + CURRENT_WEIGHT * np.log(currents + 1e-9) + LEAD_WEIGHT * leads
     shares = np.exp(odds - odds[suspected].max()) * suspected
     scores = {one.place: float(share / shares.sum()) for one, share in zip(suspects, shares, strict=True) if share}
     best = int(shares.argmax())
