@@ -24,6 +24,7 @@ from pydantic_core import to_json
 from engine.errors import InputError
 from oscweb.installation import STARTED, has_users, migrate, setup_lock
 from oscweb.runs import storage
+from oscweb.runs.models import Run
 from oscweb.runs.ownership import owned_paths, snapshot
 from oscweb.runs.sweeping import pair_with_database
 
@@ -55,7 +56,10 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _missing(paths: Iterable[Path]) -> str:
-    return _listed(storage.relative(path) for path in paths if not path.exists())
+    """With the number of the run that made it, by which people can find what it belongs to."""
+    names = [storage.relative(path) for path in paths if not path.exists()]
+    runs = {f"runs/{key}": f" (run {pk})" for key, pk in Run.objects.values_list("key", "pk")} if names else {}
+    return _listed(name + runs.get("/".join(name.split("/")[:2]), "") for name in names)
 
 
 def _write_rows(file: IO[bytes]) -> None:

@@ -7,6 +7,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from celery import Celery, Task
@@ -61,12 +62,23 @@ def task(queue: str = UPKEEP) -> Callable[[Callable[..., object]], Task]:
 
 
 def every(seconds: float, queue: str = UPKEEP) -> Callable[[Callable[[], object]], Task]:
-    """Make a function a task that Celery beat sends this often."""
+    """Make a function a task that Celery beat sends this often. Two workers may run it at once; one does not."""
 
     def schedule(function: Callable[[], object]) -> Task:
         name = app.gen_task_name(function.__name__, function.__module__)
         app.conf.beat_schedule[name] = {"task": name, "schedule": seconds, "options": {"expires": seconds + STALE_S}}
-        return task(queue)(function)
+        under_way = threading.Lock()
+
+        @wraps(function)
+        def unless_under_way() -> None:
+            # A stalled database would otherwise fill the worker's threads with copies, each with a connection.
+            if under_way.acquire(blocking=False):
+                try:
+                    function()
+                finally:
+                    under_way.release()
+
+        return task(queue)(unless_under_way)
 
     return schedule
 

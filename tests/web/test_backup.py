@@ -83,7 +83,7 @@ def test_a_recording_that_goes_during_a_backup_is_in_it(recording, owner, tmp_pa
 
 def test_a_backup_that_cannot_be_whole_fails_and_names_the_file(recording, tmp_path):
     shutil.rmtree(recording.path)
-    with pytest.raises(InputError, match=recording.folder):
+    with pytest.raises(InputError, match=rf"{recording.folder} \(run {recording.ingest_id}\)"):
         back_up(tmp_path / "backup.tar")
     assert not list(tmp_path.glob("backup*"))
 

@@ -122,6 +122,16 @@ def imported_labels(server, export):
     return {(row["verdict"], row["note"]) for row in labels}
 
 
+def test_a_backup_that_was_made_without_a_file_is_restored_and_says_so(release, tmp_path):
+    with tarfile.open(release[0] / "backup.tar") as whole, tarfile.open(tmp_path / "short.tar", "w") as short:
+        for member in whole:
+            if not member.name.endswith("/forced.csv"):
+                short.addfile(member, whole.extractfile(member))
+    command = [*OSCWEB, "restore", tmp_path / "short.tar"]
+    done = subprocess.run(command, env=environment_for(tmp_path / "data"), capture_output=True, text=True)
+    assert (done.returncode, "is restored" in done.stderr, "forced.csv" in done.stderr) == (2, True, True)
+
+
 def test_its_data_folder_opens_and_its_models_exports_and_queued_run_still_work(release, tmp_path):
     folder, facts = release
     before = stored_files(folder / "data")
