@@ -21,7 +21,7 @@ class NumberField(forms.FloatField):
 
     widget = forms.TextInput({"inputmode": "decimal"})
 
-    def to_python(self, value: Any) -> float | None:
+    def to_python(self, value: Any) -> Any:
         try:
             return super().to_python(with_decimal_point(value) if isinstance(value, str) else value)
         except InputError as error:
@@ -30,4 +30,6 @@ class NumberField(forms.FloatField):
 
 def form_field(field: models.Field, **options: Any) -> forms.Field | None:
     """A model form's `formfield_callback`, which gives each of its floats a `NumberField`."""
-    return field.formfield(**options, **{"form_class": NumberField} if isinstance(field, models.FloatField) else {})
+    if isinstance(field, models.FloatField):
+        options["form_class"] = NumberField
+    return field.formfield(**options)

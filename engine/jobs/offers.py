@@ -76,7 +76,7 @@ def synthesis(held: Holdings) -> list[Offer]:
 def known_sources(held: Holdings, featured: bool = False) -> list[Offer]:
     """For a localizer, which learns from wideband samples or from labels with a source bus, but not from both."""
     usable = not held.source_buses if held.wideband_samples else held.source_buses > 1
-    return [Offer(featured=featured)] if usable else []
+    return [Offer({"preset": "wideband"} if held.wideband_samples else {}, featured=featured)] if usable else []
 
 
 def localizer_training(held: Holdings) -> list[Offer]:

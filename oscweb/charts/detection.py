@@ -20,7 +20,7 @@ _SCORES = {
     "f1": "F1",
     "calibration_error": "Calibration error",
 }
-_PANELS_ACROSS, _TITLE_LENGTH, _LINKED_EVENTS = 3, 32, 100
+_PANELS_ACROSS, _TITLE_LENGTH, _LINKED_EVENTS = 3, 42, 100
 
 
 @chart(TRAINING, COMPARISON)

@@ -1,5 +1,6 @@
 """Names from code, as a reader would write them."""
 
+import re
 from collections.abc import Sequence
 
 _SPELLINGS = "AUC BiLSTM CNN DEF DTW DWT F1 GAT GCN Hz IEEE LCGS LSTM MW PCA PLL PMU SNR SSO SVM TCN VSG dB"
@@ -23,3 +24,8 @@ def listed(texts: Sequence[str]) -> str:
 def seconds(time_s: float) -> str:
     """A time on a recording's axis: four significant digits, and hundredths however late it is."""
     return f"{time_s:z.4g}" if abs(time_s) < 100 else f"{time_s:.2f}".rstrip("0").rstrip(".")
+
+
+def without_flags(text: str) -> str:
+    """The engine's messages name a command's flag in brackets, which means nothing on a page."""
+    return re.sub(r" \(--[a-z-]+\)", "", text)

@@ -151,7 +151,7 @@ def _checked(entry: _Entry, user: User) -> Label:
 
 def _store(entries: list[_Entry], labels: list[Label], user: User) -> list[Label]:
     """As one action to undo."""
-    batch, edited = uuid4(), {}
+    batch, edited = uuid4(), dict[int, Label]()
     edits = [(entry.label.pk, entry.edit) for entry in entries if entry.label and entry.edit]
     for part in in_turns(edits, labelling.LABELS_AT_ONCE):
         with transaction.atomic():

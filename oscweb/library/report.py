@@ -20,7 +20,7 @@ from oscweb.charts.topology import topology_figure
 from oscweb.library.assessment import assessed_events, clock_time
 from oscweb.library.diagnoses import grid_used, is_narrowed
 from oscweb.library.files import download_name
-from oscweb.library.models import Recording
+from oscweb.library.models import Grid, Recording
 from oscweb.library.quality import quality_of
 from oscweb.library.viewer import View, figure_of, span_around, telling_channels
 from oscweb.runs.models import Run
@@ -32,9 +32,15 @@ STYLES = ["vendor/bootstrap.min.css", "oscweb.css", "runs/charts.css", "library/
 SCRIPTS = ["plotly/plotly.min.js", "runs/charts.js"]
 
 
+def has_heatmap(grid: Grid | None, event: dict[str, Any]) -> bool:
+    """Not on a grid that has none of the buses that were scored."""
+    buses = grid.topology["buses"] if grid and grid.topology else []
+    return any(row["bus"] in event["localization"]["bus_scores"] for row in buses)
+
+
 def heatmap_of(run: Run, event: dict[str, Any]) -> go.Figure | None:
     grid, found = grid_used(run), event["localization"]
-    if grid and grid.topology and found["bus_scores"]:
+    if grid and grid.topology and has_heatmap(grid, event):
         return topology_figure(grid.topology, found["bus_scores"], found["flows"], found["metered_buses"])
     return None
 

@@ -34,7 +34,8 @@ class LaunchForm(forms.Form):
     def __init__(self, settings: SettingsForm, data: Any = None, earlier: Run | None = None) -> None:
         super().__init__(data, initial={name: getattr(earlier, name) for name in ("seed", "device") if earlier})
         if earlier and earlier.name:
-            self.fields["name"].widget.attrs["placeholder"] = f"“{earlier.name}”, with what you change"
+            self.fields["name"].widget.attrs["placeholder"] = earlier.name
+            self.fields["name"].help_text += " Left empty, it is the old name with what you change."
         self.settings, self.earlier = settings, earlier
         self.offers_device = settings.job.queue == "training" and gpu_available()
         self.upload_fields = {name: settings.declared[name].description for name in upload_fields(settings.job)}
@@ -62,7 +63,7 @@ class LaunchForm(forms.Form):
         values = texts if name == "seed" else [self.settings.value_of(name, one) for one in texts]
         for one, value in zip(texts, values, strict=True):
             try:
-                RunOptions(seed=value) if name == "seed" else self.settings.checked(**{name: value})
+                RunOptions.model_validate({"seed": value}) if name == "seed" else self.settings.checked(**{name: value})
             except ValidationError as error:
                 # Any other problem may be mended by another row's values.
                 if problem := next((item for item in error.errors() if item["loc"][:1] == (name,)), None):

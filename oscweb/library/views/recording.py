@@ -22,7 +22,7 @@ from oscweb.library.grids import add_grid, fitting_grid
 from oscweb.library.ids import is_id
 from oscweb.library.models import Recording
 from oscweb.library.quality import quality_of
-from oscweb.library.report import heatmap_of, report_response
+from oscweb.library.report import has_heatmap, heatmap_of, report_response
 from oscweb.library.viewer import View, figure_of, viewer_context
 from oscweb.library.views.shared import after_upload, confirm_deletion, reporting_errors
 from oscweb.runs.forms import SettingsForm
@@ -45,14 +45,15 @@ def _scope_form(recording: Recording, data: Any = None) -> SettingsForm:
 def _page(request: Any, recording: Recording, **forms: Any) -> HttpResponse:
     run, events = recording.diagnosis, assessed_events(recording)
     event = _chosen_event(request, events)
-    labels = list(recording.present_labels)
+    labels, grid = list(recording.present_labels), grid_used(run) if run else None
     context = {
         "recording": recording,
         "run": run,
         "result": run.result if run else {},
         "events": events,
         "event": event,
-        "grid": run and grid_used(run),
+        "grid": grid,
+        "has_heatmap": event and has_heatmap(grid, event),
         "fitting_grid": fitting_grid(recording) if event and not recording.grid else None,
         "has_buses": any(channel.bus for channel in recording.signal.channels),
         "narrowed": run and is_narrowed(run),

@@ -11,12 +11,13 @@ from django.utils.safestring import mark_safe
 
 from oscweb.charts import Outcome, all_builders
 from oscweb.charts.theme import figure_json
-from oscweb.charts.wording import counted, seconds, words
+from oscweb.charts.wording import counted, seconds, without_flags, words
 
 register = template.Library()
 register.filter(words)
 register.filter(counted)
 register.filter(seconds)
+register.filter(without_flags)
 MISSING = "–"
 
 

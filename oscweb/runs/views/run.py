@@ -1,5 +1,6 @@
 """A run's page."""
 
+from collections.abc import Mapping
 from functools import partial
 from http import HTTPStatus
 
@@ -40,14 +41,14 @@ def _noun(thing: Model) -> str:
     return thing.kind if isinstance(thing, TrainedModel) else str(thing._meta.verbose_name)
 
 
-def _settings(run: Run) -> dict[str, list[tuple[str, str]]]:
+def _settings(run: Run, of_data: Mapping[str, object]) -> dict[str, list[tuple[str, str]]]:
     """Those that are set, apart from stored inputs. The advanced ones that were left alone are folded away."""
     job = all_jobs().get(run.kind)
     fields, left_alone = (job.settings.model_fields, unchanged(job, run.settings)) if job else ({}, set())
     groups: dict[str, list[tuple[str, str]]] = {"shown": [], "folded": []}
     # In the order of the form, which PostgreSQL does not keep.
-    for name, value in (dict.fromkeys(fields) | run.settings).items():
-        if name not in run.paths and (text := as_text(value)):
+    for name, value in (dict.fromkeys(fields) | run.settings | dict(of_data)).items():
+        if (name not in run.paths or name in of_data) and (text := as_text(value)):
             group = "folded" if name in left_alone and hint(fields[name], "advanced") else "shown"
             groups[group].append((label_of(name, fields[name]) if name in fields else name, text))
     return groups
@@ -57,7 +58,9 @@ def _settings(run: Run) -> dict[str, list[tuple[str, str]]]:
 def run_page(request: HttpRequest, pk: int) -> HttpResponse:
     run = _fresh(request, pk)
     job = all_jobs().get(run.kind)
-    inputs = list(run.inputs.all())
+    # Some data brings its own grid and band, and the settings for those are then not used.
+    of_data = tracking.data_settings(run)
+    inputs = [used for used in run.inputs.all() if used.field not in of_data]
     read = {used.url for used in inputs}
     context = {
         "run": run,
@@ -68,7 +71,7 @@ def run_page(request: HttpRequest, pk: int) -> HttpResponse:
         "input_by_field": {used.field: used for used in reversed(inputs)},
         "has_datasets": any(used.kind == "dataset" for used in inputs),
         "made": [(_noun(thing), thing) for thing in run.made() if thing.get_absolute_url() not in read],
-        "settings": _settings(run),
+        "settings": _settings(run, of_data),
         "scores": run.scores.select_related("metric"),
         "has_curves": run.curves_file.is_file(),
         "files": [(name, path.stat().st_size) for name, path in run.files().items()],

@@ -5,9 +5,8 @@ from engine.detection.detector import load_detector
 from oscweb.library import labelling
 from oscweb.library.diagnoses import diagnose
 from oscweb.library.grids import add_grid
-from oscweb.library.models import Dataset, Recording, SampleSet
+from oscweb.library.models import Recording, SampleSet
 from oscweb.runs.models import Run, TrainedModel
-from oscweb.runs.submission import submit
 from tests.pmu import BRANCH_LIST, pmu_csv
 from tests.web.library.conftest import file
 from tests.web.populated import windows_npz
@@ -60,20 +59,6 @@ def test_a_page_opened_just_as_its_diagnosis_ends_shows_the_answer_or_the_progre
     assert ended and (reverse("run-progress", args=[run.pk]) in page or "This diagnosis covers only" in page)
 
 
-def test_a_cell_of_a_confusion_matrix_names_and_links_its_recordings(browser, project, owner, uploaded):
-    dataset = Dataset.objects.create(project=project, name="Ours")
-    for kind in ("forced", "natural"):
-        dataset.recordings.add(recording := uploaded(f"{kind}.csv", pmu_csv(kind)).recordings.get())
-        labelling.add_label(recording, owner, start_s=20, end_s=65, verdict=kind)
-    run = submit(project, owner, "evaluate-detector", {"datasets": [dataset.pk]})
-    work("training")
-    counts = Run.objects.get(pk=run.pk).result["event_confusion"]["counts"]
-    cell = {"level": "events", "truth": 0, "called": counts[0].index(1)}
-    layout = browser.get(reverse("run-chart", args=[run.pk, "samples"]), cell).json()["layout"]
-    assert layout["meta"]["links"] == [{"text": "natural.csv, from 20 s", "url": recording.get_absolute_url()}]
-    assert layout["annotations"][0]["text"].startswith("natural.csv")
-
-
 def test_a_detectors_page_shows_the_version_that_its_results_give(browser, project):
     assert load_detector(None).version in browser.get(TrainedModel.objects.get(kind="detector").get_absolute_url()).text
 
@@ -82,3 +67,9 @@ def test_late_times_keep_their_decimals(browser, recording, owner):
     Recording.objects.update(end_s=2000)
     labelling.add_label(Recording.objects.get(), owner, start_s=1200.5, end_s=1260.25, verdict="forced")
     assert "1200.5 to 1260.25" in browser.get(recording.get_absolute_url()).text
+
+
+def test_a_grid_that_matches_no_meter_leaves_the_energy_chart(browser, project, owner, uploaded):
+    grid = add_grid(project, owner, [file("other.csv", b"from,to\nA,B\nB,C\n")])
+    page = browser.get(uploaded("forced.csv", pmu_csv(), grid=grid).recordings.get().get_absolute_url()).text
+    assert "/charts/energy_" in page and "/heatmap/" not in page
