@@ -1,5 +1,6 @@
 """Verdicts on many things at once: each row of an array, and each recording's strongest event."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +17,12 @@ from engine.formats import Ambiguous, ReadOptions, arrays
 from engine.formats.catalog import FileSet, find_file_sets, group_files
 from engine.recording import Recording
 from engine.signals.preparation import prepare
+from engine.threads import CORES
 from engine.verdicts.training import recording_of, sighting_of
+
+# Starting the processes takes a second or two.
+_WORTH_PROCESSES_S = 5
+_TASKS_PER_ARCHIVE = 100
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,8 @@ class Item:
     error: str | None = None
 
 
-Task = tuple[str, Callable[[], list[Item]]]
+# With the name and the row that an error is listed under.
+Task = tuple[str, Callable[[], list[Item]], int | None]
 
 
 def classify_all(
@@ -39,13 +46,30 @@ def classify_all(
 ) -> list[Item]:
     tasks = [*_file_tasks(files, rate_hz, detector), *_dataset_tasks(datasets, rate_hz, detector)]
     items = []
-    for number, (name, work) in enumerate(tasks):
-        context.progress(number / len(tasks), f"Classifying {name}")
-        try:
-            items += work()
-        except InputError as error:
-            items.append(Item(name, error=str(error)))
+    for number, done in enumerate(_outcomes(tasks), 1):
+        items += done
+        context.progress(number / len(tasks), f"Classified {done[-1].item}" if done else "Classifying")
     return items
+
+
+def _outcomes(tasks: Sequence[Task]) -> Iterator[list[Item]]:
+    """In order. A short recording keeps the interpreter busy, so only processes can share out many of them."""
+    for number, task in enumerate(tasks):
+        started_s = time.perf_counter()
+        yield _attempt(*task)
+        rest = tasks[number + 1 :]
+        if min(CORES, len(rest)) > 1 and (time.perf_counter() - started_s) * len(rest) > _WORTH_PROCESSES_S:
+            from joblib import Parallel, delayed
+
+            yield from Parallel(min(CORES, len(rest)), return_as="generator")(delayed(_attempt)(*task) for task in rest)
+            return
+
+
+def _attempt(name: str, work: Callable[[], list[Item]], row: int | None = None) -> list[Item]:
+    try:
+        return work()
+    except InputError as error:
+        return [Item(name, row, error=str(error))]
 
 
 def _file_tasks(files: Sequence[Path], rate_hz: float | None, detector: Detector) -> Iterator[Task]:
@@ -55,19 +79,30 @@ def _file_tasks(files: Sequence[Path], rate_hz: float | None, detector: Detector
         try:
             sets = find_file_sets(paths)
         except InputError as error:
-            yield name, partial(list, [Item(name, error=str(error))])
+            yield name, partial(list, [Item(name, error=str(error))]), None
             continue
-        for found in sets:
-            label = name if len(sets) == 1 and not paths[0].is_dir() else f"{name}/{found.name}"
-            yield label, partial(_of_files, label, found, rate_hz, detector)
+        labels = [name if len(sets) == 1 and not paths[0].is_dir() else f"{name}/{found.name}" for found in sets]
+        step = 1 + len(sets) // _TASKS_PER_ARCHIVE
+        for first in range(0, len(sets), step):
+            yield name, partial(_of_members, paths, first, labels[first : first + step], rate_hz, detector), None
+
+
+def _of_members(
+    paths: list[Path], first: int, labels: list[str], rate_hz: float | None, detector: Detector
+) -> list[Item]:
+    """An open archive cannot be sent to another process, so each task lists it again."""
+    sets = zip(labels, find_file_sets(paths)[first:], strict=False)
+    return [
+        item for label, found in sets for item in _attempt(label, partial(_of_files, label, found, rate_hz, detector))
+    ]
 
 
 def _dataset_tasks(datasets: Sequence[Path], rate_hz: float | None, detector: Detector) -> Iterator[Task]:
     dataset = load_datasets(datasets, rate_hz)
     for found in dataset.recordings:
-        yield found.name, partial(_of_recording, found.name, None, found.recording, detector)
+        yield found.name, partial(_of_recording, found.name, None, found.recording, detector), None
     for name, samples in zip(dataset.sample_set_names, dataset.sample_sets, strict=True):
-        yield name, partial(_of_array, name, samples.x, samples.rate_hz, detector)
+        yield name, partial(_of_array, name, samples.x, samples.rate_hz, detector), None
 
 
 def _of_files(name: str, found: FileSet, rate_hz: float | None, detector: Detector) -> list[Item]:
@@ -89,7 +124,8 @@ def _of_files(name: str, found: FileSet, rate_hz: float | None, detector: Detect
 
 def _of_array(name: str, x: np.ndarray, rate_hz: float, detector: Detector) -> list[Item]:
     if x.ndim == 3:
-        return [_of_event(name, row, event, rate_hz, detector) for row, event in enumerate(x)]
+        tasks = [(name, partial(_of_event, name, row, event, rate_hz, detector), row) for row, event in enumerate(x)]
+        return [item for done in _outcomes(tasks) for item in done]
     p_forced, problems = detector.classify_or_explain(x, rate_hz)
     return [
         Item(name, row, error=problems[row]) if row in problems else Item(name, row, verdict, p)
@@ -97,13 +133,10 @@ def _of_array(name: str, x: np.ndarray, rate_hz: float, detector: Detector) -> l
     ]
 
 
-def _of_event(name: str, row: int, channels: np.ndarray, rate_hz: float, detector: Detector) -> Item:
-    try:
-        if channels.dtype.kind not in "fiu":
-            raise InputError(f"it must hold real numbers, not {channels.dtype.name}")
-        return _of_recording(name, row, prepare(recording_of(channels.astype(float), rate_hz)), detector)[0]
-    except InputError as error:
-        return Item(name, row, error=str(error))
+def _of_event(name: str, row: int, channels: np.ndarray, rate_hz: float, detector: Detector) -> list[Item]:
+    if channels.dtype.kind not in "fiu":
+        raise InputError(f"it must hold real numbers, not {channels.dtype.name}")
+    return _of_recording(name, row, prepare(recording_of(channels.astype(float), rate_hz)), detector)
 
 
 def _of_recording(name: str, row: int | None, recording: Recording, detector: Detector) -> list[Item]:

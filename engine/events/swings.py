@@ -51,7 +51,9 @@ def _loud_spans(differences: Differences, band: Band, row: int, signal: np.ndarr
 
     # The whole band's RMS is a cheap bound on that of any part of it.
     power = uniform_filter1d(abs(signal) ** 2 / 2, round(_SWINGS.rms_cycles * band.rate_hz / band.high_hz))
-    if yardsticks.known[row] and np.sqrt(power.max()) * size_of_one(band.low_hz) < _SWINGS.risen_size:
+    most = np.sqrt(power.max()) * size_of_one(band.low_hz)
+    may_have_risen = power.max() > _SWINGS.risen_ratio**2 / 3 * np.sort(power[::8])[len(power) // 50]
+    if most < yardsticks.alarming[row] and not (may_have_risen and most > _SWINGS.risen_size * yardsticks.known[row]):
         return []
     tried_hz = np.minimum(_TRIED * band.low_hz, band.high_hz)
     powers = abs(_filtered(band, signal, tried_hz)) ** 2 * band.measured / 2

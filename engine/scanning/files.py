@@ -200,11 +200,15 @@ def _read_together(header: bytes, alike: Sequence[Entry], options: ReadOptions) 
     ]
     if len(alike) < 2 or sum(entry.paths[0].stat().st_size for entry in alike) > _BATCH_BYTES:
         return {}
-    bodies = [entry.paths[0].read_bytes()[len(header) :].rstrip(b"\r\n") for entry in alike]
-    text = header + b"\n".join([*bodies, b""])
-    found = replace(_sets_of(alike[0])[0], sources=[Source(alike[0].name, len(text), lambda: io.BytesIO(text))])
-    reading, time_s = _read(alike[0], found, options)
-    edges = np.r_[0, np.cumsum([body.count(b"\n") + 1 for body in bodies])]
+    text, edges = io.BytesIO(), [0]
+    text.write(header)
+    for entry in alike:
+        body = entry.paths[0].read_bytes()
+        text.write(memoryview(body)[len(header) :])
+        edges.append(edges[-1] + body.count(b"\n", len(header)) + text.write(b"" if body.endswith(b"\n") else b"\n"))
+    source = Source(alike[0].name, text.tell(), lambda: io.BytesIO(text.getvalue()))
+    reading, time_s = _read(alike[0], replace(_sets_of(alike[0])[0], sources=[source]), options)
+    text.close()
     if len(time_s) != edges[-1]:
         return {}
     whole = replace(reading, time_s=time_s, start_time=EPOCH).recording()

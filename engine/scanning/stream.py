@@ -127,7 +127,7 @@ class _Run:
         problems: list[tuple[float, str]],
     ) -> None:
         self._like = replace(part_of(first, slice(0)), rate_hz=float(f"{first.rate_hz:.4g}"), findings=())
-        self._like = replace(self._like, values=self._like.values.copy())
+        self._like = replace(self._like, time_s=np.empty(0), values=self._like.values.copy())
         self._names = [channel.name for channel in first.channels]
         self._band_hz, self._kept_s, self._windows, self._problems = band_hz, kept_s, windows, problems
         self._grid, self._meter = Grid(self._like.rate_hz), ModeMeter()

@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine import batch
 from engine.cli import main
+from engine.context import Context
+from engine.detection.detector import load_detector
 from engine.diagnosis import diagnose
 from engine.signals.preparation import open_prepared, prepare
 from engine.simulation.electromechanical.events import simulate_events
@@ -171,3 +175,16 @@ def test_the_iso_new_england_event(shared_data):
 )
 def test_other_simulators_ringdowns(shared_data, name, verdicts):
     assert diagnose(open_prepared([shared_data / name])).events[0]["verdict"] in verdicts
+
+
+def test_a_batch_on_several_cores_keeps_its_order_and_its_errors(tmp_path, monkeypatch):
+    monkeypatch.setattr(batch, "CORES", 2)
+    monkeypatch.setattr(batch, "_WORTH_PROCESSES_S", 0)
+    time_s = times(40)
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        for number, frequency_hz in enumerate([0.6, 0.9, 1.4]):
+            archive.write(write(tmp_path / "one.csv", time_s, P=tone(time_s, frequency_hz, 10)), f"{number}.csv")
+        archive.writestr("3.csv", "no numbers")
+    *found, failed = batch.classify_all([tmp_path / "all.zip"], [], None, load_detector(), Context())
+    assert [item.frequency_hz for item in found] == pytest.approx([0.6, 0.9, 1.4], abs=0.01)
+    assert (failed.item, bool(failed.error)) == ("all.zip/3.csv", True)
