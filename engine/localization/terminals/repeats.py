@@ -1,4 +1,4 @@
-"""One oscillation makes several tones in the waveforms, which the finder may list as events of their own."""
+"""One oscillation makes several tones in the waveforms, and a fault some too, which the finder may list as events."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from engine.localization.results import LocatedEvent, WaveformEvent
 
 # In multiples of the fundamental. A tone goes by its own frequency from here, and below by its distance from the mains.
 OWN_FREQUENCY_FROM = 2
-_HIGHEST_HARMONIC = 7
+_HIGHEST_HARMONIC, _FEWEST_SWINGS = 7, 2.5
 # Frequencies agree within this share, or within one cycle over the event.
 _AGREEMENT = 0.01
 # A control's frequency moves by up to this share as it meets its limit.
@@ -28,9 +28,17 @@ def distinct(events: Sequence[_Event]) -> list[int]:
     """The positions of those events, given the strongest first, that are oscillations of their own."""
     kept: list[int] = []
     for position, event in enumerate(events):
-        if not _is_repeat(event, [events[earlier] for earlier in kept]):
+        if not _is_fault(event) and not _is_repeat(event, [events[earlier] for earlier in kept]):
             kept.append(position)
     return kept
+
+
+def _is_fault(event: _Event) -> bool:
+    """A dip is a swing or two of the phasors, and a fault current's offset a tone that hardly completes one."""
+    if not (own := event.get("waveform")):
+        return False
+    duration_s = event["end_s"] - event["start_s"]
+    return own["phasor_hz"] * duration_s < _FEWEST_SWINGS or own["frequency_hz"] * duration_s < 1
 
 
 def _is_repeat(event: _Event, stronger: Sequence[_Event]) -> bool:
