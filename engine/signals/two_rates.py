@@ -21,39 +21,52 @@ _FRAMES_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
+class Stretch:
+    """Samples of the recording, and a band, in which something faster than the phasors may be found."""
+
+    span: slice
+    low_hz: float
+    high_hz: float
+
+
+@dataclass(frozen=True)
 class TwoRates:
     slow: Recording
-    # The recording's samples in which something faster may be found.
-    fast_spans: list[slice]
+    fast: list[Stretch]
+
+    @property
+    def fast_spans(self) -> list[slice]:
+        return [stretch.span for stretch in self.fast]
 
 
 def split_rates(recording: Recording, span: slice) -> TwoRates | None:
     """For a span of a prepared recording. None unless it holds waveforms, and is fast and long enough to gain."""
-    step, channels = int(recording.rate_hz / SLOW_RATE_HZ), recording.channels
-    samples = span.stop - span.start
-    if (
-        step < 2
-        or samples < _SHORTEST_S * recording.rate_hz
-        or all(c.quantity is not Quantity.WAVEFORM for c in channels)
-    ):
+    rate_hz, channels, samples = recording.rate_hz, recording.channels, span.stop - span.start
+    step, has_waveforms = int(rate_hz / SLOW_RATE_HZ), any(c.quantity is Quantity.WAVEFORM for c in channels)
+    if step < 2 or samples < _SHORTEST_S * rate_hz or not has_waveforms:
         return None
-    kept, wide = slice(span.start, span.stop, step), [row for row, channel in enumerate(channels) if _is_wide(channel)]
-    values, loud = np.array(recording.values[:, kept]), np.zeros(samples, bool)
-    for row in wide:
+    kept, hop = slice(span.start, span.stop, step), 2 ** round(np.log2(_FRAME_S * rate_hz / 2))
+    values, loud = np.array(recording.values[:, kept]), np.zeros((samples // hop - 1, hop + 1), bool)
+    for row in (row for row, channel in enumerate(channels) if _is_wide(channel)):
         own = recording.values[row, span]
         values[row] = resample(own.astype(np.float32) if channels[row].derived else own, step, 1)
-        loud |= _loud(own, recording.rate_hz, channels[row].resolution)
+        loud |= _louder_than(_LOUD * channels[row].resolution, own, hop)
     filled = None if recording.filled is None else recording.filled[:, kept]
-    slow = replace(
-        recording, time_s=recording.time_s[kept], values=values, filled=filled, rate_hz=recording.rate_hz / step
-    )
+    slow = replace(recording, time_s=recording.time_s[kept], values=values, filled=filled, rate_hz=rate_hz / step)
 
+    hertz = np.fft.rfftfreq(2 * hop, 1 / rate_hz)
+    loud[:, hertz < FAST_FROM_HZ - hertz[1]] = False
     # A quiet record still gives one stretch, for its spectrum.
-    loud[samples // 2] |= not loud.any()
-    margin = round(_MARGIN_S * recording.rate_hz)
-    for start, end in zip(*runs(loud), strict=True):
-        loud[max(start - margin, 0) : end + margin] = True
-    return TwoRates(slow, [slice(span.start + start, span.start + end) for start, end in zip(*runs(loud), strict=True)])
+    loud[len(loud) // 2] |= not loud.any()
+    wanted, margin, stretches = loud.any(axis=1), round(_MARGIN_S * rate_hz / hop), []
+    for start, end in zip(*runs(wanted), strict=True):
+        wanted[max(start - margin, 0) : end + margin] = True
+    for start, end in zip(*runs(wanted), strict=True):
+        found_hz = hertz[loud[start:end].any(axis=0)]
+        stop = span.stop if end == len(wanted) else span.start + (end + 1) * hop
+        band_hz = max(found_hz[0] - hertz[1], FAST_FROM_HZ), found_hz[-1] + hertz[1]
+        stretches.append(Stretch(slice(span.start + start * hop, stop), *band_hz))
+    return TwoRates(slow, stretches)
 
 
 def _is_wide(channel: Channel) -> bool:
@@ -63,16 +76,10 @@ def _is_wide(channel: Channel) -> bool:
     return channel.quantity not in (Quantity.WAVEFORM, Quantity.STATUS)
 
 
-def _loud(values: np.ndarray, rate_hz: float, resolution: float) -> np.ndarray:
-    """Marks the samples of frames that are loud."""
+def _louder_than(amplitude: float, values: np.ndarray, hop: int) -> np.ndarray:
+    """Frames, each of two hops, by frequencies."""
     from scipy import fft
 
-    hop = fft.next_fast_len(round(_FRAME_S * rate_hz / 2), real=True)
-    window, first_bin = np.hanning(2 * hop).astype(np.float32), int(FAST_FROM_HZ * 2 * hop / rate_hz)
-    frames = sliding_window_view(values, 2 * hop)[::hop]
-    peaks = [
-        abs(fft.rfft(frames[at : at + _FRAMES_AT_ONCE].astype(np.float32) * window)[:, first_bin:]).max(axis=1)
-        for at in range(0, len(frames), _FRAMES_AT_ONCE)
-    ]
-    marks = np.repeat(np.concatenate(peaks) * 2 / window.sum() > _LOUD * resolution, hop)
-    return np.pad(marks, (0, len(values) - len(marks)), "edge")
+    window, frames = np.hanning(2 * hop).astype(np.float32), sliding_window_view(values, 2 * hop)[::hop]
+    parts = np.array_split(frames, 1 + len(frames) // _FRAMES_AT_ONCE)
+    return np.vstack([abs(fft.rfft(part.astype(np.float32) * window)) > amplitude * window.sum() / 2 for part in parts])
