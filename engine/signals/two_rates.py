@@ -64,7 +64,9 @@ def split_rates(recording: Recording, span: slice) -> TwoRates | None:
     for start, end in zip(*runs(wanted), strict=True):
         found_hz = hertz[loud[start:end].any(axis=0)]
         stop = span.stop if end == len(wanted) else span.start + (end + 1) * hop
-        band_hz = max(found_hz[0] - hertz[1], FAST_FROM_HZ), found_hz[-1] + hertz[1]
+        # The finder works in whole octaves.
+        octaves = np.log2([max(found_hz[0] - hertz[1], FAST_FROM_HZ), found_hz[-1] + hertz[1]])
+        band_hz = max(2 ** np.floor(octaves[0]), FAST_FROM_HZ), 2 ** np.ceil(octaves[1])
         stretches.append(Stretch(slice(span.start + start * hop, stop), *band_hz))
     return TwoRates(slow, stretches)
 

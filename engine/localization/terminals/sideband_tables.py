@@ -20,8 +20,8 @@ from engine.signals.sidebands import Sidebands, Signal
 
 # An impedance is given where the voltage and the current agree this well from frame to frame.
 _LEAST_COHERENCE = 0.8
-# The trend compares this share of the event, at each end, with its peak. An end is low under the second share.
-_END, _LOW = 0.1, 0.6
+# The trend compares each end, a share of the event but no more than so long, with the peak. Under `_LOW` it is low.
+_END, _LONGEST_END_S, _LOW = 0.1, 0.6, 0.6
 
 
 def waveform_event(sidebands: Sidebands, suspects: Sequence[Suspect], start_s: float, end_s: float) -> WaveformEvent:
@@ -68,7 +68,7 @@ def _trend(sidebands: Sidebands, signal: Signal, start_s: float, end_s: float) -
     sizes = sizes[np.isfinite(sizes) & (sidebands.time_s >= start_s) & (sidebands.time_s <= end_s)]
     if len(sizes) < 2:
         return "steady"
-    count, peak = max(round(_END * len(sizes)), 1), np.quantile(sizes, 0.9)
+    count, peak = max(round(min(_END, _LONGEST_END_S / (end_s - start_s)) * len(sizes)), 1), np.quantile(sizes, 0.9)
     grows, dies = np.median(sizes[:count]) < _LOW * peak, np.median(sizes[-count:]) < _LOW * peak
     if grows:
         return "growing and then dying away" if dies else "growing"
