@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import shortest_path
 from scipy.sparse.linalg import splu
 
 from benchmarks.report import Figure, public_data
@@ -27,8 +28,9 @@ def run(quick: bool) -> Iterator[Figure]:
     if not (data := public_data()):
         return
     files, rng = data / "activsg2000/ACTIVSg2000.zip", np.random.default_rng(0)
-    grid, right, cpu_s, events = load_grid(files), 0, [], 1 if quick else 4
+    grid, hops, cpu_s, events = load_grid(files), [], [], 1 if quick else 4
     dynamics = grid.require_dynamics()
+    links = sparse.csr_array((np.ones(len(grid.circuits)), tuple(grid.branch_ends.T)), shape=(len(grid.buses),) * 2)
     for _ in range(events):
         true, machine = perturbed_grid(grid, rng, 0.5), rng.choice(np.flatnonzero(dynamics.rating > 1))
         changes = _forced(true, machine, rng.uniform(0.3, 1.5))
@@ -37,12 +39,14 @@ def run(quick: bool) -> Iterator[Figure]:
         with tempfile.TemporaryDirectory() as folder:
             write_csv(recording, path := Path(folder, "event.csv"))
             before = resource.getrusage(resource.RUSAGE_CHILDREN)
-            command = [sys.executable, "-m", "engine", "diagnose", path, "--grid", files, "--json"]
+            command = [sys.executable, "-m", "engine", "diagnose", str(path), "--grid", str(files), "--json"]
             found = json.loads(subprocess.check_output(command))["events"]
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         cpu_s.append(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
-        right += found[0]["sources"][0]["bus"] == grid.buses[dynamics.machine_bus[machine]]
-    yield Figure("Source first", 100 * right / events, "%", note=f"{events} events, {TERMINALS} metered terminals")
+        distance = shortest_path(links, directed=False, unweighted=True, indices=dynamics.machine_bus[machine])
+        hops.append(int(distance[grid.position[found[0]["sources"][0]["bus"]]]))
+    note = f"{TERMINALS} metered terminals; branches from the named bus to the true one: {hops}"
+    yield Figure("Source first", 100 * hops.count(0) / events, "%", note=note)
     yield Figure("Longest diagnosis", max(cpu_s), "CPU s")
     yield Figure("Its peak memory", after.ru_maxrss / 1e6, "GB")
 

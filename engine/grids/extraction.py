@@ -81,7 +81,7 @@ def _moved_limits(model: Any) -> np.ndarray:
     """For each device, whether ANDES moved a limit to where its signal starts, by more than a rounding error."""
     moved = np.zeros(model.n, bool)
     for limiter, side in product(model.discrete.values(), ("lower", "upper")):
-        limit = getattr(limiter, side, None)
+        limit: Any = getattr(limiter, side, None)
         # ANDES starts an inverter's voltage order at zero, below any VMIN, as a deviation.
         if hasattr(limit, "vin") and (model.group, limit.name) != ("RenExciter", "VMIN"):
             moved |= ~np.isclose(limit.v, limit.vin * limit.pu_coeff)

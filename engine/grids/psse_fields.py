@@ -7,7 +7,8 @@ _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|/.*|[^\s,/'"]+|,""")
 
 def split_fields(line: str) -> tuple[list[str], bool]:
     """A line's fields without their quotes, and whether a slash ends them. Two commas in a row leave an empty field."""
-    fields, after_comma = [], False
+    fields: list[str] = []
+    after_comma = False
     for token in _TOKEN.findall(line):
         if token[0] == "/":
             return fields, True

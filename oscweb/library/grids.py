@@ -118,7 +118,7 @@ def fitting_grid(recording: Recording) -> Grid | None:
     """Of the uploaded grids that have nearly all of the recording's meters, the newest with machine data, or any."""
     uploaded = Grid.objects.filter(project_id=recording.project_id, built_in="").select_related("run")
     fitting = [grid for grid in uploaded if fits(recording, grid)]
-    return max(fitting, key=lambda grid: (grid.topology or {})["has_dynamics"], default=None)
+    return max(fitting, key=lambda grid: bool(grid.topology and grid.topology["has_dynamics"]), default=None)
 
 
 def checked_matches(recording: Recording, grid: Grid | None, matches: dict[str, str]) -> dict[str, str]:
@@ -127,7 +127,10 @@ def checked_matches(recording: Recording, grid: Grid | None, matches: dict[str, 
     if not grid or not (topology := grid.topology):
         raise InputError("matches: the recording needs a grid that has been read")
     kinds = {row["meter"]: row["kind"] for row in match_rows(recording, grid)}
-    known = {kind: {row[kind] for row in topology[f"{kind}es"]} for kind in ("bus", "branch")}
+    known = {
+        "bus": {row["bus"] for row in topology["buses"]},
+        "branch": {row["branch"] for row in topology["branches"]},
+    }
     for meter, match in matches.items():
         if meter not in kinds:
             raise InputError(f"{recording.name} has no meter called {meter!r}")

@@ -208,6 +208,13 @@ def test_meters_match_by_number_or_name_and_take_corrections():
     assert [row["match"] for row in table] == ["2", None, "4", "1-2-1", None]
 
 
+@pytest.mark.parametrize("name", ["6-11-1", "11-6-1", "Line 11-6", "L6_11"])
+def test_a_recorders_circuit_matches_its_line_from_either_end(name):
+    grid = load_grid("ieee14")
+    meters = match_meters([Channel("IA", bus="Bus 11", branch=name)], grid)
+    assert meters.terminals == {("Bus 11", name): grid.branches.index("6-11-1") + 20}
+
+
 def test_a_perturbed_grid_is_another_solved_dispatch_of_the_same_topology():
     grid = load_grid("ieee39")
     varied = perturbed_grid(grid, np.random.default_rng(0))

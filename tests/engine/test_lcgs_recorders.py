@@ -12,6 +12,7 @@ from engine.grids import load_grid
 from engine.grids.matching import match_meters
 from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER
 from engine.localization.lcgs.recorders import wideband_probabilities
+from engine.localization.lcgs.settings import LocalizerSettings
 from engine.signals.sidebands import measure_sidebands
 from tests.engine.test_lcgs_jobs import run, small_maps  # noqa: F401
 
@@ -47,6 +48,14 @@ def test_the_bundled_model_names_each_source_with_its_meter_and_without(grid, ev
         assert named(None, grid, recording, row) == named(None, grid, recording, row, without=source) == source
 
 
+def test_a_diagnosis_scores_every_plant_for_the_heatmap(grid, events):
+    recording, row = events[1]
+    event = engine.diagnose(recording, grid=grid, matches={f"Bus {row['source_bus']}": ""}).events[0]
+    first, scores = event["sources"][0], event["localization"]["bus_scores"]
+    assert first["bus"] == max(scores, key=scores.get) == row["source_bus"]
+    assert first["methods"]["lcgs_net"] > 0.5 and not first["metered"]
+
+
 def test_units_a_plants_direction_and_late_clocks_change_no_answer(grid, events):
     recording, row = events[0]
     sidebands, meters, random = (
@@ -76,6 +85,17 @@ def test_a_short_training_reaches_its_floor_and_reads_recordings(tmp_path, grid,
     result = run("train-localizer", tmp_path, **given)
     assert result["metrics"]["accuracy"] > max(floor, result["largest_swing"]["accuracy"])
     assert sum(named(tmp_path, grid, recording, row) == row["source_bus"] for recording, row in events) >= 3
+
+
+def test_the_default_model_is_one_for_the_data_that_is_named():
+    def data_for(**given):
+        return LocalizerSettings.parse(given).data
+
+    assert (data_for(), data_for(meters=["day.csv"]), data_for(datasets=["samples"])) == (
+        "converters",
+        "electromechanical",
+        "wideband",
+    )
 
 
 def test_what_a_model_cannot_read_is_refused_with_its_cause(grid, events):

@@ -79,7 +79,7 @@ class Diagram:
     def starts_beyond_limits(self) -> np.ndarray:
         """For each device, once it has started."""
         moves = np.array([self._declared(name).v for name in self.moved_limits])
-        return ((moves > 0) & (moves < float(NO_LIMIT))).any(axis=0)
+        return ((moves > 0) & (moves < float(NO_LIMIT))).sum(axis=0) > 0
 
     def pi(
         self, name: str, u: str, gains: tuple[str, str], limits: tuple[str, str], start: str, plus: str = "0"

@@ -123,7 +123,7 @@ def _as_measured(
 
 
 def _log_uniform(bounds: tuple[float, float], shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-    return np.exp(random.uniform(*np.log(bounds), shape))
+    return np.exp(random.uniform(np.log(bounds[0]), np.log(bounds[1]), shape))
 
 
 def _layout(plants: Plants, settings: LocalizerSettings) -> Layout:

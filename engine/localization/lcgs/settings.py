@@ -125,11 +125,13 @@ class LocalizerSettings(CircuitSettings, Architecture):
 
     @classmethod
     def preset_values(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Datasets and the paper's data are far fewer samples than the default's, and so get the paper's schedule."""
+        """The default preset gives way to settings that ask for other data than its own."""
+        if given.get("preset", cls.model_fields["preset"].default) != "converters":
+            return super().preset_values(given)
+        if given.get("meters"):
+            return {"preset": "electromechanical"} | _ELECTROMECHANICAL
         other_data = given.get("data", "converters") != "converters" or given.get("encoding", "tones") != "tones"
-        if given.get("preset", "converters") == "converters" and (given.get("datasets") or other_data):
-            return {"preset": "wideband"} | _WIDEBAND
-        return super().preset_values(given)
+        return {"preset": "wideband"} | _WIDEBAND if given.get("datasets") or other_data else {}
 
     def wideband(self) -> WidebandSettings:
         """What the simulator is asked for, for the paper's task."""
