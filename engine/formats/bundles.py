@@ -27,8 +27,8 @@ def parquet_errors() -> Iterator[None]:
 
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(f"it is cut short, damaged or no Parquet file ({str(error)[:100]})") from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise InputError("it is cut short, damaged or no Parquet file") from None
 
 
 def write_bundle(header: dict[str, Any], arrays: Mapping[str, np.ndarray], path: Path) -> None:

@@ -92,5 +92,5 @@ def fraction_of_second(
             base = next((base for base in _TIME_BASES if abs(span / base - 1) < 0.03), None)
             return n, count / base if base else (count - np.nanmin(counts)) / span
         if is_fracsec:
-            return n, count / next((base for base in _TIME_BASES if base > np.nanmax(counts)), _FRACSEC_BITS)
+            return n, count / next((base for base in _TIME_BASES if not (counts >= base).any()), _FRACSEC_BITS)
     return None

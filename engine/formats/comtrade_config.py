@@ -1,5 +1,6 @@
 """A COMTRADE configuration (IEEE C37.111), as recorders really write it. A refusal names the line."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -76,6 +77,12 @@ class _Lines:
             raise InputError(f"line {self._taken} of the configuration should hold {what}, not {line[:80]!r}") from None
 
 
+def _number(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
 def _analog(fields: list[str]) -> Analog:
     """Counted from the end, since a name may hold commas."""
     sides = [n for n in range(12, len(fields)) if fields[n].upper() in ("P", "S")]
@@ -83,10 +90,10 @@ def _analog(fields: list[str]) -> Analog:
     fields = [*fields, "1", "1", "P"][: 13 if len(fields) < 13 else None] if is_short else fields
     fields = fields[: sides[-1] + 1] if sides else fields + [""] * (13 - len(fields))
     phase, circuit, unit, gain, *numbers, side = fields[-11:]
-    offset, skew_us, _, largest, primary, secondary = (float(number or 0) for number in numbers)
+    offset, skew_us, primary, secondary = (_number(text or "0") for text in (*numbers[:2], *numbers[4:]))
     ratio = 1.0 if side.upper() != "S" else primary / secondary if primary > 0 < secondary else None
     name = ", ".join(fields[1:-11])
-    return Analog(name, phase, circuit, unit, float(gain), offset, skew_us * 1e-6, largest, ratio)
+    return Analog(name, phase, circuit, unit, _number(gain), offset, skew_us * 1e-6, float(numbers[3] or 0), ratio)
 
 
 def _moment(line: str, month_first: bool) -> datetime | None:
@@ -122,7 +129,7 @@ def read_config(content: bytes, date_order: str | None = None) -> Config:
         rates = int(count)
     for _ in range(max(rates, 1)):
         with lines.holding("a sample rate and its last sample") as (rate_hz, last, *_):
-            config.rates.append((float(rate_hz) if rates else 0.0, int(last)))
+            config.rates.append((_number(rate_hz) if rates else 0.0, int(last)))
     start = lines.next_or_nothing()
     config.start_time = _moment(start, date_order == "month-first" if date_order else config.is_1991)
     config.bad_start = "" if config.start_time or not re.search("[1-9]", start) else start

@@ -176,7 +176,7 @@ def read_delimited(file: IO[bytes], options: ReadOptions) -> Table:
         above = [_word_by_column(row, sample[0]) for row in above]
     if separator == ",":
         _check_commas(above, sample[0], start + 1)
-    headings = in_pairs(above, sample[0]) or read_headings(above, width)
+    headings = in_pairs(above, (sample[0] + [""] * width)[:width]) or read_headings(above, width)
     columns = list(zip(*((row + [""] * width)[:width] for row in sample), strict=True))
     numeric = [any(map(cells.is_number, column)) or all(map(cells.is_blank, column)) for column in columns]
     in_hex = [n for n, column in enumerate(columns) if _is_hexadecimal(headings[n], column)]

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+import numpy as np
+
 from engine.errors import InputError
 from engine.formats import cells, readers
 from engine.formats.options import ReadOptions, blaming
@@ -79,7 +81,8 @@ class FileSet:
     sources: list[Source]
 
     def read(self, options: ReadOptions) -> Reading:
-        with blaming(self.name):
+        # A file may hold infinities, which are missing values and nothing to warn of.
+        with blaming(self.name), np.errstate(invalid="ignore", over="ignore"):
             reading = self.reader.read(self.sources, options)
         return replace(reading, start_time=reading.start_time and options.zoned(reading.start_time))
 

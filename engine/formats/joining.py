@@ -12,13 +12,14 @@ from itertools import pairwise
 import numpy as np
 
 from engine.errors import InputError
+from engine.formats import limits
 from engine.formats.comtrade_config import read_config
 from engine.formats.file_sets import FileSet
 from engine.formats.options import ReadOptions
 from engine.formats.reading import Reader, Reading, side_by_side
 from engine.formats.recorders import join_recorders
 from engine.formats.rows import Chained
-from engine.formats.sources import Source
+from engine.formats.sources import Allowance, Source
 from engine.recording import Finding
 
 # Recorders' clocks, and the end of one minute file and the start of the next, may be this far apart.
@@ -101,6 +102,8 @@ def _ends_of(source: Source) -> Source:
         file.seek(max(source.size - 2 * _GLIMPSED_BYTES, len(head)))
         while piece := file.read(_GLIMPSED_BYTES):
             tail = tail[-_GLIMPSED_BYTES:] + piece
+            # A gzip file does not know its size, and has to be read through.
+            limits.check(file.tell() - source.size, 16 * _LOADED_BYTES, "bytes to look into")
     lines, last = head.splitlines(keepends=True), tail.splitlines(keepends=True)[1:][-_TAIL_LINES:]
     is_whole = tail is head and len(lines) < _HEAD_LINES + _TAIL_LINES
     content = head if is_whole else b"".join([*lines[:-1][:_HEAD_LINES], *last])
@@ -122,7 +125,8 @@ def _glimpse(found: FileSet, options: ReadOptions) -> _Span | None:
         if not found.reader.bid and not options.rate_hz:
             return _Span.of(replace(found, sources=[_ends_of(found.sources[0])]).read(options))
         if sum(source.size for source in found.sources) <= _LOADED_BYTES:
-            return _Span.of(found.read(options))
+            small = [replace(source, shared=Allowance(0)) for source in found.sources]
+            return _Span.of(replace(found, sources=small).read(options))
     return None
 
 
@@ -186,9 +190,10 @@ def whole_recordings(sets: Sequence[FileSet], options: ReadOptions) -> list[File
         families[re.sub(r"\d+", "0", found.name)].append(found)
     wholes: list[tuple[list[FileSet], str]] = []
     for alike in (alike for alike in families.values() if len(alike) > 1):
-        if run := _named_run(alike, options.member or ""):
-            return [as_one(run, options.member or "")]
-        wholes += [(run, f"{run[0].name} to {_leaf(run[-1])}") for run in _runs(alike, options) if len(run) > 1]
+        runs = {f"{run[0].name} to {_leaf(run[-1])}": run for run in _runs(alike, options) if len(run) > 1}
+        if options.member and (run := runs.get(options.member) or _named_run(alike, options.member)):
+            return [as_one(run, options.member)]
+        wholes += [(run, name) for name, run in runs.items()]
     taken = {found.name for run, _ in wholes for found in run}
     folders: dict[str, list[FileSet]] = defaultdict(list)
     for found in sets:

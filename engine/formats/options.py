@@ -61,7 +61,7 @@ class ReadOptions(Settings):
     voltages: tuple[str, ...] = _assignments("Whether voltages are line to line (LL) or phase to ground (LN)")
     directions: tuple[str, ...] = _assignments("Whether currents and powers count as leaving or entering their bus")
     channel_map: Annotated[str | None, FileText()] = _answer(
-        "A CSV table of all these, with a row for each channel, as `inspect --out` writes it.",
+        "A CSV table of all these, with a row for each channel.",
         max_length=MAX_MAP_CHARACTERS,
     )
 

@@ -68,8 +68,8 @@ class Source:
             try:
                 with self.opener() as file:
                     yield file
-            except _DAMAGE as error:
-                raise InputError(f"damaged or cut short ({error})") from None
+            except _DAMAGE:
+                raise InputError("damaged or cut short") from None
 
     def read(self) -> bytes:
         with self.open() as file:

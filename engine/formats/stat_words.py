@@ -56,8 +56,12 @@ def without_disowned(meanings: Sequence[Meaning], values: Rows, time_s: np.ndarr
                 "they count as missing."
             )
             findings.append(Finding("unreadable", message, None, start_s, end_s))
-            changes |= {row: Change([row], partial(np.where, bad, np.nan)) for row in rows}
+            changes |= {row: Change([row], partial(_without, bad)) for row in rows}
     return Changed(values, changes) if changes else values
+
+
+def _without(bad: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.where(bad, np.nan, values)
 
 
 def _is_of(meaning: Meaning, pmu: str) -> bool:

@@ -85,8 +85,8 @@ def check_sheets(archive: zipfile.ZipFile) -> None:
         with archive.open(name) as file:
             try:
                 extents = measure(file)
-            except (expat.ExpatError, ValueError) as error:
-                raise InputError(f"the workbook cannot be opened ({error})") from None
+            except (expat.ExpatError, ValueError):
+                raise InputError("the workbook cannot be opened") from None
         for rows, columns, filled in extents:
             far = f"cells in a worksheet: one reaches to row {rows:,} and column {columns:,}"
             limits.check(rows * columns, limits.MAX_WORKBOOK_CELLS, far)

@@ -49,8 +49,8 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Reading:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [options.variable] if options.variable in book.sheet_names else book.sheet_names
         sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
-    except CalamineError as error:
-        raise InputError(f"the workbook cannot be opened ({error})") from None
+    except CalamineError:
+        raise InputError("the workbook cannot be opened: it is damaged, cut short or locked by a password") from None
     counts = {name: _data_rows(sheet) for name, sheet in sheets.items()}
     if not any(counts.values()):
         raise InputError("no worksheet has rows of numbers")

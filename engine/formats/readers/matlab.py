@@ -98,10 +98,16 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Reading:
             held = loadmat(io.BytesIO(content), simplify_cells=True)
     except InputError:
         raise
-    except Exception as error:  # A damaged file makes these libraries raise almost anything.
-        raise InputError(f"it is cut short, damaged or no MAT-file ({error})") from None
+    except Exception:  # A damaged file makes these libraries raise almost anything.
+        raise InputError("it is cut short, damaged or no MAT-file") from None
     if set(held) >= modelica.VARIABLES:
-        return modelica.trajectories(content).read(options)
+        try:
+            table = modelica.trajectories(content)
+        except InputError:
+            raise
+        except (ValueError, IndexError, TypeError):
+            raise InputError("it is damaged: its variables' names do not fit its trajectories") from None
+        return table.read(options)
     variables = dict(_flattened("", held))
     if "__function_workspace__" in held and not any(
         array.dtype.kind == "f" and array.size > 1 for array in variables.values()
