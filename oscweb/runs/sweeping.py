@@ -9,6 +9,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db.migrations.recorder import MigrationRecorder
 
+from oscweb.accounts.models import Project
 from oscweb.celery import stopping
 from oscweb.runs import storage
 from oscweb.runs.models import ACTIVE, Run
@@ -16,6 +17,7 @@ from oscweb.runs.ownership import owned_paths, snapshot
 
 # How long to wait for a moment when nothing is being added. Failing that, the next sweep does the work.
 PATIENCE_S = 60
+LOOK_EVERY_S = 0.02
 _UUID = re.compile("[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 logger = logging.getLogger(__name__)
 
@@ -61,6 +63,23 @@ def orphans() -> set[Path]:
     return {*_unowned(things, owned, above_owned), *settings.FILE_UPLOAD_TEMP_DIR.iterdir()}
 
 
+def _outwait_writers() -> bool:
+    """Whether all requests and other writers that are under way now have ended in time."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not storage.nothing_is_being_added():
+        if time.monotonic() > deadline or stopping.wait(LOOK_EVERY_S):
+            return False
+    return True
+
+
+def finish_deletions() -> None:
+    """Of projects, where the request that began one was killed."""
+    begun = Project.objects.filter(is_being_deleted=True)
+    if (suspects := list(begun.values_list("pk", flat=True))) and _outwait_writers():
+        for project in begun.filter(pk__in=suspects):
+            project.delete()
+
+
 def sweep() -> None:
     if not _pairing().exists():
         return
@@ -68,12 +87,7 @@ def sweep() -> None:
         advice = f"if this one is now theirs, delete {_pairing()} and restart"
         logger.warning("The stored files were made with another database, so none is swept; %s.", advice)
         return
-    if not (suspects := orphans()):
-        return
-    deadline = time.monotonic() + PATIENCE_S
-    while not storage.nothing_is_being_added():
-        if time.monotonic() > deadline or stopping.wait(0.02):
-            return
-    # Whoever was adding one of them has since committed its row, or given up.
-    for path in suspects & orphans():
-        storage.remove(path)
+    # Whoever was adding one of the suspects has since committed its row, or given up.
+    if (suspects := orphans()) and _outwait_writers():
+        for path in suspects & orphans():
+            storage.remove(path)

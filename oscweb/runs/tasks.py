@@ -8,7 +8,6 @@ from celery.worker import state as worker_state
 from django.db.models.functions import Now
 
 from oscweb import embedded_broker
-from oscweb.accounts.models import Project
 from oscweb.celery import app, every, send, stopping
 from oscweb.runs import fork_server, lifecycle, sweeping, worker
 from oscweb.runs.attempt import attempt
@@ -59,8 +58,7 @@ def recover_runs() -> None:
 @every(SWEEP_EVERY_S)
 def sweep_leftovers() -> None:
     """Finish what kills have left half done. A worker also does this as it starts."""
-    for project in Project.objects.filter(is_being_deleted=True):
-        project.delete()
+    sweeping.finish_deletions()
     sweeping.sweep()
     embedded_broker.drop_abandoned_queues()
 

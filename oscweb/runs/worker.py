@@ -74,7 +74,9 @@ class TakeRuns(bootsteps.StartStopStep):
             fork_server.start(*self.queues)
             for row in self.rows:
                 row.gpu = fork_server.find_gpu() if row.queue == "training" else ""
-        except (OSError, EOFError):
+                if row.gpu:
+                    Worker.objects.filter(name=row.name).update(gpu=row.gpu)
+        except (OSError, EOFError, DatabaseError):
             if not stopping.is_set():
                 logger.exception("The worker could not prepare for its jobs.")
         for row in self.rows:
