@@ -8,18 +8,23 @@ from django.core.files.base import ContentFile
 from django.db import transaction
 from django.db.models import QuerySet
 
+from engine.jobs.simulate_archive import FILES
 from oscweb.accounts.models import Project, User
 from oscweb.library.grids import built_in_grid
 from oscweb.library.labelling import add_label
 from oscweb.library.models import Dataset
 from oscweb.library.uploads import add_uploads
+from oscweb.monitoring import scans
+from oscweb.monitoring.models import NamedMode, Scan
 from oscweb.runs.models import Run, State
+from oscweb.runs.storage import remove_on_commit
 from oscweb.runs.submission import submit
 
-GRID = "wecc179"
 EXAMPLES = "Simulated examples"
 PRACTICE = "Simulated events to label"
 TRAINING_EVENTS = "Simulated training events"
+DAY = "A simulated day of PMU files"
+CONVERTERS = "A converter-driven oscillation on IEEE 14"
 WIND_FARM = "Simulated wind-farm oscillations"
 
 
@@ -32,10 +37,20 @@ class Step(NamedTuple):
     data: str | None = None
 
 
+# The grids of the examples, whose truth becomes their labels.
+EXAMPLE_GRIDS = {EXAMPLES: "wecc179", CONVERTERS: "ieee14"}
+_CONVERTER_EVENT = {
+    "converters": ["3", "6", "8"],
+    "fundamental_hz": 60,
+    "kinds": ["voltage_loop"],
+    "metered_share": 0.5,
+}
 STEPS = [
     # This seed draws examples that lie within the bundled localizer's band.
     Step(EXAMPLES, "simulate", {"events": 4, "recordings": 4, "terminals": 60, "kinds": ["governor", "ringdown"]}, 4),
     Step(PRACTICE, "simulate", {"events": 24, "recordings": 24, "terminals": 4}, 8),
+    Step(CONVERTERS, "simulate-wideband", {"samples": 50, "recordings": 1, **_CONVERTER_EVENT}, 6),
+    Step(DAY, "simulate-archive", {"events": 14, "rate_hz": 5, "file_s": 3600}, 1),
     Step(WIND_FARM, "simulate-wind", {"preset": "undamped", "count": 120}, 6),
     Step("BiLSTM-WGAN, adapted to the wind farm", "synthesize", {"count": 200}, data=WIND_FARM),
     Step("LCGS-Net, a short training on IEEE 14", "train-localizer", {"preset": "wideband-quick", "samples": 700}, 7),
@@ -46,7 +61,7 @@ STEPS = [
 
 @transaction.atomic
 def start_demo(owner: User) -> Project:
-    description = "Simulated recordings, with finished examples of detection, synthesis and localization."
+    description = "Simulated recordings, with finished examples of detection, synthesis, localization and a scan."
     project = Project(name="Demo", description=description, is_demo=True).save_with_owner(owner)
     _submit(project, [step for step in STEPS if not step.data])
     return project
@@ -57,8 +72,10 @@ def continue_demo(run: Run) -> None:
         return
     if run.kind == "ingest":
         _label_examples(run)
-    elif run.name in (EXAMPLES, PRACTICE):
+    elif run.name in (*EXAMPLE_GRIDS, PRACTICE):
         _upload_recordings(run)
+    elif run.name == DAY:
+        _scan_day(run)
     elif following := [step for step in STEPS if step.data == run.name]:
         _submit(run.project, following, datasets=[Dataset.objects.get(sample_sets__run=run).pk])
 
@@ -72,6 +89,15 @@ def _submit(project: Project, steps: list[Step], **inputs: Any) -> None:
         submit(project, None, step.kind, step.settings | inputs, name=step.name, seed=step.seed)
 
 
+def _scan_day(run: Run) -> None:
+    if run.kind == "simulate-archive":
+        scans.start(Scan(project=run.project, name=DAY), parts=1, folder=run.folder / FILES)
+        NamedMode.objects.create(project=run.project, name="Inter-area", low_hz=0.25, high_hz=0.35)
+    else:
+        # The events keep their excerpts, and the day's files would be most of every backup.
+        remove_on_commit(*run.stored_paths("folder"))
+
+
 def _truths(run: Run) -> dict[str, dict[str, str]]:
     with (run.folder / "events.csv").open(encoding="utf-8") as file:
         return {row["recording"]: row for row in csv.DictReader(file)}
@@ -80,9 +106,9 @@ def _truths(run: Run) -> dict[str, dict[str, str]]:
 def _upload_recordings(run: Run) -> None:
     paths = [run.folder / "recordings" / name for name in run.result["recordings"]]
     choices: dict[str, Any] = {}
-    if run.name == EXAMPLES:
+    if run.name in EXAMPLE_GRIDS:
         names = [f"example-{path.name}" for path in paths]
-        choices = {"grid": built_in_grid(run.project, None, GRID)}
+        choices = {"grid": built_in_grid(run.project, None, EXAMPLE_GRIDS[run.name])}
     else:
         # The simulator's file names give the answer away.
         names = [f"practice-{number:02}.csv" for number in range(1, len(paths) + 1)]
@@ -94,8 +120,8 @@ def _upload_recordings(run: Run) -> None:
 
 
 def _label_examples(ingest: Run) -> None:
-    examples = demo_runs(ingest.project).filter(name=EXAMPLES, state=State.SUCCEEDED).last()
-    truths = _truths(examples) if examples else {}
+    examples = demo_runs(ingest.project).filter(name__in=EXAMPLE_GRIDS, state=State.SUCCEEDED)
+    truths = {name: truth for run in examples for name, truth in _truths(run).items()}
     for recording in ingest.made_recordings.all():
         if truth := truths.get(recording.name.removeprefix("example-")):
             frequency_hz = float(truth["frequency_hz"])

@@ -27,7 +27,8 @@ def _clock(moment: datetime) -> str:
 def _queue(alert: Alert, stage: str, destinations: QuerySet[Destination]) -> None:
     for destination in destinations:
         delivery = Delivery.objects.create(alert=alert, destination=destination, stage=stage)
-        send(signature("oscweb.monitoring.tasks.deliver"), delivery.pk)
+        # A training worker yields to everything else, so it only sends what is left over.
+        send(signature("oscweb.monitoring.tasks.deliver"), delivery.pk, queue="quick")
 
 
 @transaction.atomic

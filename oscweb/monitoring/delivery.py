@@ -40,6 +40,12 @@ def _service(url: str) -> Any:
     return service
 
 
+def get_ready(project_id: int) -> None:
+    """Apprise takes seconds to load, which the first alert must not wait for. This connects nowhere."""
+    for destination in Destination.objects.filter(project=project_id):
+        _service(destination.url)
+
+
 def service_name(url: str) -> str:
     try:
         service = _service(url) if len(url.split()) == 1 else None
@@ -85,12 +91,12 @@ def send_test(destination: Destination) -> None:
         raise InputError(f"The test did not reach “{destination}”. {error}")
 
 
-def due() -> QuerySet[Delivery]:
+def due(late: timedelta = timedelta()) -> QuerySet[Delivery]:
     """That an alert has cleared waits until the alert itself has gone to the same place."""
     before = Delivery.objects.filter(
         alert=OuterRef("alert"), destination=OuterRef("destination"), pk__lt=OuterRef("pk")
     )
-    return Delivery.objects.filter(~Exists(before.exclude(due_at=None)), due_at__lte=timezone.now())
+    return Delivery.objects.filter(~Exists(before.exclude(due_at=None)), due_at__lte=timezone.now() - late)
 
 
 def deliver(delivery_id: int) -> None:

@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import partial
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from engine.modes.results import ModeWindow
 from engine.scanning.excerpts import write_excerpt
@@ -22,6 +22,8 @@ from oscweb.runs import storage
 
 # An oscillation is over after this much data without it: so many seconds, and so many of its cycles.
 QUIET_S, QUIET_CYCLES = 30.0, 10
+# The factor by which a first look may be wrong about a frequency.
+ROUGHLY = 1.3
 MOST_PROBLEMS = 1000
 
 
@@ -55,7 +57,8 @@ class Episodes:
         for found in update.finished:
             self._finish(found, is_news=True)
         keyed = {(event["frequency_hz"], event["end_time"]): event for event in update.ongoing}
-        self._entries = {key: self._entries.get(key) or self._sight(event) for key, event in keyed.items()}
+        seen_hz = [event["frequency_hz"] for event in update.ongoing]
+        self._entries = {key: self._entries.get(key) or self._sight(event, seen_hz) for key, event in keyed.items()}
         self._store_modes(update.modes, is_news=True)
         for message in update.problems:
             self.note(message, file)
@@ -82,15 +85,20 @@ class Episodes:
                 if is_new and is_news:
                     alerts.check_modes(monitor, time, modes)
 
-    def _sight(self, event: ScanEvent) -> int:
+    def _sight(self, event: ScanEvent, seen_hz: list[float]) -> int:
+        """`seen_hz` has the frequencies of all that goes on now."""
         with self.held() as monitor:
             seen = _entry_of(event, monitor)
             # An ongoing one may have lasted all through a gap in the data. One that was declared over stays over.
             earlier = log.overlapping(monitor.events.all(), seen, _quiet_s(seen))
             earlier = earlier.filter(Q(alert=None) | Q(end_time__gte=seen.end_time))
-            entry = _nearest(log.near(monitor.events.filter(ongoing=True), seen.frequency_hz), seen)
-            entry = entry or _nearest(earlier, seen) or seen
-            is_worse = (_is_severe(seen), _size(seen, entry)) >= (_is_severe(entry), entry.amplitude)
+            ongoing = monitor.events.filter(ongoing=True)
+            entry = _nearest(log.near(ongoing, seen.frequency_hz), seen) or _nearest(earlier, seen)
+            # A look at a few cycles may misjudge the frequency. What takes another's place at once is that one.
+            unseen = [one for one in _roughly(ongoing, seen) if not any(_is_near(one, hz) for hz in seen_hz)]
+            entry = entry or _nearest(unseen, seen) or seen
+            size = _size(seen, entry) if _is_near(entry, seen.frequency_hz) else 0
+            is_worse = (_is_severe(seen), size) >= (_is_severe(entry), entry.amplitude)
             entry.ongoing |= entry is seen or seen.end_time > entry.end_time
             _merge(entry, seen, take_figures=is_worse and (not entry.excerpt or _is_severe(seen) > _is_severe(entry)))
             if entry is seen:
@@ -105,7 +113,9 @@ class Episodes:
         write = partial(write_excerpt, found.excerpt) if found.excerpt else None
         with log.new_excerpt(write) as file, self.held() as monitor:
             seen = _entry_of(found.event, monitor)
-            entry = _nearest(log.overlapping(monitor.events.all(), seen, _quiet_s(seen)), seen) or seen
+            entry = _nearest(log.overlapping(monitor.events.all(), seen, _quiet_s(seen)), seen)
+            only_looked_at = _roughly(monitor.events.filter(excerpt=""), seen) if _is_severe(seen) else []
+            entry = entry or _nearest(only_looked_at, seen) or seen
             # A gap or a restart cuts an episode into parts. The first stands for it, since it shows the onset.
             is_first = not entry.excerpt or seen.start_time < datetime.fromisoformat(entry.details["start_time"])
             _merge(entry, seen, take_figures=is_first)
@@ -133,6 +143,16 @@ class Episodes:
 def _entry_of(event: ScanEvent, monitor: Monitor) -> LoggedEvent:
     own = {"project": monitor.project, "monitor": monitor, "origin_name": monitor.name}
     return log.describe(LoggedEvent(origin=LoggedEvent.Origin.MONITOR, **own), event)
+
+
+def _is_near(entry: LoggedEvent, frequency_hz: float) -> bool:
+    return abs(entry.frequency_hz / frequency_hz - 1) <= log.NEAR
+
+
+def _roughly(entries: QuerySet[LoggedEvent], seen: LoggedEvent) -> QuerySet[LoggedEvent]:
+    """Those at the same time, and within `ROUGHLY` of its frequency."""
+    band_hz = seen.frequency_hz / ROUGHLY, seen.frequency_hz * ROUGHLY
+    return entries.filter(frequency_hz__range=band_hz, start_time__lt=seen.end_time, end_time__gt=seen.start_time)
 
 
 def _nearest(entries: Iterable[LoggedEvent], seen: LoggedEvent) -> LoggedEvent | None:

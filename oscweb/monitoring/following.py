@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -19,7 +19,9 @@ from django.utils import timezone
 
 from engine.detection.detector import load_detector
 from engine.errors import InputError
+from engine.events.blocks import part_of
 from engine.formats import ReadOptions, read_recording
+from engine.recording import Recording
 from engine.results import result_json
 from engine.scanning.analyst import Analyst
 from engine.scanning.scanner import Scanner, Update
@@ -27,6 +29,7 @@ from engine.streams.client import Address
 from engine.streams.feeds import CATCH_UP_S, Feed, FolderFeed, Piece, StreamFeed
 from engine.streams.overview import Overview
 from engine.streams.results import BandRms
+from oscweb.monitoring import delivery
 from oscweb.monitoring.episodes import Episodes, Lost
 from oscweb.monitoring.models import Minute, Monitor
 from oscweb.monitoring.monitors import LEASE
@@ -35,6 +38,7 @@ from oscweb.runs.models import TrainedModel
 RENEW_S = 1.0
 # A stream's pieces are a second each, and are held in memory. Past this many, the analysis skips ahead.
 MOST_WAITING = 120
+_STEP_S, _MOST_STEPS, _FEWEST_SAMPLES = 10, 12, 10
 logger = logging.getLogger(__name__)
 
 
@@ -58,6 +62,7 @@ class Follower:
         kept = sorted(monitor.scratch.glob("*.c37"))
         self._spawn(self._analyse)
         self._spawn(lambda: self._catch_up(kept))
+        self._spawn(lambda: delivery.get_ready(monitor.project_id))
         try:
             self._receive(self._feed(), stopping)
         finally:
@@ -124,19 +129,18 @@ class Follower:
             recording = piece.read()
             if recording.start_time is None:
                 raise InputError("it has no clock time")
-            update, points = self._scanner.feed(recording), self._overview.push(recording)
+            if is_news:
+                for part in _in_steps(recording):
+                    self._episodes.store(self._scanner.feed(part), len(part.time_s) / part.rate_hz, piece.name)
+                came = datetime.fromtimestamp(piece.came_s, UTC)
+                self._progress = {"heard_at": min(came, timezone.now()), "seen_until_s": piece.came_s}
+            else:
+                self._episodes.store_again(self._scanner.feed(recording))
+            if points := self._overview.push(recording):
+                self._show(points)
         except (InputError, OSError) as error:
             if is_news:
                 self._episodes.note(getattr(error, "strerror", None) or str(error), piece.name)
-            return
-        if not is_news:
-            self._episodes.store_again(update)
-        else:
-            self._episodes.store(update, len(recording.time_s) / recording.rate_hz, piece.name)
-            came = datetime.fromtimestamp(piece.came_s, UTC)
-            self._progress = {"heard_at": min(came, timezone.now()), "seen_until_s": piece.came_s}
-        if points:
-            self._show(points)
 
     def _show(self, points: list[BandRms]) -> None:
         if (glance := self._overview.glance()) is None:
@@ -167,6 +171,13 @@ class Follower:
             self._episodes.store_again(update)
         for path in kept:
             path.unlink(missing_ok=True)
+
+
+def _in_steps(recording: Recording) -> list[Recording]:
+    """The scanner looks at the latest data once for each feeding, so a file's end is fed as if it were arriving."""
+    samples, step = len(recording.time_s), max(round(_STEP_S * recording.rate_hz), _FEWEST_SAMPLES)
+    edges = [0, *range(samples - step, step // 2, -step)[:_MOST_STEPS][::-1], samples]
+    return [part_of(recording, slice(first, last)) for first, last in pairwise(edges)]
 
 
 def _updates(scanner: Scanner, files: list[Path]) -> Iterator[Update]:

@@ -1,11 +1,14 @@
 """Monitoring's Celery tasks. Each may be lost or repeated, since rows say what is left to do."""
 
+from datetime import timedelta
+
 from oscweb.celery import every, send, stopping, task
 from oscweb.long_writes import in_turns
 from oscweb.monitoring import alerts, delivery, log, monitors, scans
 
 # Of the recordings that were diagnosed before there was a log, so many are entered in one go.
 _BACKLOG = 500
+_LEFT_OVER = timedelta(seconds=5)
 
 
 @every(2, queue="quick")
@@ -26,7 +29,7 @@ def follow(monitor_id: int) -> None:
 @every(2)
 def check_alerts() -> None:
     alerts.check_silence()
-    for delivery_id in delivery.due().values_list("pk", flat=True):
+    for delivery_id in delivery.due(late=_LEFT_OVER).values_list("pk", flat=True):
         send(deliver, delivery_id)
 
 

@@ -3,7 +3,7 @@ from typing import Any
 from django import template
 
 from oscweb.accounts.models import Project
-from oscweb.demo.project import PRACTICE, STEPS, demo_runs
+from oscweb.demo.project import CONVERTERS, EXAMPLE_GRIDS, EXAMPLES, PRACTICE, STEPS, demo_runs
 from oscweb.library.models import Label
 from oscweb.runs.models import ACTIVE, State
 
@@ -19,10 +19,14 @@ def demo_results(project: Project) -> dict[str, Any]:
     return {
         "preparing": runs.filter(state__in=ACTIVE).exists(),
         "steps": len(STEPS),
-        "done": finished.filter(name__in=[step.name for step in STEPS]).count(),
-        "source": examples.filter(verdict="forced").order_by("-certainty", "pk").first(),
+        "done": finished.filter(name__in=[step.name for step in STEPS]).exclude(kind="scan").count(),
+        "source": examples.filter(verdict="forced", grid__built_in=EXAMPLE_GRIDS[EXAMPLES])
+        .order_by("-certainty", "pk")
+        .first(),
+        "converter": project.recording_set.filter(created_by=None, grid__built_in=EXAMPLE_GRIDS[CONVERTERS]).last(),
         "practice": project.dataset_set.filter(name=PRACTICE).first(),
         "detector": finished.filter(kind="train-detector").last(),
         "localizer": finished.filter(kind="train-localizer").last(),
+        "scan": project.scan_set.filter(created_by=None).first(),
         "synthesis": finished.filter(kind="synthesize").last(),
     }

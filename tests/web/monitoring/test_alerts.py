@@ -103,6 +103,14 @@ def test_a_slow_oscillation_stays_open_between_its_blocks(episodes):
     assert states() == [("oscillation", "open")]
 
 
+def test_a_look_that_misjudges_the_frequency_is_no_second_episode_but_a_second_tone_is(episodes):
+    watch(episodes, 10, 20, onset_s=5)
+    watch(episodes, 20, 25, onset_s=5, frequency_hz=0.69, amplitude=500)
+    assert LoggedEvent.objects.get().frequency_hz == pytest.approx(0.8, abs=0.01)
+    episodes.store(update([sighting(5, 30, frequency_hz=0.65), sighting(5, 30)]), 5)
+    assert states() == [("oscillation", "open")] * 2
+
+
 def test_damping_alerts_only_when_it_is_surely_low_and_does_not_flap(episodes, project):
     NamedMode.objects.create(project=project, name="North–South A", low_hz=0.25, high_hz=0.35)
     expected = {6: [], 2.5: [], 2: ["open"], 3.4: ["open"], 1.9: ["open"], 5: ["cleared"]}

@@ -25,6 +25,7 @@ def test_repeats_are_grouped_filtered_and_exported(uploaded, project, browser, a
     entry = first.logged_events.get()
     assert abs((entry.start_time - at(ONSET_S)).total_seconds()) < 3
     assert "Seen 2 times since March 2024" in browser.get(entry.get_absolute_url()).text
+    assert "Seen 2 times since March 2024" in browser.get(first.get_absolute_url()).text
     here = f"/projects/{project.pk}/events/"
     assert "3 events" in (page := browser.get(here).text) and "2 times" in page
     for query in ("verdict=natural", "since=2024-06-02", "until=2024-03-05", "max_frequency_hz=0,5"):
