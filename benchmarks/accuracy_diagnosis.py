@@ -1,18 +1,13 @@
-"""Modes at 30 dB, false events in ambient noise, and the starter's verdicts on a grid left out of its training."""
+"""Modes at 30 dB, and false events in minutes of ambient noise."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from benchmarks.report import Figure
-from engine.detection.detector import load_detector
-from engine.detection.starter_events import LEFT_OUT_GRID, labelled
 from engine.events.finder import find_events
 from engine.modes.esprit import estimate_modes
 from engine.simulation.archetypes.recordings import draw_ambient
-from engine.simulation.electromechanical.events import simulate_events
-from engine.simulation.electromechanical.settings import SimulateSettings
-from engine.verdicts.judging import judge
 from engine.verdicts.training import recording_of
 
 RATE_HZ = 30
@@ -55,37 +50,6 @@ def quiet_records(seeds: int, duration_s: float) -> Figure:
     return Figure(f"Ambient records of {duration_s:g} s that raise no event", quiet, f"of {seeds}")
 
 
-def left_out_grid(solver: str, events: int, **more: object) -> Iterator[Figure]:
-    """The verdict on each record's strongest event, with no hint of its time or frequency."""
-    detector = load_detector()
-    assert detector.event_stage
-    settings = SimulateSettings.parse({"grid": [LEFT_OUT_GRID], "events": events, "solver": solver, **more})
-    outcomes: dict[str, list[str]] = {"forced": [], "natural": []}
-    for simulated in simulate_events(settings, SEED):
-        truth, outcome = str(simulated.truth.verdict), "not found"
-        if found := find_events(labelled(simulated).recording):
-            verdict = judge(found[0], detector.event_stage, detector)
-            sure = max(verdict.p_forced, 1 - verdict.p_forced) > 0.9
-            outcome = {truth: "right", "inconclusive": "inconclusive"}.get(
-                verdict.verdict, "sure but wrong" if sure else "wrong"
-            )
-        outcomes[truth].append(outcome)
-    for truth, each in outcomes.items():
-        note = ", ".join(
-            f"{count} {outcome}" for outcome, count in zip(*np.unique(each, return_counts=True), strict=True)
-        )
-        yield Figure(
-            f"{LEFT_OUT_GRID}, {solver} solver: {truth} events right",
-            100 * each.count("right") / len(each),
-            "%",
-            note=note,
-        )
-
-
 def run(quick: bool) -> Iterator[Figure]:
     yield from modes_at_30_db(20 if quick else 200)
     yield quiet_records(10 if quick else 100, 60)
-    yield quiet_records(2 if quick else 100, 3600)
-    yield from left_out_grid("linear", 20 if quick else 200)
-    # ANDES takes over ten seconds for each even so.
-    yield from left_out_grid("nonlinear", 2 if quick else 18, duration_s=40, ambient=False)

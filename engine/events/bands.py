@@ -15,12 +15,11 @@ from engine.events.differences import Differences
 from engine.events.settings import FINDER
 from engine.threads import CORES, Item, Outcome, map_on_threads
 
-COMPONENTS = 6
+_BANDS = FINDER.bands
 # In multiples of the octave's lower edge: the sample rate, and the range that passes unchanged.
 _RATE = 4
 _FLAT = (0.3, 3.2)
 _CORE = (0.75, 2.5)
-_FEWEST_CYCLES = 1.2
 _CAPPED_BINS = (6, 56)
 # An amplitude this far below a channel's range is single-precision rounding.
 _ROUNDING = 1e-7
@@ -73,8 +72,8 @@ def split_bands(differences: Differences, low_hz: float, high_hz: float) -> list
     # The padding keeps the end of the record from ringing into its start.
     padded = fft.next_fast_len(int(1.25 * samples), real=True)
     spectra = fft.rfft(differences.values, padded, workers=CORES)
-    slowest_hz = max(low_hz, 2 * _FEWEST_CYCLES * differences.rate_hz / samples)
-    fastest_hz = min(high_hz, 0.49 * differences.rate_hz)
+    slowest_hz = max(low_hz, 2 * _BANDS.fewest_cycles * differences.rate_hz / samples)
+    fastest_hz = min(high_hz, _BANDS.highest_rate_share * differences.rate_hz)
     octaves = np.arange(np.floor(np.log2(slowest_hz)), np.log2(fastest_hz))
     return map_octaves(differences, partial(_band, differences, spectra, padded), list(2.0**octaves))
 
@@ -150,13 +149,15 @@ def _ambient(core: np.ndarray, unpadded_share: float) -> np.ndarray:
     taper = np.sin(np.pi * (np.arange(bins) + 0.5) / bins).astype(np.float32)
     swings = np.sort(abs(fft.ifft(core * taper, norm="ortho"))[:, : int(bins * unpadded_share)])
     # For steady noise the level is about twice this quartile.
-    return np.clip(4 * swings[:, swings.shape[1] // 4], 0.05 * level, level)
+    return np.clip(
+        _BANDS.quiet_quartile_ratio * swings[:, swings.shape[1] // 4], _BANDS.least_ambient_share * level, level
+    )
 
 
 def _whitened(core: np.ndarray, ambient: np.ndarray) -> np.ndarray:
     """With each channel's level, and the slope across the octave that they share, divided out."""
     bins = core.shape[1]
-    if len(core) <= 2 * COMPONENTS or bins < 3:
+    if len(core) <= 2 * _BANDS.components or bins < 3:
         return core * (1 / ambient[:, None])
     places = np.linspace(_CORE[0], _CORE[1], bins, dtype=np.float32)
     thirds = slice(0, bins // 3, 1 + bins // 96), slice(bins - bins // 3, bins, 1 + bins // 96)
@@ -170,18 +171,20 @@ def _leading_directions(spectra: np.ndarray, independent_share: float) -> tuple[
 
     Subspace iteration finds them, from a start that ignores the channels' order.
     """
-    if min(spectra.shape) > 2 * COMPONENTS:
+    if min(spectra.shape) > 2 * _BANDS.components:
         # Chirps of unrelated rates stand in for random vectors.
-        turns = np.outer(np.arange(spectra.shape[1]) ** 2, np.sqrt(np.arange(2 * COMPONENTS) + 0.3) / (2 * np.pi))
+        turns = np.outer(
+            np.arange(spectra.shape[1]) ** 2, np.sqrt(np.arange(2 * _BANDS.components) + 0.3) / (2 * np.pi)
+        )
         basis = np.linalg.qr(spectra @ np.cos(2 * np.pi * (turns - np.rint(turns)).astype(np.float32)))[0]
         basis = np.linalg.qr(spectra @ (basis.conj().T @ spectra).conj().T)[0]
     else:
         basis = np.linalg.qr(spectra)[0] if len(spectra) > spectra.shape[1] else np.eye(len(spectra), dtype="F")
     reduced = (basis.conj().T @ spectra).astype(complex)
     energies, vectors = np.linalg.eigh(reduced @ reduced.conj().T)
-    energies, vectors = energies[::-1][:COMPONENTS], vectors[:, ::-1]
-    count = np.count_nonzero(energies >= 1e-6 * energies[0])
-    if len(spectra) > 2 * COMPONENTS:
+    energies, vectors = energies[::-1][: _BANDS.components], vectors[:, ::-1]
+    count = np.count_nonzero(energies >= _BANDS.least_component_power_share * energies[0])
+    if len(spectra) > 2 * _BANDS.components:
         total = float(np.vecdot(spectra, spectra).real.sum(dtype=float))
         count = min(count, _above_noise(energies, total, len(spectra), independent_share * spectra.shape[1]))
     return basis @ vectors[:, : max(count, 1)].astype(np.complex64), not count

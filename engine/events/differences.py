@@ -192,8 +192,8 @@ def _are_counters(differences: np.ndarray) -> np.ndarray:
             moves = sign * differences[row][differences[row] != 0]
             wrapped = np.count_nonzero(moves <= -_ARTEFACTS.wrap_share)
             # Where rows are missing, the bridge across them may slope down.
-            slips = np.count_nonzero(moves < 0) - wrapped
-            found[row] |= wrapped > 1 and slips <= _ARTEFACTS.slipping_share * len(moves)
+            slips = np.count_nonzero(np.diff((moves < 0) * 1, prepend=0) > 0) - wrapped
+            found[row] |= wrapped > 1 and slips <= min(_ARTEFACTS.slipping_share * len(moves), wrapped)
     return found
 
 

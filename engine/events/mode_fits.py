@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.events.differences import Differences
+from engine.events.settings import FINDER
 from engine.modes.esprit import MIN_SAMPLES, Modes, detrend, estimate_modes
 
+_MEASURING = FINDER.measuring
 _COMPONENTS = 5
 _MOST_SAMPLES = 2400
-_MOST_MODES = 9
-_WIDESPREAD = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ def fit_modes(
     scale = np.maximum(values.std(axis=1), 10 * noise) + differences.resolution[rows]
     values /= scale[:, None]
     directions = np.linalg.eigh(values @ values.T)[1][:, -_COMPONENTS:]
-    modes = estimate_modes(directions.T @ values, excerpt.rate_hz, _MOST_MODES, min(lags, max(samples * 2 // 5, 6)))
+    modes = estimate_modes(
+        directions.T @ values, excerpt.rate_hz, _MEASURING.most_modes, min(lags, max(samples * 2 // 5, 6))
+    )
     # Averaging down to the lower rate shrank the faster modes.
     averaging = np.sinc(modes.frequency_hz / excerpt.rate_hz) / np.sinc(modes.frequency_hz / differences.rate_hz)
     modes = replace(modes, phasor=scale[:, None] * (directions @ modes.phasor) / averaging)
@@ -44,5 +46,7 @@ def fit_modes(
 def after_steps(differences: Differences, time_s: float, within_s: float) -> float:
     """`time_s`, or the end of the last switching that follows within `within_s`: a free response starts there."""
     first = differences.index(time_s)
-    switched = np.flatnonzero(differences.steps[first : differences.index(time_s + within_s)] >= _WIDESPREAD)
+    switched = np.flatnonzero(
+        differences.steps[first : differences.index(time_s + within_s)] >= _MEASURING.switching_channel_share
+    )
     return differences.start_s + (first + switched[-1] + 2) / differences.rate_hz if len(switched) else time_s

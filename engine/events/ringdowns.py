@@ -8,22 +8,17 @@ from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 from engine.events.bands import Band
 from engine.events.differences import Differences
 from engine.events.mode_fits import ModeFit, after_steps, fit_modes
-from engine.events.spectral_lines import FALSE_ALARMS, Seed, rank_threshold
+from engine.events.settings import FINDER
+from engine.events.spectral_lines import Seed, rank_threshold
 from engine.modes.esprit import detrend
 
-# Beyond this a swing overshoots once and is gone.
-MOST_DAMPING_PERCENT = 30
+_LINES = FINDER.lines
+_RINGDOWNS = FINDER.ringdowns
 
 _CHANNELS = 12
-_FEWEST_CYCLES = 1.6
-_MOST_PER_BAND = 20
-# A record of a few cycles gives no rank statistic worth the name; a fall of this much in power then has to do.
-_SURE_RATIO = 80
 # In a band's samples, of which a cycle takes two to four.
 _FIT_SAMPLES = (12, 160)
 _SHORT_RECORD_SAMPLES = 56
-# Noise-driven modes forget their phase within a few cycles, so a forecast this good means an event.
-_FORECAST_ERROR = 0.08
 
 
 def find_ringdowns(differences: Differences, band: Band) -> Iterator[Seed]:
@@ -33,16 +28,19 @@ def find_ringdowns(differences: Differences, band: Band) -> Iterator[Seed]:
     power = gaussian_filter1d(abs(band.components) ** 2, 0.8)
     cycles = band.measured.sum() / band.rate_hz * band.low_hz
     # In a short record a ringdown sets its own channels' scale, so channels of mere noise can drown it in the sum.
-    views = np.array([power.sum(axis=0), power[0]][: 2 if cycles < 25 else 1])
+    views = np.array([power.sum(axis=0), power[0]][: 2 if cycles < _RINGDOWNS.short_record_cycles else 1])
     quiets = np.quantile(views[:, band.measured], 0.25 if cycles > 30 else 0.1, axis=1)
     best = np.argmax(views.max(axis=1) / (quiets + 1e-30))
     activity, quiet = views[best], quiets[best]
-    needed = quiet * min(float(rank_threshold(cycles / 2, 0.25, 10 * FALSE_ALARMS / cycles)), _SURE_RATIO)
+    needed = quiet * min(
+        float(rank_threshold(cycles / 2, 0.25, _RINGDOWNS.false_alarm_ratio * _LINES.false_alarm / cycles)),
+        _RINGDOWNS.sure_power_ratio,
+    )
     needed = max(needed, band.resolution**2)
     peaks = np.flatnonzero((activity >= maximum_filter1d(activity, 33)) & (activity > needed) & band.measured)
     shortest, longest = _FIT_SAMPLES
-    for peak in peaks[np.argsort(-activity[peaks])][:_MOST_PER_BAND]:
-        low = max(3 * quiet, 1e-3 * activity[peak])
+    for peak in peaks[np.argsort(-activity[peaks])][: _RINGDOWNS.most_fits]:
+        low = max(_RINGDOWNS.sunk_power_ratio * quiet, _RINGDOWNS.sunk_power_share * activity[peak])
         first = peak
         while first > max(peak - shortest - 1, 0) and activity[first - 1] > (
             low if first > len(activity) - shortest else activity[peak] / 2
@@ -51,7 +49,8 @@ def find_ringdowns(differences: Differences, band: Band) -> Iterator[Seed]:
         ahead = activity[first : first + longest]
         # What lasts this long makes a line.
         if peak - first > shortest or (
-            len(ahead) > 4 * shortest and ahead[-len(ahead) // 3 :].mean() > activity[peak] / 15
+            len(ahead) > 4 * shortest
+            and ahead[-len(ahead) // 3 :].mean() > activity[peak] / _RINGDOWNS.least_fall_power_ratio
         ):
             continue
         sunk = np.flatnonzero(maximum_filter1d(ahead, 5) < low)
@@ -59,7 +58,7 @@ def find_ringdowns(differences: Differences, band: Band) -> Iterator[Seed]:
         start_s = after_steps(differences, band.time_s[min(first + 1, peak)], 1 / band.low_hz)
         fit = _fit(differences, band, start_s, end_s)
         seed = fit and _seed(band, fit)
-        if seed and seed.amplitude**2 > 8 * quiet:
+        if seed and seed.amplitude**2 > _RINGDOWNS.least_power_ratio * quiet:
             yield seed
 
 
@@ -71,17 +70,28 @@ def find_foretold(differences: Differences, band: Band) -> Iterator[Seed]:
     moved = np.cumsum(abs(np.diff(differences.values[band.clearest[0]])))
     start_s = differences.start_s + np.searchsorted(moved, 0.02 * moved[-1]) / differences.rate_hz
     start_s = after_steps(differences, start_s, 0.4 * (differences.end_s - start_s))
-    middle_s = start_s + 0.65 * (differences.end_s - start_s)
-    fit = _fit(differences, band, start_s, middle_s) if (middle_s - start_s) * band.high_hz > _FEWEST_CYCLES else None
-    if fit is None or fit.modes.residual_share > _FORECAST_ERROR or not (seed := _seed(band, fit)):
+    middle_s = start_s + _RINGDOWNS.fitted_share * (differences.end_s - start_s)
+    fit = (
+        _fit(differences, band, start_s, middle_s)
+        if (middle_s - start_s) * band.high_hz > _RINGDOWNS.fewest_cycles
+        else None
+    )
+    if (
+        fit is None
+        or fit.modes.residual_share > _RINGDOWNS.forecast_error_power_share
+        or not (seed := _seed(band, fit))
+    ):
         return
     rest = differences.excerpt(band.clearest[:_CHANNELS], middle_s, differences.end_s, _rate_hz(band))
     poles = 2j * np.pi * fit.modes.frequency_hz - fit.modes.decay_per_s.clip(-5 / fit.duration_s)
     forecast = (fit.modes.phasor @ np.exp(np.outer(poles, rest.time_s - fit.start_s))).real
     actual, foretold, missed = (detrend(part).var(axis=1) for part in (rest.values, forecast, rest.values - forecast))
     # Channels that take no part in the swing say nothing either way.
-    swinging = foretold > 0.3 * actual
-    if swinging.any() and np.median(missed[swinging] / (actual[swinging] + 1e-300)) < _FORECAST_ERROR:
+    swinging = foretold > _RINGDOWNS.swinging_power_share * actual
+    if (
+        swinging.any()
+        and np.median(missed[swinging] / (actual[swinging] + 1e-300)) < _RINGDOWNS.forecast_error_power_share
+    ):
         yield seed
 
 
@@ -99,11 +109,11 @@ def _seed(band: Band, fit: ModeFit) -> Seed | None:
     rings = (
         (modes.frequency_hz > 0.9 * band.low_hz)
         & (modes.frequency_hz < 1.1 * band.high_hz)
-        & (modes.frequency_hz * fit.duration_s > _FEWEST_CYCLES)
-        & (abs(modes.damping_percent) < MOST_DAMPING_PERCENT)
-        & (modes.energy_share > max(0.03, 2 * modes.residual_share))
+        & (modes.frequency_hz * fit.duration_s > _RINGDOWNS.fewest_cycles)
+        & (abs(modes.damping_percent) < _RINGDOWNS.most_damping_percent)
+        & (modes.energy_share > max(_RINGDOWNS.least_energy_share, 2 * modes.residual_share))
     )
-    if modes.residual_share > 0.35 or not rings.any():
+    if modes.residual_share > _RINGDOWNS.most_residual_share or not rings.any():
         return None
     frequency_hz, decay_per_s = modes.frequency_hz[rings][0], modes.decay_per_s[rings][0]
     # The first half cycle may hold the disturbance itself, so the mode must show after it.

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from engine.events import shape_settings as shape
+
 
 @dataclass(frozen=True)
 class BlockSettings:
@@ -74,6 +76,12 @@ class SwingSettings:
     # It lasts while its RMS is above this share of the highest, and this many times that of the quiet times.
     edge_share: float = 0.3
     edge_ratio: float = 1.6
+    # The quiet times are this share of a block.
+    quiet_quantile: float = 0.15
+    # The edge of a very large swing lies no higher than that of one this size. One of less contrast ignores the quiet
+    # times.
+    most_edge_size: float = 2.0
+    least_contrast_ratio: float = 3.5
     # Lulls up to this long do not end it.
     lull_cycles: float = 12.0
     # What is briefer is a ringdown or a corner.
@@ -135,6 +143,13 @@ class FinderSettings:
     sizes: SizeSettings = SizeSettings()
     swings: SwingSettings = SwingSettings()
     artefacts: ArtefactSettings = ArtefactSettings()
+    bands: shape.BandSettings = shape.BandSettings()
+    lines: shape.LineSettings = shape.LineSettings()
+    ringdowns: shape.RingdownSettings = shape.RingdownSettings()
+    tracing: shape.TracingSettings = shape.TracingSettings()
+    tracks: shape.TrackSettings = shape.TrackSettings()
+    grouping: shape.GroupingSettings = shape.GroupingSettings()
+    measuring: shape.MeasuringSettings = shape.MeasuringSettings()
 
 
 FINDER = FinderSettings()

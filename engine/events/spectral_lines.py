@@ -13,30 +13,12 @@ from scipy import fft
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from engine.events.bands import Band
+from engine.events.settings import FINDER
 
-# A mode that is damped this well is part of the ambient noise.
-HEALTHY_DAMPING = 0.05
-# The chance of a false line, for one test at one window length in one octave.
-FALSE_ALARMS = 1e-3
+_LINES = FINDER.lines
 
-# In samples, of which a cycle takes two to four. No line in a grid holds its phase for longer than the last.
-_WINDOWS = (16, 32, 64, 128, 256, 512, 1024)
-_PLENTY, _FEWER_WINDOWS, _FEWER_HOPS = 4096, (24, 96, 384, 2048), 2
-_HOPS_PER_WINDOW = 4
 _POINTS_PER_BIN = 2
-# A Hann window spreads a line over this many bins to each side.
-_GUARD_BINS = 2.5
 _NEIGHBOUR_PLACES = np.linspace(0, 1, 12)
-# How far a burst must top the neighbouring frequencies to count as a line.
-_NARROW = 12
-# With this many windows, what is usual at a frequency is known, and a line must be unusual or persist.
-_ENOUGH_WINDOWS = 12
-_CYCLES_TO_PERSIST = 20
-_ON_A_MODE = 20
-# Steady noise's smoothed floor tops its lower quartile by this much.
-_BY_CHANCE = 1.7
-# Lines with less than this share of the power of another in the same window and octave are its leakage.
-_LEAKAGE = 1e-3
 _MOST_PER_WINDOW_LENGTH = 1000
 _MOST_FRAMES_RANKED = 1000
 _CACHED_POINTS = 2**13
@@ -57,7 +39,11 @@ class Seed:
 
 def find_lines(band: Band) -> list[Seed]:
     samples = len(band.time_s)
-    windows, hops = (_WINDOWS, _HOPS_PER_WINDOW) if samples < _PLENTY else (_FEWER_WINDOWS, _FEWER_HOPS)
+    windows, hops = (
+        (_LINES.window_samples, _LINES.hops_per_window)
+        if samples < _LINES.plenty_samples
+        else (_LINES.coarse_window_samples, _LINES.coarse_hops_per_window)
+    )
     lengths = [*(length for length in windows if length < 0.8 * samples), samples]
     return [seed for length in lengths for seed in _Frames(band, length, hops).seeds()]
 
@@ -89,7 +75,7 @@ class _Frames:
         spare = len(band.time_s) - length
         starts = np.linspace(0, spare, 1 + int(np.ceil(spare * hops / length))).astype(int)
         measured = np.r_[0, np.cumsum(band.measured)]
-        starts = starts[measured[starts + length] - measured[starts] > 0.7 * length]
+        starts = starts[measured[starts + length] - measured[starts] > _LINES.least_measured_share * length]
         size = fft.next_fast_len(_POINTS_PER_BIN * length)
         self.band, self.time_s, self.window_s = band, band.time_s[starts + length // 2], length / band.rate_hz
         self.step_hz, self.per_bin = band.rate_hz / size, size / length
@@ -97,7 +83,7 @@ class _Frames:
         self.windows, self.hops = 1 + (len(starts) - 1) * 2 / hops, hops
         core = np.arange(int(band.low_hz / self.step_hz), int(np.ceil(band.high_hz / self.step_hz)) + 1)
         # Near zero and near the Nyquist frequency, a line mixes with its mirror image.
-        self.core = core[np.minimum(core, band.nyquist_hz / self.step_hz - core) >= _GUARD_BINS * self.per_bin]
+        self.core = core[np.minimum(core, band.nyquist_hz / self.step_hz - core) >= _LINES.guard_bins * self.per_bin]
         taper = np.hanning(length + 2)[1:-1].astype(np.float32)
         self._taper, self._starts, self._size = (taper / taper.sum()).astype(np.complex64), starts, size
         self._stretches = sliding_window_view(band.components, length, axis=1)
@@ -128,7 +114,7 @@ class _Frames:
         floor = np.sort(wide)[..., wide.shape[2] // 4]
         core, below, above = (self.power[..., first + shift : last + shift] for shift in (0, -1, 1))
         # A cheap bound spares most peaks the comparison with their neighbours.
-        least = np.maximum(_NARROW * floor, self.band.resolution**2 / 4)[..., None]
+        least = np.maximum(_LINES.burst_power_ratio * floor, self.band.resolution**2 / 4)[..., None]
         peaks = np.flatnonzero((core > least) & (core > below) & (core >= above))
         component, frame, place = np.unravel_index(peaks, core.shape)
         if not len(place):
@@ -137,26 +123,29 @@ class _Frames:
         if not len(cells.point):
             return []
         frames, place = np.unique(cells.frame, return_inverse=True)
-        cells = cells.only(self.power[cells] > _LEAKAGE * core[:, frames].max(axis=(0, 2))[place])
+        cells = cells.only(self.power[cells] > _LINES.leakage_power_share * core[:, frames].max(axis=(0, 2))[place])
         return self._seeds_at(cells) if len(cells.point) else []
 
     def _significant(self, cells: _Cells, floor: np.ndarray) -> _Cells:
         # Shifts in time and frequency make about two tries of each cell.
-        false_alarm = FALSE_ALARMS / (len(self.core) / self.per_bin * len(self.time_s))
-        burst, persists, louder = self._against_other_times(cells, floor, false_alarm / 50)
-        unusual = persists | ((burst > louder**2) & (louder < 2.5))
-        worthy = (burst > 1) | persists | (self.windows <= _ENOUGH_WINDOWS)
+        false_alarm = _LINES.false_alarm / (len(self.core) / self.per_bin * len(self.time_s))
+        burst, persists, louder = self._against_other_times(cells, floor, false_alarm / _LINES.burst_caution)
+        unusual = persists | ((burst > louder**2) & (louder < _LINES.most_loudness_power_ratio))
+        worthy = (burst > 1) | persists | (self.windows <= _LINES.enough_windows)
         cells, unusual = cells.only(worthy), unusual[worthy]
         if not len(unusual):
             return cells
 
-        near, usable, allowance = self._neighbours(cells.point, reach=0.08)
+        near, usable, allowance = self._neighbours(cells.point, reach=_LINES.reach_share)
         level = _median(self.power[cells.component[:, None], cells.frame[:, None], near], usable)
         independent = np.minimum(usable.sum(axis=1), np.ptp(near, axis=1) / self.per_bin) * 0.75
-        # Few cells lie on the peak of a mode, so those may each be given more chance.
-        over_mode = allowance * rank_threshold(independent, 0.5, min(_ON_A_MODE * false_alarm, 0.02))
-        over_noise = rank_threshold(independent, 0.5, false_alarm / 3)
-        return cells.only(self.power[cells] > level * np.where(unusual, _NARROW, np.maximum(over_mode, over_noise)))
+        over_mode = allowance * rank_threshold(
+            independent, 0.5, min(_LINES.on_a_mode_chance_ratio * false_alarm, _LINES.most_on_a_mode_chance)
+        )
+        over_noise = rank_threshold(independent, 0.5, false_alarm / _LINES.over_noise_caution)
+        return cells.only(
+            self.power[cells] > level * np.where(unusual, _LINES.burst_power_ratio, np.maximum(over_mode, over_noise))
+        )
 
     def _against_other_times(self, cells: _Cells, floor: np.ndarray, false_alarm: float) -> tuple[np.ndarray, ...]:
         """How far each cell tops the threshold for a burst, whether it marks a peak that persists, and how far the
@@ -174,27 +163,40 @@ class _Frames:
             rank_threshold(min(self.windows, ranked), 0.25, false_alarm) * quiet[cells.component, cells.point]
         )
         persists = height >= self.power.max(axis=1)[cells.component, cells.point]
-        persists &= cells.point > _CYCLES_TO_PERSIST * self.per_bin
+        persists &= cells.point > _LINES.persisting_cycles * self.per_bin
         if persists.any():
             component, _, point = cells.only(persists)
-            near, usable, allowance = self._neighbours(point, reach=0.15)
-            least = _median(spectra[:, component[:, None], near], usable) * allowance * (2 + 30 / self.windows**0.75)
+            near, usable, allowance = self._neighbours(point, reach=_LINES.persisting_reach_share)
+            least = (
+                _median(spectra[:, component[:, None], near], usable)
+                * allowance
+                * (
+                    _LINES.persisting_power_ratio
+                    + _LINES.persisting_power_doubt / self.windows**_LINES.persisting_doubt_exponent
+                )
+            )
             persists[persists] = (spectra[:, component, point] > least).all(axis=0)
         loudness = uniform_filter1d(np.log(floor), min(6 * self.hops + 1, frames // 3 + 1))
         loudness = (
             maximum_filter1d(loudness, min(3 * self.hops + 1, frames // 3 + 1))
             - np.sort(loudness)[:, frames // 4, None]
         )
-        return burst, persists, np.maximum(np.exp(loudness[cells.component, cells.frame]) / _BY_CHANCE, 1)
+        return (
+            burst,
+            persists,
+            np.maximum(np.exp(loudness[cells.component, cells.frame]) / _LINES.chance_loudness_power_ratio, 1),
+        )
 
     def _neighbours(self, point: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The points to compare each with, which of them are in range, and how far a healthy mode would top them."""
-        guard = _GUARD_BINS * self.per_bin
+        guard = _LINES.guard_bins * self.per_bin
         furthest = np.maximum(8 * self.per_bin, reach * point)
         offsets = np.round(guard + np.outer(furthest - guard, _NEIGHBOUR_PLACES)).astype(int)
         near = point[:, None] + np.hstack([-offsets, offsets])
         usable = (near * self.step_hz >= self.band.flat_hz[0]) & (near * self.step_hz <= self.band.flat_hz[1])
-        allowance = 1 + ((guard + furthest) / 2 / (HEALTHY_DAMPING * point + 0.5 * self.per_bin)) ** 2
+        allowance = (
+            1 + ((guard + furthest) / 2 / (_LINES.healthy_damping_percent / 100 * point + 0.5 * self.per_bin)) ** 2
+        )
         return np.where(usable, near, point[:, None]), usable, allowance
 
     def _seeds_at(self, cells: _Cells) -> list[Seed]:
@@ -202,7 +204,7 @@ class _Frames:
         cells = cells.only(np.argsort(-self.power[cells]))
         distinct = np.unique(cells.frame * self.power.shape[2] + cells.point, return_index=True)[1]
         component, frame, point = cells = cells.only(np.sort(distinct)[:_MOST_PER_WINDOW_LENGTH])
-        near, usable, _ = self._neighbours(point, reach=0.08)
+        near, usable, _ = self._neighbours(point, reach=_LINES.reach_share)
         frames, place = np.unique(frame, return_inverse=True)
         phasors = self._spectra(frames)[:, place, point].astype(complex)
         amplitudes = np.linalg.norm(phasors, axis=0)

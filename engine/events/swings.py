@@ -65,7 +65,7 @@ def _loud_spans(differences: Differences, band: Band, row: int, signal: np.ndarr
     alive = band.measured & ~_is_off(differences, band, row)
     if not alive.any():
         return []
-    quiet = float(np.quantile(sizes[alive], 0.15))
+    quiet = float(np.quantile(sizes[alive], _SWINGS.quiet_quantile))
     risen = max(_SWINGS.risen_ratio * quiet, _SWINGS.risen_size * yardsticks.known[row])
     needed = min(yardsticks.alarming[row], risen)
     pause = round(_SWINGS.lull_cycles * band.rate_hz / band.low_hz)
@@ -74,7 +74,8 @@ def _loud_spans(differences: Differences, band: Band, row: int, signal: np.ndarr
     while waiting[top := int(waiting.argmax())] > needed:
         peak = sizes[top]
         edge = max(
-            _SWINGS.edge_share * min(peak, 2.0), min(_SWINGS.edge_ratio * quiet, 0.5 * peak) * (peak > 3.5 * quiet)
+            _SWINGS.edge_share * min(peak, _SWINGS.most_edge_size),
+            min(_SWINGS.edge_ratio * quiet, 0.5 * peak) * (peak > _SWINGS.least_contrast_ratio * quiet),
         )
         above = np.flatnonzero((waiting >= edge) | ~band.measured)
         group = np.cumsum(np.diff(above, prepend=above[0]) > pause)
@@ -159,7 +160,7 @@ def _track(
     if span.stop - span.start < _SWINGS.fewest_cycles * band.rate_hz / frequency_hz:
         return []
     phasors = project(differences, band.time_s[span], envelope[span], carrier[span]) / differences.gain(frequency_hz)
-    noise = float(np.quantile(abs(envelope), 0.15)) + 1e-20
+    noise = float(np.quantile(abs(envelope), _SWINGS.quiet_quantile)) + 1e-20
     smoothing_s = _SWINGS.smoothing_cycles / frequency_hz
     return [Track(band, envelope, carrier, smoothing_s, noise, span, frequency_hz, phasors, is_broad=True)]
 

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from engine.events.finder import Event
+from engine.events.measuring import Event
 from engine.events.results import BranchSwing, ChannelSwing, FittedMode, LargestSwing, MeasuredEvent, ShapePoint
 from engine.events.seams import Episode
 from engine.events.sizes import standard_unit

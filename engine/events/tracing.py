@@ -8,22 +8,11 @@ from scipy import fft
 
 from engine.events.bands import Band
 from engine.events.differences import Differences
+from engine.events.settings import FINDER
 from engine.events.spectral_lines import Seed, vertex
 from engine.events.tracks import Track, smooth, soft_edges
 
-# An oscillation lasts while it has this share of its peak amplitude, or half of it if it is barely above the noise.
-_EDGE_SHARE = (0.1, 0.5)
-# Beats and dropouts up to this long do not end it.
-_PAUSE_CYCLES = 6
-# The envelope is smoothed until its power is this many times the noise's, or the lesser figure if it is weak.
-_WANTED_CLARITY, _LEAST_CLARITY = 80, 25
-_MOST_IN_VAIN = 30
-# The least smoothing, as a Gaussian's standard deviation in cycles.
-_SHARPEST = 0.8
-# A neighbouring line with this share of the amplitude is filtered out, so that it does not beat.
-_RIVAL = 0.08
-# A line that is there throughout keeps this share of its amplitude when part of its window is blanked out.
-_REMAINS = 0.7
+_TRACING = FINDER.tracing
 _NEARBY_SAMPLES = 2048
 
 
@@ -36,7 +25,7 @@ def trace_all(differences: Differences, seeds: Sequence[Seed]) -> list[Track]:
     tracks: list[Track] = []
     for number in np.argsort(-(amplitude**2) * window_s):
         seed = seeds[number]
-        if not waiting[number] or tries[seed.band.low_hz] == _MOST_IN_VAIN:
+        if not waiting[number] or tries[seed.band.low_hz] == _TRACING.most_vain_traces:
             continue
         others = np.flatnonzero(waiting & (octave_hz == seed.band.low_hz))
         in_window = others[(time_s[others] == seed.time_s) & (window_s[others] == seed.window_s)]
@@ -45,19 +34,31 @@ def trace_all(differences: Differences, seeds: Sequence[Seed]) -> list[Track]:
             continue
         waiting[number] = False
         tries[seed.band.low_hz] += 1
+        if period_s := _period_of_bursts(seed):
+            # Shorter windows find each burst. These see only the comb of lines that their repetition makes.
+            comb = (window_s[others] > period_s) & (abs(time_s[others] - seed.time_s) < seed.window_s)
+            waiting[others] &= ~(comb & (abs(frequency_hz[others] / seed.frequency_hz - 1) < _TRACING.straying_share))
+            continue
         if not (traced := _trace_nearby(differences, seed)):
             continue
         track, parted_s = traced
         # A line that close to a rival must last. Else it is one tooth of the comb that repeated bursts make.
-        if parted_s * seed.frequency_hz > 8 and track.duration_s < 6 * parted_s:
-            waiting[others] &= (window_s[others] < 6 * parted_s) | (amplitude[others] > 2 * seed.amplitude)
+        if (
+            parted_s * seed.frequency_hz > _TRACING.close_rival_cycles
+            and track.duration_s < _TRACING.lasting_widths * parted_s
+        ):
+            waiting[others] &= (window_s[others] < _TRACING.lasting_widths * parted_s) | (
+                amplitude[others] > 2 * seed.amplitude
+            )
             continue
         # Other octaves see it too, but less well than its own. Beside a ringdown they may hold its other modes.
-        if track.in_own_octave and track.cycles > 12 and not track.dies_away:
+        if track.in_own_octave and track.cycles > _TRACING.brief_cycles and not track.dies_away:
             others = np.flatnonzero(waiting)
         waiting[others] &= ~track.covers(time_s[others], frequency_hz[others], window_s[others])
-        # A trace that strays this far has caught the leakage of something larger.
-        true = abs(track.frequency_hz / seed.frequency_hz - 1) < 0.25 and track.span.stop - track.span.start >= 3
+        true = (
+            abs(track.frequency_hz / seed.frequency_hz - 1) < _TRACING.straying_share
+            and track.span.stop - track.span.start >= 3
+        )
         if true and not any(track.repeats(earlier) for earlier in tracks if earlier.band.low_hz == seed.band.low_hz):
             tracks.append(track)
             tries[seed.band.low_hz] -= 1
@@ -86,8 +87,27 @@ def _remain_without(tracks: Sequence[Track], seeds: Sequence[Seed]) -> np.ndarra
     points = [round(seed.frequency_hz / band.rate_hz * size) for seed in seeds]
     phasors = fft.fft(band.components * (kept / kept.sum()), size)[:, points].T
     return np.array(
-        [abs(np.vdot(s.weights, own)) > _REMAINS * s.amplitude for s, own in zip(seeds, phasors, strict=True)]
+        [
+            abs(np.vdot(s.weights, own)) > _TRACING.remaining_share * s.amplitude
+            for s, own in zip(seeds, phasors, strict=True)
+        ]
     )
+
+
+def _period_of_bursts(seed: Seed) -> float | None:
+    """How often the seed's window holds a burst, if it holds several with silence between. Beats are never silent."""
+    if seed.window_s * seed.frequency_hz < 3 * _TRACING.pause_cycles * _TRACING.fewest_bursts:
+        return None
+    band = seed.band.around(seed.time_s, seed.window_s / 2)
+    cycle = band.rate_hz / seed.frequency_hz
+    turned = seed.weights.conj() @ band.components * np.exp(-2j * np.pi / cycle * np.arange(len(band.time_s)))
+    amplitude = abs(smooth(turned, _TRACING.least_smoothing_cycles * cycle, band.measured.astype(float)))
+    loud = np.flatnonzero(amplitude > _TRACING.silent_share * np.quantile(amplitude, 0.97))
+    lulls = np.diff(loud)
+    lulls = lulls[lulls > _TRACING.pause_cycles * cycle]
+    if len(lulls) + 1 < _TRACING.fewest_bursts or lulls.sum() < _TRACING.silent_share * (loud[-1] - loud[0]):
+        return None
+    return float(loud[-1] - loud[0]) / (len(lulls) + 1) / band.rate_hz
 
 
 def _trace_nearby(differences: Differences, seed: Seed) -> tuple[Track, float] | None:
@@ -107,12 +127,16 @@ def _trace_nearby(differences: Differences, seed: Seed) -> tuple[Track, float] |
 
 def _is_a_swell(seed: Seed, track: Track) -> bool:
     """Whether a burst of a few cycles turns out to be a healthy mode's noise. A weak mode shows in longer windows."""
-    if seed.window_s * seed.frequency_hz > 12 or track.duration_s < 20 * seed.window_s:
+    if seed.window_s * seed.frequency_hz > _TRACING.brief_cycles or track.duration_s < 20 * seed.window_s:
         return False
     amplitude = track.amplitude[track.span]
     throughout = len(amplitude) > 0.95 * len(track.amplitude)
     at_seed = track.amplitude[abs(track.band.time_s - seed.time_s) < seed.window_s].max()
-    return bool(throughout and amplitude.std() > 0.33 * amplitude.mean() and at_seed < 4 * np.median(amplitude))
+    return bool(
+        throughout
+        and amplitude.std() > _TRACING.random_variation * amplitude.mean()
+        and at_seed < _TRACING.swell_median_ratio * np.median(amplitude)
+    )
 
 
 def _trace(differences: Differences, band: Band, seed: Seed) -> tuple[Track, float]:
@@ -124,13 +148,15 @@ def _trace(differences: Differences, band: Band, seed: Seed) -> tuple[Track, flo
     turn = np.full(len(signal), 2 * np.pi / cycle)
     turned = signal * np.exp(-1j * np.cumsum(turn))
 
-    for_rival = 3.4 / (2 * np.pi * _gap_to_rival(turned[max(int(centre - window / 2), 0) : int(centre + window / 2)]))
-    width = max(_SHARPEST * cycle, min(for_rival, window / 6))
+    for_rival = _TRACING.rival_widths / (
+        2 * np.pi * _gap_to_rival(turned[max(int(centre - window / 2), 0) : int(centre + window / 2)])
+    )
+    width = max(_TRACING.least_smoothing_cycles * cycle, min(for_rival, window / 6))
     parted_s = width / band.rate_hz
     sharp = abs(smooth(turned, width, soft_edges(band.measured, width)))
     noise = _noise(sharp[band.measured], cycle, width)
     snr = max(np.quantile(sharp[seen], 0.9) ** 2 - 2 * noise**2, seed.amplitude**2) / noise**2
-    widening = max(_LEAST_CLARITY / snr, min(_WANTED_CLARITY / snr, 2.5))
+    widening = max(_TRACING.least_snr / snr, min(_TRACING.wanted_snr / snr, 2.5))
     width = max(width, min(width * widening, window / 6))
 
     weights = soft_edges(band.measured, width)
@@ -140,11 +166,11 @@ def _trace(differences: Differences, band: Band, seed: Seed) -> tuple[Track, flo
         envelope = smooth(signal * np.exp(-1j * carrier), width, weights)
         noise = _noise(abs(envelope[band.measured]), cycle, width)
         span = _extent(abs(envelope), seen, noise, cycle, width)
-        if not passes_left or span.stop - span.start < 16 * cycle:
+        if not passes_left or span.stop - span.start < _TRACING.drifting_cycles * cycle:
             break
         lagged = envelope[span][1:] * envelope[span][:-1].conj()
         drift = np.angle(smooth(lagged, 3 * width, np.ones(len(lagged))))
-        if abs(drift).max() * width < 0.15:
+        if abs(drift).max() * width < _TRACING.drift_rad:
             break
         turn = np.pad(turn[span][1:] + drift, (span.start + 1, len(turn) - span.stop), mode="edge")
 
@@ -169,7 +195,7 @@ def _gap_to_rival(turned: np.ndarray) -> float:
     heights = abs(fft.fft(turned * np.hanning(len(turned)), 2 * len(turned)))
     offsets = fft.fftfreq(len(heights))
     peaks = np.flatnonzero(
-        (heights > max(_RIVAL * heights[0], 5 * np.median(heights))) & (abs(offsets) * len(turned) > 3.5)
+        (heights > max(_TRACING.rival_share * heights[0], 5 * np.median(heights))) & (abs(offsets) * len(turned) > 3.5)
     )
     around = heights[(peaks[:, None] + np.arange(-7, 8)) % len(heights)]
     lines = (heights[peaks] >= around.max(axis=1)) & (
@@ -205,8 +231,8 @@ def _noise(amplitude: np.ndarray, cycle: float, width: float) -> float:
 
 def _extent(amplitude: np.ndarray, seen: slice, noise: float, cycle: float, width: float) -> slice:
     def run_from(top: int) -> tuple[int, int]:
-        level = float(np.clip(2.2 * noise, *np.multiply(_EDGE_SHARE, amplitude[top])))
-        return _run(amplitude, top, level, max(_PAUSE_CYCLES * cycle, 2 * width))
+        level = float(np.clip(_TRACING.edge_noise_ratio * noise, *np.multiply(_TRACING.edge_shares, amplitude[top])))
+        return _run(amplitude, top, level, max(_TRACING.pause_cycles * cycle, 2 * width))
 
     top = seen.start + int(amplitude[seen].argmax())
     low, usual = np.sort(amplitude[seen])[[len(amplitude[seen]) // 4, len(amplitude[seen]) // 2]]
@@ -217,8 +243,8 @@ def _extent(amplitude: np.ndarray, seen: slice, noise: float, cycle: float, widt
         swamped = first + np.flatnonzero(amplitude[first:inside] > 2 * usual)
         if (
             len(swamped)
-            and amplitude[swamped].max() > 4 * usual
-            and swamped[-1] - first < min(10 * cycle, last - swamped[-1])
+            and amplitude[swamped].max() > _TRACING.swamping_ratio * usual
+            and swamped[-1] - first < min(_TRACING.swamped_cycles * cycle, last - swamped[-1])
         ):
             return slice(swamped[-1] + 1, _sharpened(amplitude, swamped[-1] + 1, inside, last, width).stop)
 
@@ -232,9 +258,9 @@ def _extent(amplitude: np.ndarray, seen: slice, noise: float, cycle: float, widt
 def _sharpened(amplitude: np.ndarray, first: int, top: int, last: int, width: float) -> slice:
     """Smoothing spreads a sharp edge, which lies at half its height."""
     reach = int(2 * width) + 1
-    while first < top and amplitude[first] < 0.45 * amplitude[first : first + reach].max():
+    while first < top and amplitude[first] < _TRACING.sharp_edge_share * amplitude[first : first + reach].max():
         first += 1
-    while last > top and amplitude[last] < 0.45 * amplitude[max(last - reach, 0) : last].max():
+    while last > top and amplitude[last] < _TRACING.sharp_edge_share * amplitude[max(last - reach, 0) : last].max():
         last -= 1
     return slice(first, last + 1)
 
@@ -243,7 +269,7 @@ def _fades_and_returns(amplitude: np.ndarray, span: slice, turned: np.ndarray, w
     """Whether the span is just the highest swell of a mode that noise keeps alive throughout the record."""
     peak, low = amplitude[span].max(), np.quantile(amplitude, 0.25)
     elsewhere = np.r_[amplitude[: span.start], amplitude[span.stop :]].max(initial=0)
-    if elsewhere < 0.6 * peak or max(peak, elsewhere) > 8 * low:
+    if elsewhere < _TRACING.rival_swell_share * peak or max(peak, elsewhere) > _TRACING.swell_quartile_ratio * low:
         return False
     shifts = np.exp(np.outer([4j, -4j], np.arange(len(turned)) / width))
     return bool(low > 1.5 * np.median(abs(smooth(turned * shifts, width, np.ones(len(turned))))))
@@ -254,7 +280,9 @@ def _run(amplitude: np.ndarray, inside: int, level: float, pause: float) -> tupl
     above = np.flatnonzero(amplitude >= min(level, amplitude[inside]))
     opens = np.r_[0, np.flatnonzero(np.diff(above) > 1) + 1]
     firsts, lasts = above[opens], above[np.r_[opens[1:], len(above)] - 1]
-    clear = (np.maximum.reduceat(amplitude[above], opens) > 1.5 * level) | ((firsts <= inside) & (inside <= lasts))
+    clear = (np.maximum.reduceat(amplitude[above], opens) > _TRACING.resuming_ratio * level) | (
+        (firsts <= inside) & (inside <= lasts)
+    )
     firsts, lasts = firsts[clear], lasts[clear]
     group = np.r_[0, np.cumsum(firsts[1:] - lasts[:-1] > pause)]
     ours = group == group[np.searchsorted(lasts, inside)]

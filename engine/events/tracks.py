@@ -7,9 +7,10 @@ import numpy as np
 from scipy import fft
 
 from engine.events.bands import Band
+from engine.events.settings import FINDER
 
-_FEWEST_LASTING_CYCLES = 6
-_SWELL_CYCLES, _SWELL_RATIO = 40, 6.5
+_TRACING = FINDER.tracing
+_TRACKS = FINDER.tracks
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +73,22 @@ class Track:
     def dies_away(self) -> bool:
         """Whether it is at its largest early and fades from there, as a ringdown does."""
         thirds = np.array_split(self.amplitude[self.span], 3)
-        early = self.peak_s - self.start_s < max(0.35 * self.duration_s, 2 / self.frequency_hz)
-        return bool(early and thirds[2].mean() < 0.8 * thirds[1].mean() < min(0.5, 0.7 * thirds[0].mean()))
+        early = self.peak_s - self.start_s < max(_TRACKS.early_share * self.duration_s, 2 / self.frequency_hz)
+        return bool(
+            early
+            and thirds[2].mean()
+            < _TRACKS.last_third_share * thirds[1].mean()
+            < min(_TRACKS.middle_peak_share, _TRACKS.middle_third_share * thirds[0].mean())
+        )
 
     @cached_property
     def is_steady(self) -> bool:
         """Whether it holds its amplitude for longer than a swell of noise could."""
         amplitude = self.amplitude[self.span]
-        return bool(amplitude.std() < 0.25 * amplitude.mean() and self.duration_s > 25 * self.smoothing_s)
+        return bool(
+            amplitude.std() < _TRACKS.steady_variation * amplitude.mean()
+            and self.duration_s > _TRACKS.steady_widths * self.smoothing_s
+        )
 
     @cached_property
     def rings_down(self) -> bool:
@@ -90,25 +99,32 @@ class Track:
         """Whether it swells and fades at random, and forgets its phase as it does so."""
         amplitude = self.amplitude[self.span]
         mean = amplitude.mean()
-        side = np.sign(amplitude - mean)[abs(amplitude - mean) > 0.15 * mean]
-        if amplitude.std() < 0.25 * mean or np.count_nonzero(np.diff(side, prepend=-1) > 0) < 3:
+        side = np.sign(amplitude - mean)[abs(amplitude - mean) > _TRACKS.swell_share * mean]
+        if (
+            amplitude.std() < _TRACKS.steady_variation * mean
+            or np.count_nonzero(np.diff(side, prepend=-1) > 0) < _TRACKS.fewest_swells
+        ):
             return False
         wave = amplitude * np.exp(1j * self.phase[self.span])
         # The share of its energy that one sinusoid with the same envelope would explain.
-        return bool(abs(fft.fft(wave * amplitude, 4 * len(wave))).max() < 0.85 * np.sum(amplitude**2))
+        return bool(abs(fft.fft(wave * amplitude, 4 * len(wave))).max() < _TRACKS.most_coherence * np.sum(amplitude**2))
 
     @cached_property
     def is_ambient(self) -> bool:
         """Whether it is a brief swell, no higher than noise would take the level on either side of it."""
-        if self.is_broad or self.dies_away or self.cycles > _SWELL_CYCLES:
+        if self.is_broad or self.dies_away or self.cycles > _TRACKS.ambient_cycles:
             return False
         width = int(self.smoothing_s * self.band.rate_hz) + 1
         sides = (
-            slice(max(self.span.start - 50 * width, 0), self.span.start),
-            slice(self.span.stop, self.span.stop + 50 * width),
+            slice(max(self.span.start - _TRACKS.side_widths * width, 0), self.span.start),
+            slice(self.span.stop, self.span.stop + _TRACKS.side_widths * width),
         )
         beside = [self.amplitude[side][self.band.measured[side]] for side in sides]
-        return any(np.quantile(side, 0.25) * _SWELL_RATIO > 1 for side in beside if len(side) > 20 * width)
+        return any(
+            np.quantile(side, 0.25) * _TRACKS.ambient_quartile_ratio > 1
+            for side in beside
+            if len(side) > _TRACKS.fewest_side_widths * width
+        )
 
     @cached_property
     def rates(self) -> np.ndarray:
@@ -123,7 +139,7 @@ class Track:
 
     @property
     def is_transient(self) -> bool:
-        return self.dies_away or self.cycles < _FEWEST_LASTING_CYCLES
+        return self.dies_away or self.cycles < _TRACKS.fewest_lasting_cycles
 
     @cached_property
     def _carrier_hz(self) -> np.ndarray:
@@ -154,7 +170,7 @@ class Track:
         middle_s, (low_hz, high_hz) = (self.start_s + self.end_s) / 2, other._range_hz
         reach_hz = other._reach_hz(self.duration_s or np.inf)
         if (
-            self.overlap_s(other) <= 0.6 * self.duration_s
+            self.overlap_s(other) <= _TRACKS.repeat_share * self.duration_s
             or not low_hz - reach_hz < self.frequency_hz < high_hz + reach_hz
         ):
             return False
@@ -165,11 +181,10 @@ class Track:
         moments_s = time_s + np.outer(np.linspace(-0.25, 0.25, 9), window_s)
         moments = np.minimum(np.searchsorted(self.band.time_s, moments_s), len(self.carrier) - 1)
         first, last = self.span.start, self.span.stop - 1
-        # Outside the span, anything that rises well above the lowest level on the way there is something new.
-        connected = self.amplitude[moments].max(axis=0) <= 3 * self._lowest[moments].max(axis=0)
+        connected = self.amplitude[moments].max(axis=0) <= _TRACKS.new_rise_ratio * self._lowest[moments].max(axis=0)
         # The band may be only a stretch of the record.
         connected &= (moments_s[-1] >= self.band.time_s[0]) & (moments_s[0] <= self.band.time_s[-1])
-        if self.cycles < 12:
+        if self.cycles < _TRACING.brief_cycles:
             # What holds steady after a brief burst is not its tail.
             steady = self.amplitude[moments].min(axis=0) > 0.5 * self.amplitude[moments].max(axis=0)
             connected &= ~(steady & (moments[0] > last) & (window_s * frequency_hz > 9))

@@ -85,6 +85,9 @@ def _zero_dropouts(values: np.ndarray, steps: np.ndarray, quantity: Quantity) ->
     inside = (starts > 0) & (ends < len(values))
     starts, ends = starts[inside], ends[inside]
     lost = _are_glitches(steps, starts, ends)
+    if quantity == Quantity.OTHER:
+        # A count of seconds falls to zero too, but goes on from there.
+        lost &= np.abs(steps[ends - 1]) > np.abs(steps[starts - 1]) / _GLITCH
     return _mask(starts[lost], ends[lost], len(values))
 
 
