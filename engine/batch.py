@@ -142,5 +142,5 @@ def _of_event(name: str, row: int, channels: np.ndarray, rate_hz: float, detecto
 def _of_recording(name: str, row: int | None, recording: Recording, detector: Detector) -> list[Item]:
     if not (events := find_events(recording)):
         return [Item(name, row, "none")]
-    verdict = detector.judge(sighting_of(events[0], recording))
+    verdict = detector.judge(sighting_of(events[0], recording), recording.rate_hz)
     return [Item(name, row, verdict.verdict, verdict.p_forced, events[0].frequency_hz)]

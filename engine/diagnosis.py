@@ -108,7 +108,7 @@ def diagnose(
         found = search(block, rows)
         spectra.add(found)
         for piece in found.pieces:
-            row = diagnose_event(piece.content, recording, detector, grid, localizer, matches)
+            row = diagnose_event(piece.content, recording, detector, grid, localizer, matches, recording.rate_hz)
             pieces.append(Piece(piece.outline, (row, event_track(piece.content))))
         searched_s = max(searched_s, block.end_s)
         context.progress((searched_s - start_s) / (end_s - start_s), "Looking for oscillations")

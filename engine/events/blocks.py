@@ -13,10 +13,12 @@ import numpy as np
 from engine.events.differences import MIN_SAMPLES
 from engine.events.settings import FINDER
 from engine.recording import Recording
-from engine.signals.two_rates import FAST_FROM_HZ, SLOW_UP_TO_HZ, split_rates
+from engine.signals.two_rates import SLOW_UP_TO_HZ, split_rates
 
 _BLOCKS = FINDER.blocks
 _FACTOR = _BLOCKS.thinning
+# A converter's fast tone takes seconds to grow, and its verdict needs all of that in one block.
+_FAST_BLOCK_VALUES = 2**24
 # Four running means have deep nulls just where frequencies would fold, and do not ring at a step. The last factor
 # undoes their droop.
 _SHARPENING = np.r_[-1 / 6, np.zeros(_FACTOR - 1), 4 / 3, np.zeros(_FACTOR - 1), -1 / 6]
@@ -89,14 +91,15 @@ def cut_blocks(recording: Recording, span: slice, low_hz: float, high_hz: float)
         return
     if low_hz < SLOW_UP_TO_HZ:
         yield from _blocks(rates.slow, rates.slow.span(), low_hz, min(high_hz, SLOW_UP_TO_HZ))
-    for fast in rates.fast_spans if high_hz > SLOW_UP_TO_HZ else ():
-        yield from _blocks(recording, fast, max(low_hz, FAST_FROM_HZ), high_hz)
+    for fast in rates.fast if high_hz > SLOW_UP_TO_HZ else ():
+        if (low := max(low_hz, fast.low_hz)) < (high := min(high_hz, fast.high_hz)):
+            yield from _blocks(recording, fast.span, low, high, _FAST_BLOCK_VALUES // len(recording.channels))
 
 
-def _blocks(recording: Recording, span: slice, low_hz: float, high_hz: float) -> Iterator[Block]:
-    """A span that fits in one block is not copied."""
+def _blocks(recording: Recording, span: slice, low_hz: float, high_hz: float, whole: int = 0) -> Iterator[Block]:
+    """A span that fits in one block, or in `whole` samples, is one block and is not copied."""
     grid, start_s = Grid(recording.rate_hz), float(recording.time_s[span.start])
-    if span.stop - span.start <= grid.hop + 2 * grid.margin:
+    if span.stop - span.start <= max(whole, grid.hop + 2 * grid.margin):
         yield Block(
             part_of(recording, span),
             start_s,

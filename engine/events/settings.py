@@ -96,6 +96,8 @@ class SwingSettings:
     # The band in which it is measured reaches this factor to each side, which smooths about as a Gaussian this wide.
     band_width: float = 1.4
     smoothing_cycles: float = 0.45
+    # Its mean frequency lies within this share of that of its peak.
+    most_detuning_share: float = 0.2
     # Lines that hold this share of a swing's energy describe it better than it does itself.
     explained_share: float = 0.6
 

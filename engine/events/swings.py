@@ -148,14 +148,16 @@ def _track(
 ) -> list[Track]:
     carrier = 2 * np.pi * frequency_hz / band.rate_hz * np.arange(len(signal))
     envelope = _filtered(band, signal, frequency_hz) * np.exp(-1j * carrier)
+    # What leaks in from a larger swing at another frequency turns at that one.
+    off_hz = np.angle(np.vdot(envelope[span][:-1], envelope[span][1:])) * band.rate_hz / (2 * np.pi)
+    if abs(off_hz) > _SWINGS.most_detuning_share * frequency_hz:
+        return []
     # The running RMS drew both ends out.
     amplitude = abs(envelope[span])
     loud = span.start + np.flatnonzero(amplitude > _SWINGS.edge_share * np.sqrt(np.mean(amplitude**2)))
     reach = _SWINGS.rms_cycles / 2 * band.rate_hz / frequency_hz
-    at_start, at_end = (
-        (span.start == 0 and loud[0] < reach),
-        (span.stop == len(signal) and len(signal) - loud[-1] < reach),
-    )
+    at_start = span.start == 0 and loud[0] < reach
+    at_end = span.stop == len(signal) and len(signal) - loud[-1] < reach
     span = slice(0 if at_start else loud[0], len(signal) if at_end else loud[-1] + 1)
     if span.stop - span.start < _SWINGS.fewest_cycles * band.rate_hz / frequency_hz:
         return []

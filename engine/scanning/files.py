@@ -27,6 +27,9 @@ from engine.scanning.results import Problem
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
+# An entry's own rows in parts of a bounded size, timed from `EPOCH`, and what was wrong with it.
+Parts = Iterator[Recording | Problem]
+
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _FIRST_DATA_LINE = re.compile(rb"^[ \t\"]*\d.*\n", re.MULTILINE)
 _TIME_IN_NAME = re.compile(r"(?<!\d)(\d{4})\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)?")
@@ -181,16 +184,15 @@ def batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
     return (list(batch) for _, batch in groupby(entries, lambda entry: entry.start_s // _BATCH_S))
 
 
-def read_batch(batch: Sequence[Entry], options: ReadOptions) -> list[tuple[Entry, Iterator[Recording] | Problem]]:
-    """Each entry's own rows in parts of a bounded size, timed from `EPOCH`; or why it has none."""
-    read: dict[str, Iterator[Recording]] = {}
+def read_batch(batch: Sequence[Entry], options: ReadOptions) -> list[tuple[Entry, Parts]]:
+    read: dict[str, Parts] = {}
     for header in {entry.header for entry in batch if entry.header}:
         with suppress(InputError, OSError):
             read |= _read_together(header, [entry for entry in batch if entry.header == header], options)
     return [(entry, read.get(entry.name) or _read_alone(entry, options)) for entry in batch]
 
 
-def _read_together(header: bytes, alike: Sequence[Entry], options: ReadOptions) -> dict[str, Iterator[Recording]]:
+def _read_together(header: bytes, alike: Sequence[Entry], options: ReadOptions) -> dict[str, Parts]:
     """Nothing, unless every row can be given back to its file."""
     # Rows that share their times would be taken for those of different terminals.
     alike = [
@@ -218,11 +220,11 @@ def _read_together(header: bytes, alike: Sequence[Entry], options: ReadOptions) 
     }
 
 
-def _read_alone(entry: Entry, options: ReadOptions) -> Iterator[Recording] | Problem:
+def _read_alone(entry: Entry, options: ReadOptions) -> Parts:
     try:
         reading, time_s = _read(entry, _sets_of(entry)[entry.member], options)
     except (InputError, OSError) as error:
-        return _unreadable(entry, error)
+        return iter([_unreadable(entry, error)])
     reading = replace(reading, time_s=time_s, start_time=EPOCH)
     return (
         _within(entry, reading.recording())
@@ -231,7 +233,7 @@ def _read_alone(entry: Entry, options: ReadOptions) -> Iterator[Recording] | Pro
     )
 
 
-def _in_parts(entry: Entry, reading: Reading) -> Iterator[Recording]:
+def _in_parts(entry: Entry, reading: Reading) -> Parts:
     """A reading gives only whole channels, so a large one goes through a file that gives stretches of them."""
     channels, samples = reading.values.shape
     with tempfile.TemporaryDirectory() as scratch:
@@ -244,10 +246,13 @@ def _in_parts(entry: Entry, reading: Reading) -> Iterator[Recording]:
             yield from _within(entry, part.recording())
 
 
-def _within(entry: Entry, recording: Recording) -> Iterator[Recording]:
+def _within(entry: Entry, recording: Recording) -> Parts:
     """Without stray rows, which would take the stream to another time."""
     own = abs(recording.time_s - (entry.start_s + entry.end_s) / 2) <= (entry.end_s - entry.start_s) / 2 + 1
     if own.all():
         yield recording
-    elif own.any():
+        return
+    if entry.header:
+        yield {"file": entry.name, "message": "Its rows that are stamped with other times were left out."}
+    if own.any():
         yield replace(recording, time_s=recording.time_s[own], values=recording.values[:, own])

@@ -216,8 +216,8 @@ def _unwrap(degrees: np.ndarray, before_deg: float) -> bool:
     """In place, going on from the angle before; quicker than numpy's, since wraps are few."""
     steps = np.diff(degrees, prepend=before_deg)
     turns = np.flatnonzero(np.abs(steps) > 180)
-    # An angle that ranges beyond one turn was not wrapped.
-    if not len(turns) or np.ptp(degrees) > 361:
+    # The difference of two wrapped angles spans two turns, and an angle that ranges further was not wrapped.
+    if not len(turns) or np.ptp(degrees) > 721:
         return False
     offsets = np.cumsum(-360 * np.rint(steps[turns] / 360))
     degrees[turns[0] :] += np.repeat(offsets, np.diff(turns, append=len(steps)))

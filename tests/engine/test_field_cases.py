@@ -62,8 +62,14 @@ def test_the_same_mode_at_its_usual_size_is_none():
 
 def test_a_swing_is_found_while_the_unit_ramps():
     time_s = times(90)
-    [event] = find_events(flows(time_s, 3 * np.clip(time_s - 20, 0, 50) + 8 * random_swing(time_s, 1.1, 6) * (abs(time_s - 40) < 18)))
-    assert (event.frequency_hz, event.start_s, event.end_s) == (pytest.approx(1.1, rel=0.1), pytest.approx(22, abs=3), pytest.approx(58, abs=3))
+    [event] = find_events(
+        flows(time_s, 3 * np.clip(time_s - 20, 0, 50) + 8 * random_swing(time_s, 1.1, 6) * (abs(time_s - 40) < 18))
+    )
+    assert (event.frequency_hz, event.start_s, event.end_s) == (
+        pytest.approx(1.1, rel=0.1),
+        pytest.approx(22, abs=3),
+        pytest.approx(58, abs=3),
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -75,10 +81,16 @@ def test_a_plants_first_event_is_its_swing(seed):
 def test_an_event_is_sized_and_ranked_in_the_quantity_that_swings():
     time_s = times(900, 5)
     var = tone(time_s, 0.11, 200, 700)
-    columns = [("MW", 30 + 0.4 * var + 2 * tone(time_s, 0.024), 0.05), ("Mvar", 15 + 40 * var, 0.2), ("kV", 134 + 0.8 * var, 0.02)]
+    columns = [
+        ("MW", 30 + 0.4 * var + 2 * tone(time_s, 0.024), 0.05),
+        ("Mvar", 15 + 40 * var, 0.2),
+        ("kV", 134 + 0.8 * var, 0.02),
+    ]
     first, second = map(event_tables, find_events(metered(time_s, *columns)))
     assert (first["amplitude"], first["unit"], second["unit"]) == (pytest.approx(40, rel=0.03), "Mvar", "MW")
-    assert {swing["unit"]: swing["amplitude"] for swing in first["swings"]} == pytest.approx({"MW": 0.4, "Mvar": 40, "kV": 0.8}, rel=0.05)
+    assert {swing["unit"]: swing["amplitude"] for swing in first["swings"]} == pytest.approx(
+        {"MW": 0.4, "Mvar": 40, "kV": 0.8}, rel=0.05
+    )
 
 
 def test_kilowatts_are_listed_as_megawatts_for_the_thresholds():
@@ -100,14 +112,20 @@ def test_a_long_event_and_a_slow_one_cross_blocks_whole_and_in_clock_time():
     # The clocks go forward 1,200 s in.
     found = diagnose(replace(recording, start_time=datetime(2025, 3, 30, 1, 40, tzinfo=ZoneInfo("Europe/Paris"))))
     fast, slow = found.events
-    assert (fast["start_time"][:16], fast["end_time"][:15], fast["end_time"][-6:]) == ("2025-03-30T01:46", "2025-03-30T03:0", "+02:00")
+    assert (fast["start_time"][:16], fast["end_time"][:15], fast["end_time"][-6:]) == (
+        "2025-03-30T01:46",
+        "2025-03-30T03:0",
+        "+02:00",
+    )
     assert (fast["end_s"], fast["verdict"]) == (pytest.approx(1500, abs=2), "forced")
     assert (slow["frequency_hz"], slow["amplitude"]) == pytest.approx((0.04, 6), rel=0.03)
     assert "too slow" not in str(slow["caveat"])
     track = found.curves["tracks"][0]
     assert (np.diff(track["time_s"]) > 0).all() and track["time_s"][[0, -1]] == pytest.approx([400, 1500], abs=10)
     spectrum = found.curves["spectrum"]
-    assert spectrum["frequency_hz"][np.argmax(spectrum["power_db"] - spectrum["ambient_db"])] == pytest.approx(0.9, rel=0.02)
+    assert spectrum["frequency_hz"][np.argmax(spectrum["power_db"] - spectrum["ambient_db"])] == pytest.approx(
+        0.9, rel=0.02
+    )
 
 
 def test_thirty_bursts_are_thirty_events():
@@ -119,7 +137,9 @@ def test_thirty_bursts_are_thirty_events():
 
 def test_angles_that_drift_hide_nothing():
     time_s = times(3000, 5)
-    angles = [("deg", (7.2 * time_s + share * tone(time_s, 0.7, 2900, 2960) + 180) % 360 - 180, 0.005) for share in (1, -0.6)]
+    angles = [
+        ("deg", (7.2 * time_s + share * tone(time_s, 0.7, 2900, 2960) + 180) % 360 - 180, 0.005) for share in (1, -0.6)
+    ]
     [event] = find_events(metered(time_s, *angles))
     assert (event.frequency_hz, abs(event.phasors[0])) == pytest.approx((0.7, 1), rel=0.05)
 
@@ -145,17 +165,25 @@ def test_faint_tones_give_way_to_an_event_but_are_listed_alone():
 
 
 def test_a_sawtooth_load_is_not_taken_for_steps():
-    assert find_events(flows(T, 8 * signal.sawtooth(2 * np.pi * 0.1 * T)))[0].frequency_hz == pytest.approx(0.1, rel=0.02)
+    assert find_events(flows(T, 8 * signal.sawtooth(2 * np.pi * 0.1 * T)))[0].frequency_hz == pytest.approx(
+        0.1, rel=0.02
+    )
 
 
 ON = T < 140
 ARTEFACTS = {
     "milliseconds": [("", np.round(1000 * T) % 1000, 0), ("MW", 500 + 0 * T, 0.2)],
     "seconds and frames": [("", T // 1 % 60, 0), ("", np.arange(len(T)) % 30, 0)],
-    "taps": [("kV", 230 + sum(1.4 * (T > 120 + 10 * k) for k in range(8)), 0.02)] * 3,
+    "taps": [("kV", 230 + sum(1.4 * (120 + 10 * k < T) for k in range(8)), 0.02)] * 3,
     "ramp in steps": [("MW", 500 + share * np.clip((T - 120) // 4, 0, 20), 0.2) for share in (2, -1.2, 0.6)],
-    "coarse rounding": [("Hz", (60 + 4e-4 * T + np.random.default_rng(k).normal(0, 4e-4, len(T))).round(2), 0) for k in range(3)],
-    "switched off": [("MW", np.where(ON, 300, 0.3 * tone(T, 2.2)), 0.05), ("kV", 20 * ON, 0.01), ("Hz", 50 + ~ON * tone(T, 1.4), 0.001)],
+    "coarse rounding": [
+        ("Hz", (60 + 4e-4 * T + np.random.default_rng(k).normal(0, 4e-4, len(T))).round(2), 0) for k in range(3)
+    ],
+    "switched off": [
+        ("MW", np.where(ON, 300, 0.3 * tone(T, 2.2)), 0.05),
+        ("kV", 20 * ON, 0.01),
+        ("Hz", 50 + ~ON * tone(T, 1.4), 0.001),
+    ],
     "loud meter": [("MW", 500 + 0 * T, 40)],
     "each value twice": [("MW", np.random.default_rng(5).normal(500, 1, len(T) // 2).repeat(2), 0)],
 }

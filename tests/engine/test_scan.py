@@ -136,6 +136,7 @@ def test_an_untidy_folder_is_listed_and_scanned(tmp_path):
     paths[55].rename(paths[55].with_name("late.csv"))
     paths[5].write_bytes(b"\0\1\2")
     paths[7].write_text(paths[7].read_text()[:2000].rpartition(",")[0])
+    paths[9].write_text(paths[9].read_text().replace("2025-03-09T23:29:30.000", "2019-01-01T00:00:00.000"))
     (tmp_path / "README.md").write_text("An archive.")
     # One minute comes in another format, and the last ten have lost a meter in the middle of an event.
     write_csv(cut(whole, 660, 720), paths[11])
@@ -154,6 +155,7 @@ def test_an_untidy_folder_is_listed_and_scanned(tmp_path):
         "late.csv: It came late",
         "232500.csv: It could not be read",
         "232800.csv: Data is missing",
+        "232900.csv: Its rows that are stamped",
         "003100.csv: The channels or the rate change",
     ]:
         assert words in said
