@@ -95,6 +95,7 @@ def _part_unlike_voltages(phasors: Sequence[Phasor], glance: Glance) -> None:
     """A current that could go with either of two voltage levels goes with neither, until the user says which."""
     voltages = _of_kind(phasors, Quantity.VOLTAGE)
     branches = {voltage.first.branch for voltage in voltages}
+    # A station's one voltage, called `BUS1` or the like, is on no branch.
     if len(branches) == 1 and not voltages[0].first.far_bus and _ANY_BUS.fullmatch(voltages[0].first.branch or ""):
         for voltage in voltages:
             voltage.set(branch=None)

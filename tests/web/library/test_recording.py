@@ -137,9 +137,11 @@ def test_settings_reread_the_upload_and_a_wrong_one_changes_nothing(browser, rec
     assert changed.events.first().amplitude == pytest.approx(2 * amplitude, rel=0.01)
     assert "buses" not in changed.options
 
-    browser.post(url, {"name": "Renamed", **rows, "channel": ["nonesuch*", "101 VM"], "unit": ["kV", "pu"]})
+    refused = browser.post(url, {"name": "Renamed", **rows, "channel": ["nonesuch*", "101 VM"], "unit": ["kV", "pu"]})
+    assert "no channel is called" in refused.text
+    browser.post(url, {"name": "Renamed", "time_column": "nonesuch"})
     work()
-    assert "no channel is called" in browser.get(recording.get_absolute_url()).text
+    assert "no column of times" in browser.get(recording.get_absolute_url()).text
     assert fresh(recording).folder == changed.folder and changed.path.exists()
 
     browser.post(url, {"name": "Renamed", **rows, "channel": ["103 V*", "101 VM"], "bus": ["Hilltop", "101"]})
