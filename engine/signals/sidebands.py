@@ -42,6 +42,11 @@ class Signal:
         return np.nanmax(abs(self.frames), axis=1, initial=0)
 
     @property
+    def to_kv_or_a(self) -> float | None:
+        """What turns its values into kilovolts or amperes, if its unit is one of theirs."""
+        return {"V": 1e-3, "kV": 1.0, "A": 1.0, "kA": 1e3}.get(self.waveform.channel.unit)
+
+    @property
     def level(self) -> float:
         """The fundamental's usual amplitude."""
         measured = abs(self.fundamental[np.isfinite(self.fundamental)])

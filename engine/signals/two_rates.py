@@ -34,10 +34,6 @@ class TwoRates:
     slow: Recording
     fast: list[Stretch]
 
-    @property
-    def fast_spans(self) -> list[slice]:
-        return [stretch.span for stretch in self.fast]
-
 
 def split_rates(recording: Recording, span: slice) -> TwoRates | None:
     """For a span of a prepared recording. None unless it holds waveforms, and is fast and long enough to gain."""

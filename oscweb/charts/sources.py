@@ -5,6 +5,7 @@ from pydantic import NonNegativeInt
 
 from engine.diagnosis_results import DiagnosedEvent
 from engine.errors import InputError
+from engine.localization.opinions import Place
 from engine.signals.powers import SOLE_BRANCH
 from oscweb.charts import Outcome, chart, table
 from oscweb.charts.theme import MUTED, SERIES, figure
@@ -63,9 +64,7 @@ def plants_at_sidebands(outcome: Outcome, event: int = 0) -> Rows:
         return []
     rows: Rows = []
     for plant in waveform["plants"]:
-        row: dict[str, object] = {
-            "Plant": f"{plant['beyond']} from {plant['bus']}" if plant["beyond"] else plant["bus"]
-        }
+        row: dict[str, object] = {"Plant": str(Place(plant["bus"], plant["beyond"]))}
         for sideband, at in zip(waveform["sidebands"], plant["sidebands"], strict=True):
             hertz = f"{sideband['frequency_hz']:.1f} Hz"
             row[_titled(f"Power out at {hertz}", plant["power_unit"])] = _rounded(at["power"])

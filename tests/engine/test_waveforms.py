@@ -90,7 +90,7 @@ def test_neither_the_currents_direction_nor_the_phases_order_matters(swing_hz, s
 
 def test_plants_that_all_take_power_in_point_to_the_grid():
     event = locate(bus(24, {"WF1": FEEDERS["WF1"], "WF3": (-1, 0.8 + 1j)}), 1, 4, 36)
-    assert first(event) == ("POI", None)
+    assert first(event) == ("POI", "terminal") and event["localization"]["origin"] == "grid"
 
 
 def test_voltages_between_phases_give_the_same_power():
@@ -155,6 +155,26 @@ def test_recorders_are_joined_whatever_their_rates_clocks_and_directions(late_s,
     np.testing.assert_allclose(recording.values[12, cedar], exact, atol=0.7)
     assert recording.filled[12, : cedar.start - 30].all() and not recording.filled[12, cedar].any()
     assert first(diagnose(recording).events[0]) == ("Birch", None)
+
+
+def test_recorders_may_use_different_units():
+    source = recorder("Birch", FEEDERS["WF2"], 1000, 0, 4)
+    in_ka = tuple(replace(channel, unit={"kV": "V", "A": "kA"}[channel.unit]) for channel in source.channels)
+    source = replace(source, channels=in_ka, values=source.values * np.repeat([1e3, 1e-3], 3)[:, None])
+    parts = {"a": recorder("Alder", (-1, 0.4 - 3j), 1000, 0, 4, sign=-1), "b": source}
+    event = locate(prepare(join_recorders(parts).finished(ReadOptions())), 1, 4, 36)
+    assert first(event) == ("Birch", None)
+    assert event["waveform"]["plants"][0]["sidebands"][0]["power"] == pytest.approx(3 * 280 * 470 * 0.04**2, rel=0.02)
+
+
+@pytest.mark.parametrize(("start_s", "end_s", "decay_s"), [(0.19, 0.32, 0.02), (1.4, 1.49, 0.08)])
+def test_a_faults_dip_and_offset_are_no_oscillation(start_s, end_s, decay_s):
+    time_s = np.arange(0, 2 * end_s, 1 / 1920)
+    on, wave = (time_s > start_s) & (time_s < end_s), phases(time_s, 24, size=np.zeros_like)
+    offset = wave[:, [on.argmax()]] * np.exp(-abs(time_s - start_s) / decay_s)
+    channels = recorder("Alder", (1, 1), 1000, 0, 1).channels
+    values = np.vstack([280 * wave * (1 - 0.7 * on), 470 * (wave + 9 * on * (wave - offset))])
+    assert diagnose(prepare(Recording(time_s, values, 1920, channels))).events == []
 
 
 def test_one_stations_records_of_other_times_are_not_one_event():

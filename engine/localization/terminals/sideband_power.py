@@ -32,7 +32,10 @@ _RISING = (0.1, 0.6)
 _FAULT = 0.12
 # A current is too small to show a direction below this share of the largest.
 _IDLE = 0.02
-_KILOVOLTS, _AMPERES = {"V": 1e-3, "kV": 1.0}, {"A": 1.0, "kA": 1e3}
+# A bus has something that is not metered where its feeders' swings leave over this share of the largest.
+_UNMETERED = 0.1
+# That no plant is the source says little about where it is.
+_GRID_SCORE = 0.6
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ def find_suspects(sidebands: Sidebands) -> list[Suspect]:
     by_bus: defaultdict[str, list[tuple[Signal, Signal]]] = defaultdict(list)
     for voltage, current in pair_terminals(list(signals)):
         by_bus[voltage.channel.bus or ""].append((signals[voltage], signals[current]))
-    largest = max((current.level for pairs in by_bus.values() for _, current in pairs), default=0)
+    largest = max((_amperes(current) for pairs in by_bus.values() for _, current in pairs), default=0)
     lone, suspects = [], []
     for bus, pairs in by_bus.items():
         feeders = [_feeder(bus, voltage, current, largest) for voltage, current in pairs]
@@ -113,20 +116,27 @@ def find_suspects(sidebands: Sidebands) -> list[Suspect]:
     return [_plant(feeder, usual) for feeder in lone] + suspects
 
 
+def _amperes(current: Signal) -> float:
+    return current.level * (current.to_kv_or_a or 1)
+
+
 def _feeder(bus: str, voltage: Signal, current: Signal, largest: float) -> Suspect:
     """What lies beyond a terminal whose current leaves its bus."""
     good = np.isfinite(current.fundamental) & (abs(abs(voltage.fundamental) - voltage.level) <= _FAULT * voltage.level)
     apparent = np.sum(voltage.fundamental[good] * current.fundamental[good].conj())
-    output = -apparent.real / abs(apparent) if apparent and current.level > _IDLE * largest else 0.0
+    output = -apparent.real / abs(apparent) if apparent and _amperes(current) > _IDLE * largest else 0.0
     meter, bus = current.waveform.channel, bus or current.waveform.channel.bus or THIS_PLANT
     branch = meter.branch or (meter.bus if meter.bus != bus else None) or SOLE_BRANCH
     # A current that is named for no branch, and not for its voltage's bus, is named for its plant.
-    place = Place(meter.bus) if meter.bus and meter.bus != bus and not meter.branch else Place(bus, branch)
-    is_physical = voltage.waveform.channel.unit in _KILOVOLTS and meter.unit in _AMPERES
-    to_kv, to_a = (_KILOVOLTS[voltage.waveform.channel.unit], _AMPERES[meter.unit]) if is_physical else (1.0, 1.0)
+    if meter.bus and meter.bus != bus and not meter.branch:
+        place, outside = Place(meter.bus), Place(bus, SOLE_BRANCH)
+    else:
+        place, outside = Place(bus, branch), Place(bus)
+    is_physical = bool(voltage.to_kv_or_a and current.to_kv_or_a)
+    to_kv, to_a = (signal.to_kv_or_a or 1 if is_physical else 1 for signal in (voltage, current))
     frames = np.where(good, to_kv * voltage.frames, 0), np.where(good, -to_a * current.frames, 0)
     flow = Flow(bus, branch, meter.far_bus, 0.0)
-    return Suspect(place, Place(bus), *frames, float(output), to_kv * voltage.level, is_physical, flow)
+    return Suspect(place, outside, *frames, float(output), to_kv * voltage.level, is_physical, flow)
 
 
 def _plant(feeder: Suspect, usual: float) -> Suspect:
@@ -155,7 +165,7 @@ def _at_one_bus(feeders: list[Suspect]) -> list[Suspect]:
         feeders = min(feeders, [feeder.turned() for feeder in feeders], key=loads_that_send)
     first = feeders[0]
     rest = replace(first, place=first.outside, current=-np.sum([one.current for one in feeders], axis=0), flow=None)
-    is_open = rest.peak_current.sum() > 0.1 * max(feeder.peak_current.sum() for feeder in feeders)
+    is_open = rest.peak_current.sum() > _UNMETERED * max(feeder.peak_current.sum() for feeder in feeders)
     return feeders + [rest] * bool(is_open)
 
 
@@ -193,7 +203,7 @@ def sideband_opinion(suspects: Sequence[Suspect], kind: str | None, is_fed: bool
             return Opinion("No plant sends out power at the sidebands: the oscillation is dying away.", {})
         taker = suspects[int(powers.argmin())]
         says = f"Every metered plant takes in power at the sidebands, {taker.place} the most. It comes from the grid."
-        return Opinion(says, {taker.outside: 0.6}, (taker.outside,), origin="grid" if at_plants else None)
+        return Opinion(says, {taker.outside: _GRID_SCORE}, (taker.outside,), origin="grid" if at_plants else None)
     odds = POWER_WEIGHT * powers / abs(powers).max() + CURRENT_WEIGHT * np.log(currents + 1e-9) + LEAD_WEIGHT * leads
     shares = np.exp(odds - odds[suspected].max()) * suspected
     scores = {one.place: float(share / shares.sum()) for one, share in zip(suspects, shares, strict=True) if share}
@@ -205,6 +215,8 @@ def sideband_opinion(suspects: Sequence[Suspect], kind: str | None, is_fed: bool
         "carries the largest current there" * (best == int(currents.argmax())),
         "was ahead of its voltage as the oscillation rose" * bool(leads[best] > LEAST_LEAD),
     ]
+    if place.beyond == SOLE_BRANCH:
+        return Opinion(f"The metered feeders take in what {place} sends out.", scores, (place,), origin="grid")
     subject = f"What lies {place}" if place.beyond else f"The plant at {place}"
     says = f"{subject} {', and '.join(filter(None, reasons))}."
     kinds = dict.fromkeys(scores, kind) if kind else {}

@@ -41,9 +41,7 @@ def _quoted(sidebands: Sidebands) -> Signal:
     """The current with the largest sideband or, without currents, the signal on which it is the largest share."""
     currents = [signal for signal in sidebands.signals if signal.waveform.channel.quantity is Quantity.CURRENT]
     if currents:
-        return max(
-            currents, key=lambda signal: signal.peaks.max() * (1e3 if signal.waveform.channel.unit == "kA" else 1)
-        )
+        return max(currents, key=lambda signal: signal.peaks.max() * (signal.to_kv_or_a or 1))
     whole = [signal for signal in sidebands.signals if signal.waveform.is_three_phase]
     return max(whole or sidebands.signals, key=lambda signal: signal.peaks.max() / (signal.level or np.inf))
 
@@ -106,5 +104,5 @@ def sideband_energy(sidebands: Sidebands, suspects: Sequence[Suspect]) -> Energy
     if not suspects or len(sidebands.time_s) < 2:
         return None
     rates = np.array([1.5 * (one.voltage * one.current.conj()).real.sum(axis=0) for one in suspects])
-    names = [(one.place.beyond or one.place.bus, SOLE_BRANCH) for one in suspects]
+    names = [(str(one.place), SOLE_BRANCH) for one in suspects]
     return integrated(sidebands.time_s, rates, names, "kJ" if all(one.is_physical for one in suspects) else "")
