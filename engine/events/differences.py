@@ -97,7 +97,7 @@ def take_differences(recording: Recording, rows: np.ndarray) -> Differences:
     values = np.empty((len(rows), samples - 1), np.float32)
     scale, trend, resolution, updated_share = np.empty((4, len(rows)))
     glance = recording.values[:, :: 1 + samples // _GLANCE][rows]
-    low, high = np.quantile(glance, [0.02, 0.98], axis=1)
+    low, high = np.sort(glance)[:, [glance.shape[1] // 50, -1 - glance.shape[1] // 50]].T
     level = np.maximum(abs(low), abs(high))
     yardsticks = yardsticks_for(channels, level, np.minimum(-low, high) <= FINDER.sizes.crossing_share * level)
     ever_off = yardsticks.has_level & (abs(glance).min(axis=1) < _ARTEFACTS.off_share * level)
@@ -206,7 +206,7 @@ def _stairs(differences: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
     moves = differences != 0
     heights, least = np.zeros((2, len(differences)))
     updated = np.ones(len(differences))
-    for row in np.flatnonzero(~moves.all(axis=1)):
+    for row in np.flatnonzero(np.count_nonzero(moves, axis=1) * (1 + _ARTEFACTS.standstill_share) < moves.shape[1]):
         places = np.flatnonzero(moves[row])
         waits = np.diff(places)
         if len(places) >= _ARTEFACTS.fewest_stairs and np.mean(waits > 1) > _ARTEFACTS.standstill_share:

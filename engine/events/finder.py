@@ -1,6 +1,7 @@
 """The oscillation events in a recording of any length, found block by block by their shape and by their size."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from zlib import crc32
 
 import numpy as np
@@ -93,15 +94,12 @@ def _events_in(differences: Differences, bands: list[Band], low_hz: float, high_
             return False
         return bool(sizes.any()) and not track.is_ambient and not is_staircase(differences, track, int(sizes.argmax()))
 
-    def finds_in(band: Band) -> tuple[list[Seed], list[Track]]:
-        seeds: list[Seed] = []
-        if not band.is_noise:
-            seeds = [*find_lines(band), *find_ringdowns(differences, band)] or list(find_foretold(differences, band))
-        return [seed for seed in seeds if wanted(seed.frequency_hz)], list(find_swings(differences, band))
+    def seeds_in(band: Band) -> list[Seed]:
+        return [*find_lines(band), *find_ringdowns(differences, band)] or list(find_foretold(differences, band))
 
-    finds = map_octaves(differences, finds_in, bands)
-    lines = list(filter(is_real, trace_all(differences, [seed for seeds, _ in finds for seed in seeds])))
-    swings = list(filter(is_real, (swing for _, swings in finds for swing in swings)))
+    seeds = chain(*map_octaves(differences, seeds_in, [band for band in bands if not band.is_noise]))
+    lines = list(filter(is_real, trace_all(differences, [seed for seed in seeds if wanted(seed.frequency_hz)])))
+    swings = list(filter(is_real, (swing for band in bands for swing in find_swings(differences, band, lines))))
     measured: dict[Track, Event] = {}
     # A false track may have absorbed true ones, so grouping starts again without it.
     while True:

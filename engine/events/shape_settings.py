@@ -25,9 +25,9 @@ class LineSettings:
     # The chance of a false line, for one test at one window length in one octave.
     false_alarm: float = 1e-3
     # Of a band, in which a cycle takes two to four. The whole band is one more window.
-    window_samples: tuple[int, ...] = (16, 32, 64, 128, 256, 512, 1024)
+    window_samples: tuple[int, ...] = (16, 32, 96, 320, 1024)
     hops_per_window: int = 4
-    # A band this long is searched more coarsely, for a third of the work and a loss of about a decibel.
+    # A band this long is searched more coarsely, for half the work and a loss of about a decibel.
     plenty_samples: int = 4096
     coarse_window_samples: tuple[int, ...] = (24, 96, 384, 2048)
     coarse_hops_per_window: int = 2

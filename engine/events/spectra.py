@@ -10,7 +10,7 @@ from engine.modes.esprit import detrend
 
 _CHANNELS = 16
 _SPECTRUM_POINTS = 1200
-_SEGMENT_SAMPLES = 1 << 14
+_SEGMENT_SAMPLES = 1 << 13
 _TIMES = 240
 _ROWS_PER_OCTAVE = 12
 # The spectrogram's Gaussian window has this many cycles in one standard deviation.
@@ -99,11 +99,10 @@ def _power_over_time(band: Band) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     size = fft.next_fast_len((len(band.time_s) + 32) // stride + 1)
     spectra = fft.fft(band.components, stride * size)
     moments_s = band.time_s[::stride]
-    power = np.empty((len(frequency_hz), len(moments_s)), np.float32)
-    for row, centre in enumerate(frequency_hz / band.rate_hz * stride * size):
-        first = max(round(centre) - size // 2, 0) if stride > 1 else 0
-        offsets = (np.arange(first, first + size) / centre - 1).astype(np.float32)
-        window = np.exp(-2 * np.minimum(np.pi * _WINDOW_CYCLES * abs(offsets), 5) ** 2)
-        power[row] = (abs(fft.ifft(spectra[:, first : first + size] * window)[:, : len(moments_s)]) ** 2).sum(axis=0)
-    usual = np.quantile(power[:, :: 1 + len(moments_s) // 500], 0.3)
+    centres = frequency_hz[:, None] / band.rate_hz * stride * size
+    bins = np.maximum(np.rint(centres).astype(int) - size // 2, 0) * (stride > 1) + np.arange(size)
+    windows = np.exp(-2 * np.minimum(np.pi * _WINDOW_CYCLES * abs(bins / centres - 1).astype(np.float32), 5) ** 2)
+    power = (abs(fft.ifft(spectra[:, bins] * windows, overwrite_x=True)[..., : len(moments_s)]) ** 2).sum(axis=0)
+    glance = np.sort(power[:, :: 1 + len(moments_s) // 500], axis=None)
+    usual = glance[3 * len(glance) // 10]
     return frequency_hz, moments_s, power / max(usual, 10 ** (-_RANGE_DB / 10) * power.max(), 1e-30)

@@ -1,6 +1,6 @@
 """Swings found by their band RMS, as operators' alarms find them, however broad or well damped they are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import fft
@@ -19,12 +19,12 @@ _SWINGS = FINDER.swings
 _TRIED = 2 ** (np.arange(0.5, 3) / 3)
 
 
-def find_swings(differences: Differences, band: Band) -> Iterator[Track]:
-    """The stretches in which a channel swings widely in this octave. The channels' swings may repeat one another."""
+def find_swings(differences: Differences, band: Band, lines: Sequence[Track]) -> Iterator[Track]:
+    """The stretches in which a channel swings widely in this octave, unless the lines plainly account for that."""
     if band.measured.sum() < _SWINGS.fewest_cycles * band.rate_hz / band.high_hz:
         return
     found: list[Track] = []
-    for row, signal in zip(band.largest, band.largest_signals, strict=True):
+    for row, signal in zip(*_worth_following(differences, band, lines), strict=True):
         for span in _loud_spans(differences, band, row, signal):
             start_s, end_s = band.time_s[[span.start, span.stop - 1]]
             if any(track.start_s < (start_s + end_s) / 2 < track.end_s for track in found):
@@ -32,6 +32,35 @@ def find_swings(differences: Differences, band: Band) -> Iterator[Track]:
             if frequency_hz := _peak_hz(differences, band, row, start_s, end_s):
                 found += _track(differences, band, row, signal, span, frequency_hz)
     yield from found
+
+
+def _size_of_one(differences: Differences, frequency_hz: float) -> np.ndarray:
+    """The size that an RMS of 1 in each channel's differences stands for."""
+    return differences.scale / abs(differences.gain(frequency_hz)) / differences.yardsticks.large_rms(frequency_hz)
+
+
+def _worth_following(differences: Differences, band: Band, lines: Sequence[Track]) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and their signals. The whole band's RMS is a cheap bound on that of any part of it."""
+    rows, yardsticks, width = (
+        band.largest,
+        differences.yardsticks,
+        round(_SWINGS.rms_cycles * band.rate_hz / band.high_hz),
+    )
+    power = uniform_filter1d(abs(band.largest_signals) ** 2, width)
+    quiet, explained = np.sort(power[:, ::4])[:, power.shape[1] // 25], np.zeros(power.shape)
+    for line in lines:
+        if band.flat_hz[0] < line.frequency_hz < band.flat_hz[1] and line.is_regular:
+            heights = abs(line.phasors[rows] * differences.gain(line.frequency_hz)) / differences.scale[rows]
+            course = np.interp(band.time_s, line.band.time_s, line.amplitude, 0, 0)
+            explained += np.outer(heights**2, uniform_filter1d(course**2, width))
+    loudest = power.max(axis=1, where=explained < _SWINGS.explained_share * power, initial=0)
+    most = np.sqrt(loudest / 2) * _size_of_one(differences, band.low_hz)[rows]
+    # The band's other frequencies lift its quiet level.
+    may_have_risen = (loudest > _SWINGS.risen_ratio**2 / 3 * quiet) & (
+        most > _SWINGS.risen_size * yardsticks.known[rows]
+    )
+    worthy = may_have_risen | (most > yardsticks.alarming[rows])
+    return rows[worthy], band.largest_signals[worthy]
 
 
 def _filtered(band: Band, signal: np.ndarray, frequency_hz: np.ndarray | float) -> np.ndarray:
@@ -45,20 +74,11 @@ def _filtered(band: Band, signal: np.ndarray, frequency_hz: np.ndarray | float) 
 def _loud_spans(differences: Differences, band: Band, row: int, signal: np.ndarray) -> list[slice]:
     """Where the band RMS is large, or has risen far above that of the quiet times."""
     yardsticks = differences.yardsticks
-
-    def size_of_one(frequency_hz: float) -> float:
-        return differences.scale[row] / abs(differences.gain(frequency_hz)) / yardsticks.large_rms(frequency_hz)[row]
-
-    # The whole band's RMS is a cheap bound on that of any part of it.
-    power = uniform_filter1d(abs(signal) ** 2 / 2, round(_SWINGS.rms_cycles * band.rate_hz / band.high_hz))
-    most = np.sqrt(power.max()) * size_of_one(band.low_hz)
-    may_have_risen = power.max() > _SWINGS.risen_ratio**2 / 3 * np.sort(power[::8])[len(power) // 50]
-    if most < yardsticks.alarming[row] and not (may_have_risen and most > _SWINGS.risen_size * yardsticks.known[row]):
-        return []
     tried_hz = np.minimum(_TRIED * band.low_hz, band.high_hz)
     powers = abs(_filtered(band, signal, tried_hz)) ** 2 * band.measured / 2
     running = [
-        uniform_filter1d(power, round(_SWINGS.rms_cycles * band.rate_hz / each)) * size_of_one(each) ** 2
+        uniform_filter1d(power, round(_SWINGS.rms_cycles * band.rate_hz / each))
+        * _size_of_one(differences, each)[row] ** 2
         for power, each in zip(powers, tried_hz, strict=True)
     ]
     sizes = np.sqrt(np.max(running, axis=0, initial=0))
@@ -92,12 +112,11 @@ def _loud_spans(differences: Differences, band: Band, row: int, signal: np.ndarr
 
 
 def _is_off(differences: Differences, band: Band, row: int) -> np.ndarray:
-    if not differences.yardsticks.has_level[row]:
+    levels, usual = differences.recording.values[differences.rows[row]], differences.level[row]
+    if not differences.yardsticks.has_level[row] or abs(levels).min() > FINDER.artefacts.off_share * usual:
         return np.zeros(len(band.time_s), bool)
     samples = ((band.time_s - differences.start_s) * differences.rate_hz).astype(int)
-    return is_off(differences.recording.values[differences.rows[row]], differences.level[row]).take(
-        samples, mode="clip"
-    )
+    return is_off(levels, usual).take(samples, mode="clip")
 
 
 def _peak_hz(differences: Differences, band: Band, row: int, start_s: float, end_s: float) -> float | None:
@@ -191,7 +210,7 @@ def best_descriptions(differences: Differences, lines: list[Track], swings: list
             continue
         inside = [line for line in lines if within(line, swing)]
         shares = np.array([line.energy[row] / swing.energy[row] for line in inside])
-        regular = [line for line in inside if line.is_steady or line.rings_down]
+        regular = [line for line in inside if line.is_regular]
         if sum(share for line, share in zip(inside, shares, strict=True) if line in regular) > _SWINGS.explained_share:
             continue
         if shares.max(initial=0) > _SWINGS.explained_share and not swing.wanders:

@@ -91,8 +91,9 @@ class Track:
         )
 
     @cached_property
-    def rings_down(self) -> bool:
-        return self.dies_away and not self.wanders
+    def is_regular(self) -> bool:
+        """Whether it is plainly no swell of noise: it is steady, or follows one course for long or as it dies."""
+        return self.is_steady or (not self.wanders and (self.dies_away or self.cycles > _TRACKS.ambient_cycles))
 
     @cached_property
     def wanders(self) -> bool:
