@@ -45,9 +45,7 @@ def find_lines(band: Band) -> list[Seed]:
         else (_LINES.coarse_window_samples, _LINES.coarse_hops_per_window)
     )
     lengths = [*(length for length in windows if length < 0.8 * samples), samples]
-    return [
-        seed for length in lengths for seed in _Frames(band, length, hops).seeds()
-    ]
+    return [seed for length in lengths for seed in _Frames(band, length, hops).seeds()]
 
 
 def rank_threshold(neighbours: np.ndarray | float, share: float, false_alarm: float) -> np.ndarray:
