@@ -17,6 +17,8 @@ NUMBERS = ("start_s", "end_s", "frequency_hz")
 # For each delimiter, the decimal mark that goes with it.
 DECIMAL_MARKS = {",": ".", ";": ",", "\t": ".", "|": "."}
 MOST_TITLE_LINES = 20
+MAX_LABELS = 200_000
+TOO_MANY = f"it holds more than the limit of {MAX_LABELS:,} labels; split it"
 # With a mark that could as well group thousands.
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _DECIMAL = re.compile(
@@ -52,6 +54,8 @@ def _csv_rows(text: str) -> list[Row]:
         if twice := [name for name in COLUMNS if columns.count(name) > 1]:
             raise InputError(f"it has two columns called {twice[0]}")
         for cells in reader:
+            if len(rows) > MAX_LABELS:
+                break
             place = f"line {above + reader.line_num}"
             if any(map(str.strip, cells[len(columns) :])):
                 raise InputError(f"{place} has more cells than the header")
@@ -87,6 +91,9 @@ def _settle_numbers(rows: list[Row], usual_mark: str) -> None:
 
 
 def _json_rows(text: str) -> list[Row]:
+    # Counted first, since an empty row takes twenty times its text's memory. A label has one list, of channels.
+    if text.count("{") + text.count("[") > 3 * MAX_LABELS:
+        raise InputError(TOO_MANY)
     try:
         rows = json.loads(text)
     except json.JSONDecodeError as error:
@@ -101,6 +108,8 @@ def _json_rows(text: str) -> list[Row]:
 def read_rows(content: bytes) -> list[Row]:
     text = decode(content)
     rows = _json_rows(text) if text.lstrip().startswith(("[", "{")) else _csv_rows(text)
+    if len(rows) > MAX_LABELS:
+        raise InputError(TOO_MANY)
     if not rows:
         raise InputError("it holds no labels")
     return rows

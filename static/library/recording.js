@@ -14,6 +14,9 @@ form?.querySelector("[data-use-channels]").addEventListener("click", () => {
   form.elements.channels.value = shownChannels().map(quoted).join(", ");
 });
 
+// What those buttons fill in is a draft like any other.
+form?.addEventListener("click", ({ target }) => target.type === "button" && form.dispatchEvent(new Event("input")));
+
 const conclusions = document.querySelector("#conclusions form");
 document.querySelector("[data-report]")?.addEventListener("click", async (event) => {
   if (!conclusions || !hasDraft(conclusions)) return;

@@ -1,4 +1,6 @@
 // Sends dropped or chosen files at once, with progress. Without scripts the form posts as any other.
+import { renewTokens } from "../site/connection.js";
+
 const form = document.querySelector("form[data-upload]");
 const inputs = form.querySelectorAll("input[type=file]");
 const progress = form.querySelector("progress");
@@ -35,6 +37,7 @@ function send(found) {
   if (!placed.length) return stop("There are no files in it.");
   if (total > maxBytes) return stop(`${megabytes(total)} is more than the limit of ${megabytes(maxBytes)} at a time.`);
   if (placed.length > maxFiles) return stop(`${placed.length} files are more than the limit of ${maxFiles} at a time.`);
+  renewTokens();
   const body = new FormData(form);
   body.delete("files");
   for (const { file, folder } of placed) {

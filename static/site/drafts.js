@@ -30,7 +30,8 @@ function restore(form) {
   for (const field of fieldsOf(form)) served.set(field, field.value);
   if (!hasDraft(form)) return;
   const { values, caret } = drafts[keyOf(form)];
-  for (const field of fieldsOf(form)) field.value = values[field.name] ?? field.value;
+  const isNews = (field) => field.type !== "hidden" && field.name in values && values[field.name] !== field.value;
+  if (fieldsOf(form).some(isNews)) for (const field of fieldsOf(form)) field.value = values[field.name] ?? field.value;
   keep(form);
   if (hasDraft(form)) form.closest("details")?.setAttribute("open", "");
   const focused = fieldsOf(form).find((field) => field.name === caret?.name);

@@ -9,7 +9,8 @@ const boxesOf = (form) => [...form.querySelectorAll(`[type=checkbox][name=${form
 function show() {
   const form = listed();
   sessionStorage.setItem(key, JSON.stringify([...ticks]));
-  if (!form) return;
+  // A viewer's list has nothing to tick.
+  if (!form?.querySelector("[data-count]")) return;
   const [name, elsewhere] = [form.dataset.keepTicks, new Set(ticks)];
   for (const box of boxesOf(form)) box.checked = elsewhere.delete(box.value);
   for (const stale of form.querySelectorAll(`[type=hidden][name=${name}]`)) stale.remove();

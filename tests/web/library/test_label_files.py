@@ -8,7 +8,7 @@ from django.urls import reverse
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from oscweb.library import labelling
+from oscweb.library import label_reading, labelling
 from oscweb.library.label_files import PortableLabel
 from oscweb.library.models import Label
 from tests.pmu import pmu_csv
@@ -125,6 +125,12 @@ def test_many_labels_are_written_and_undone_in_parts(send, browser, recording, m
     assert "10 new, 0 changed and 1 unchanged" in send("\n".join([HEADER, *lines]).encode())
     page = browser.post(reverse("labels-undo", args=[recording.project_id]), follow=True).text
     assert "Undid your change to 10 labels at once." in page and present() == []
+
+
+def test_a_file_of_too_many_rows_is_refused(send, monkeypatch):
+    monkeypatch.setattr(label_reading, "MAX_LABELS", 2)
+    for content in (b"[{},{},{}]", b"[" + b"[]," * 9, HEADER.encode() + b"\na" * 9):
+        assert "more than the limit" in send(content)
 
 
 @pytest.fixture
