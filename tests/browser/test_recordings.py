@@ -68,7 +68,7 @@ def test_a_folder_of_cases_is_dropped_or_chosen_with_a_grid_and_a_localizer(page
             (tmp_path / "cases" / f"Case{seed}" / name).write_bytes(content)
     for name in ("README.txt", ".DS_Store"):
         (tmp_path / "cases" / name).write_text("Two cases.")
-    page.get_by_text("Grid, localizer and dataset").click()
+    page.get_by_text("Grid, localizer").click()
     page.get_by_label("Grid", exact=True).select_option("Kundur two-area")
     page.get_by_label("Localizer").select_option("Bundled localizer")
     drop(page, tmp_path / "cases")
@@ -170,5 +170,5 @@ def test_unreadable_and_ambiguous_files_are_explained_and_their_text_stays_text(
     page.get_by_role("main").get_by_role("link", name="Settings").first.click()
     check_page(page)
     page.get_by_label(f"Unit of {HOSTILE}").fill("MW")
-    page.get_by_role("button", name="Save").click()
+    page.get_by_role("button", name="Save", exact=True).click()
     expect(page.locator("#waveforms").get_by_text("(MW)")).to_be_visible()
