@@ -67,6 +67,8 @@ def measure_phasors(recording: Recording, start_s: float, end_s: float, frequenc
 
     quantities = np.array([channel.quantity for channel in channels])
     weight, s = _weighing(values, quantities, rate_hz, frequency_hz)
+    if not weight.any():
+        return Phasors(2j * np.pi * frequency_hz)
     phasors = values @ weight
     # White noise is read off the spectrum's middle, under the same envelope.
     spectrum = abs(fft.rfft((values * abs(weight)).astype(np.float32), fft.next_fast_len(samples, True)))
