@@ -25,7 +25,8 @@ def extract_grid(case: Case) -> Grid:
     try:
         return grid_of(case.name, open_case(case))
     except Exception as error:  # ANDES fails with whatever a model's equations happen to raise.
-        if not case.machines:
+        # A full disk or memory says nothing of the case, and what is returned here is cached.
+        if not case.machines or isinstance(error, OSError | MemoryError):
             raise
         grid = extract_grid(replace(case, machines=""))
         return replace(grid, warnings=(*grid.warnings, f"the DYR file could not be used ({explain(error)})"))

@@ -29,17 +29,22 @@ def run(settings: InspectGridSettings, context: Context) -> Topology:
     result = topology(grid)
     exact, approximated, left_out = grid.units
     result["units"] = {"exact": exact, "approximated": approximated, "left_out": left_out}
-    result["modes"] = swing_modes(grid) if grid.dynamics else []
+    try:
+        result["modes"] = swing_modes(grid) if grid.dynamics else []
+    except (RuntimeError, ValueError):  # SuperLU's and LAPACK's errors for a singular model.
+        result["modes"] = []
+        result["warnings"].append("its swing modes could not be found, since its equations have no single solution")
     return result
 
 
 def describe(result: Topology) -> str:
     dynamics = f"{result['machines']:,} machines modelled" if result["has_dynamics"] else "no dynamic model"
     lines = [f"{result['name']}: {len(result['buses']):,} buses, {len(result['branches']):,} branches, {dynamics}."]
-    if modes := result.get("modes"):
+    if result["has_dynamics"] and "units" in result:
         lines.append(
             "Units: {exact} read exactly, {approximated} approximated, {left_out} left out.".format(**result["units"])
         )
+    if modes := result.get("modes"):
         lines.append("Swing modes, least damped first:")
         for mode in modes[:MODES_PRINTED]:
             unstable = "  unstable" if mode["damping_percent"] < 0 else ""

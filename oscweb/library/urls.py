@@ -1,6 +1,15 @@
 from django.urls import path
 
-from oscweb.library.views import corrections, datasets, grids, labels, recording, recordings, uploads
+from oscweb.library.views import (
+    corrections,
+    datasets,
+    grids,
+    labels,
+    recording,
+    recording_settings,
+    recordings,
+    uploads,
+)
 
 urlpatterns = [
     path("projects/<int:project_id>/recordings/", recordings.recordings, name="recordings"),
@@ -26,7 +35,7 @@ urlpatterns = [
     path("recordings/<int:pk>/conclusions/", recording.conclude, name="recording-conclude"),
     path("recordings/<int:pk>/report/", recording.report, name="report"),
     path("recordings/<int:pk>/labels/", labels.labels, name="labels"),
-    path("recordings/<int:pk>/correct/", corrections.settings, name="recording-settings"),
+    path("recordings/<int:pk>/correct/", recording_settings.settings, name="recording-settings"),
     path("recordings/<int:pk>/match/", corrections.match, name="recording-match"),
     path("recordings/<int:pk>/delete/", recording.delete, name="recording-delete"),
     path("datasets/<int:pk>/", datasets.dataset, name="dataset"),

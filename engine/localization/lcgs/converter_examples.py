@@ -13,7 +13,7 @@ from engine.errors import InputError
 from engine.grids import Grid
 from engine.grids.layout import topology
 from engine.grids.network import terminal_buses
-from engine.localization.lcgs.examples import MAX_PHASORS, Examples, showing_phasors
+from engine.localization.lcgs.examples import MAX_PHASORS, Examples, complex_noise, log_uniform, showing_phasors
 from engine.localization.lcgs.layout import Layout
 from engine.localization.lcgs.settings import LocalizerSettings
 from engine.simulation.wideband.circuit import Circuit, respond
@@ -27,6 +27,10 @@ _FREQUENCIES_PER_COPY = 3
 _MATRIX_ENTRIES_AT_ONCE = 400_000
 # Where nobody says which plants are grid-following: the share of copies with none. In the rest any share may be.
 _ALL_FORMING_SHARE = 0.35
+# Below this many samples for each candidate, every sample gets a copy of its own, since whole copies are held out.
+_FEW_SAMPLES = 1000
+# The share of frequencies below twice the fundamental, where controls act: with the low band, and without it.
+_NEAR_SHARES = 0.5, 0.2
 # The standard deviation of the logarithm of each grid-following setting, which no planner knows to a fifth.
 _LOOP_SPREAD = 0.25
 # A tone may grow or decay this fast, in 1/s, and comes no nearer to the fundamental than this, in Hz.
@@ -48,8 +52,7 @@ def converter_examples(settings: LocalizerSettings, grid: Grid, context: Context
     layout, count = _layout(plants, settings), len(plants.candidates)
     if settings.samples * layout.channels > MAX_PHASORS:
         raise InputError(f"samples: at most {MAX_PHASORS // layout.channels:,} fit {layout.channels:,} channels")
-    # Few samples come from many copies, since whole copies are held out.
-    sources, frequencies = (count, _FREQUENCIES_PER_COPY) if settings.samples > 1000 * count else (1, 1)
+    sources, frequencies = (count, _FREQUENCIES_PER_COPY) if settings.samples > _FEW_SAMPLES * count else (1, 1)
     copies = -(-settings.samples // (sources * frequencies))
     step = max(1, _MATRIX_ENTRIES_AT_ONCE // (2 * len(grid.buses)) ** 2)
     parts: list[tuple[np.ndarray, ...]] = []
@@ -87,9 +90,8 @@ def _draw(plants: Plants, settings: LocalizerSettings, copies: int, random: np.r
 
 
 def _frequencies(layout: Layout, count: int, random: np.random.Generator) -> np.ndarray:
-    """Half are below twice the fundamental, where controls act, unless the band leaves little there."""
     mains_hz, lowest_hz, highest_hz = layout.fundamental_hz, layout.lowest_hz, layout.highest_hz
-    near = random.random(count) < (0.5 if lowest_hz < mains_hz / 2 else 0.2)
+    near = random.random(count) < _NEAR_SHARES[lowest_hz > BANDS["low"].lowest_hz]
     drawn = random.uniform(lowest_hz, np.where(near, min(2 * mains_hz, highest_hz), highest_hz))
     return mains_hz + np.copysign(np.maximum(abs(drawn - mains_hz), _NEAREST_HZ), drawn - mains_hz)
 
@@ -99,7 +101,7 @@ def _tones(circuit: Circuit, bus: np.ndarray, frequency_hz: np.ndarray, random: 
 
     Whatever a plant's controls do, to the rest of the grid it is a voltage in series with a healthy plant.
     """
-    mirror = _log_uniform(_MIRROR_RANGE, bus.shape, random) * np.exp(2j * np.pi * random.random(bus.shape))
+    mirror = log_uniform(_MIRROR_RANGE, bus.shape, random) * np.exp(2j * np.pi * random.random(bus.shape))
     pair = np.stack([np.ones(bus.shape), mirror * (random.random(bus.shape) < 0.5)], axis=-1)
     drive = (circuit.network.converter_bus == bus[..., None])[..., None] * pair[:, :, None]
     growth_per_s = random.uniform(-1, 1, len(frequency_hz)) ** 3 * _FASTEST_GROWTH_PER_S
@@ -109,21 +111,18 @@ def _tones(circuit: Circuit, bus: np.ndarray, frequency_hz: np.ndarray, random: 
 def _as_measured(
     values: np.ndarray, frequency_hz: np.ndarray, layout: Layout, random: np.random.Generator
 ) -> np.ndarray:
-    def noise() -> np.ndarray:
-        return random.standard_normal((*values.shape, 2), np.float32).view(np.complex64)[..., 0] * 0.5**0.5
-
     rows, is_voltage = (len(values), 1), np.equal(layout.channel_quantity, 0)
     sizes = [abs(values[:, alike]).mean(axis=1, keepdims=True) for alike in (is_voltage, ~is_voltage)]
-    noisy = values * (1 + _METER_GAIN_ERROR * noise())
-    noisy += _log_uniform(_METER_NOISE_RANGE, rows, random) * np.where(is_voltage, *sizes) * noise()
+    noisy = values * (1 + _METER_GAIN_ERROR * complex_noise(values.shape, random))
+    noisy += (
+        log_uniform(_METER_NOISE_RANGE, rows, random)
+        * np.where(is_voltage, *sizes)
+        * complex_noise(values.shape, random)
+    )
     noisy[np.equal(layout.channel_quantity, 2) & (random.random(values.shape) < _UNMETERED_PLANT_SHARE)] = np.nan
-    spread_s = _log_uniform(_CLOCK_ERROR_RANGE_S, rows, random) * (random.random(rows) < _UNSYNCHRONIZED_SHARE)
+    spread_s = log_uniform(_CLOCK_ERROR_RANGE_S, rows, random) * (random.random(rows) < _UNSYNCHRONIZED_SHARE)
     late_s = spread_s * random.standard_normal((len(values), len(layout.buses)))
     return (noisy * np.exp(2j * np.pi * frequency_hz[:, None] * late_s)[:, layout.channel_bus]).astype(np.complex64)
-
-
-def _log_uniform(bounds: tuple[float, float], shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-    return np.exp(random.uniform(np.log(bounds[0]), np.log(bounds[1]), shape))
 
 
 def _layout(plants: Plants, settings: LocalizerSettings) -> Layout:

@@ -17,7 +17,7 @@ from engine.grids.matching import Meters, match_meters
 from engine.grids.network import terminal_buses
 from engine.grids.perturbation import perturbed_grid
 from engine.grids.response import candidate_responses, candidate_sources
-from engine.localization.lcgs.examples import MAX_PHASORS, Examples, showing_phasors
+from engine.localization.lcgs.examples import MAX_PHASORS, Examples, complex_noise, log_uniform, showing_phasors
 from engine.localization.lcgs.layout import Layout
 from engine.localization.lcgs.localizer import in_layout
 from engine.localization.lcgs.settings import LocalizerSettings
@@ -110,19 +110,19 @@ def _as_measured(
     """Each source's response through imperfect meters, with a little of others', as ambient noise adds."""
 
     def noise(*shape: int) -> np.ndarray:
-        return random.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0] * 0.5**0.5
+        return complex_noise(shape, random)
 
-    def log_uniform(low: float, high: float) -> np.ndarray:
-        return np.exp(random.uniform(np.log(low), np.log(high), (len(source), 1))).astype(np.float32)
+    def sizes(bounds: tuple[float, float]) -> np.ndarray:
+        return log_uniform(bounds, (len(source), 1), random).astype(np.float32)
 
     responses /= np.linalg.norm(responses, axis=1, keepdims=True) + 1e-30
     others = (responses[random.integers(len(responses), size=(len(source), 4))] * noise(len(source), 4, 1)).mean(axis=1)
-    values = responses[source] + 2 * log_uniform(*_OTHER_SOURCES_RANGE) * others
+    values = responses[source] + 2 * sizes(_OTHER_SOURCES_RANGE) * others
     values *= 1 + _METER_GAIN_ERROR * random.random((len(source), 1), np.float32) * noise(*values.shape)
     latency_s = random.uniform(0, _MOST_LATENCY_S, (len(source), 1)) * random.random((len(source), len(layout.buses)))
     lag = (2 * np.pi * frequency_hz * latency_s).astype(np.float32)
     values *= (np.cos(lag) - 1j * np.sin(lag))[:, layout.channel_bus]
-    level = log_uniform(*_METER_NOISE_RANGE)
+    level = sizes(_METER_NOISE_RANGE)
     for quantity in set(layout.channel_quantity):
         alike = np.equal(layout.channel_quantity, quantity)
         values[:, alike] += level * abs(values[:, alike]).mean(axis=1, keepdims=True) * noise(len(source), alike.sum())

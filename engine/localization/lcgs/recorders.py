@@ -48,6 +48,7 @@ def wideband_probabilities(
     hertz = abs(sidebands.frequencies_hz) * layout.fundamental_hz / sidebands.fundamental_hz
     values[sidebands.frequencies_hz < 0] = values[sidebands.frequencies_hz < 0].conj()
     size = np.linalg.norm(values[:, seen], axis=1)
+    # The mirror of a tone above twice the fundamental is of the other sequence, and no sample shows one.
     usable = (size >= _STRONG_SHARE * size.max()) & (
         sidebands.frequencies_hz * sidebands.frequencies_hz[sidebands.main] > 0
     )
