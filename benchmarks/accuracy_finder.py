@@ -43,7 +43,7 @@ def ambient_hour(rng: np.random.Generator, channels: int) -> Recording:
     samples = 3600 * RATE_HZ
     poles = np.exp(2 * np.pi * rng.uniform(0.15, 2, 5) * (1j - rng.uniform(0.05, 0.12, 5)) / RATE_HZ)
     filters = [np.poly([pole, pole.conjugate()]).real for pole in poles[: rng.integers(1, 6)]]
-    filters += [[1, -np.exp(-1 / (RATE_HZ * seconds))] for seconds in (5, 30, 200)]
+    filters += [np.poly([np.exp(-1 / (RATE_HZ * seconds))]) for seconds in (5, 30, 200)]
     waves = np.array([lfilter([1], each, rng.normal(size=samples + 3000))[3000:] for each in filters], np.float32)
     shapes = rng.normal(0, 0.5, (channels, len(waves))) / waves.std(axis=1)
     values = rng.standard_normal((channels, samples), np.float32)

@@ -58,10 +58,8 @@ def figures(archive: Archive, folder: Path) -> Iterator[Figure]:
         archive.damping_percent(span_s.mean())[0] < 4 and abs(hz / archive.modes_hz[0] - 1) < 0.1
         for span_s, hz in zip(spans_s, frequency_hz, strict=True)
     ]
-    yield Figure("Events at the mode while it is weakly damped", np.count_nonzero(~explained & weak), "events")
-    yield Figure(
-        "Other events", np.count_nonzero(~explained & ~np.array(weak)), f"in {archive.duration_s / 86400:g} days"
-    )
+    yield Figure("Events at the mode while it is weakly damped", int(np.sum(~explained & weak)), "events")
+    yield Figure("Other events", int(np.sum(~explained & ~np.array(weak))), f"in {archive.duration_s / 86400:g} days")
 
 
 def run(quick: bool) -> Iterator[Figure]:

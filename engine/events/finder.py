@@ -89,8 +89,8 @@ def _events_in(differences: Differences, bands: list[Band], low_hz: float, high_
     def is_real(track: Track) -> bool:
         if not wanted(track.frequency_hz) or (mains_hz and _is_multiple(track, mains_hz)):
             return False
-        sizes, snr = sizes_of(differences, track), track.energy / noise_energy(differences, track)
-        if not track.is_broad and not track.is_transient and snr.max() < _LINES.least_snr:
+        sizes = sizes_of(differences, track)
+        if not (track.is_broad or track.is_transient or _stands_out(differences, track)):
             return False
         return bool(sizes.any()) and not track.is_ambient and not is_staircase(differences, track, int(sizes.argmax()))
 
@@ -109,6 +109,14 @@ def _events_in(differences: Differences, bands: list[Band], low_hz: float, high_
         if not false:
             return [measured[track] for track in leading]
         lines, swings = ([track for track in tracks if track not in false] for tracks in (lines, swings))
+
+
+def _stands_out(differences: Differences, track: Track) -> bool:
+    """Whether a line is more than the best that noise would give among so many samples and channels."""
+    snr = track.energy / noise_energy(differences, track)
+    by_chance = _LINES.chance_snr_ratio * np.log(differences.values.size)
+    pooled = snr.sum() - _LINES.chance_snr_ratio * len(snr)
+    return bool(snr.max() > by_chance or (snr.max() > _LINES.least_snr and pooled > by_chance))
 
 
 def _is_multiple(track: Track, mains_hz: float) -> bool:

@@ -62,6 +62,8 @@ class LineSettings:
     least_measured_share: float = 0.7
     # In energy. A lasting line that no channel shows is an accident of their combination.
     least_snr: float = 8.0
+    # The best of N tries of noise reaches ln N. A line must top this multiple of that, on one channel or on all.
+    chance_snr_ratio: float = 2.0
 
 
 @dataclass(frozen=True)

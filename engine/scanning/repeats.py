@@ -10,18 +10,22 @@ from engine.diagnosis_results import DiagnosedEvent
 _FREQUENCY_SHARE, _FORCED_FREQUENCY_SHARE = 0.08, 0.03
 # The least modal assurance criterion, which is 1 for the same shape and 0 for unrelated ones.
 _LEAST_LIKENESS = 0.6
+# Shapes that agree this well in several places outweigh two different guesses at the source.
+_IDENTICAL = 0.995
 
 
 def same_oscillation(one: DiagnosedEvent, other: DiagnosedEvent) -> bool:
     """Whether two events, of any diagnoses or scans, agree in frequency, shape and source."""
     verdicts = {one["verdict"], other["verdict"]}
-    share = _FORCED_FREQUENCY_SHARE if verdicts == {"forced"} else _FREQUENCY_SHARE
+    share = _FORCED_FREQUENCY_SHARE if "forced" in verdicts else _FREQUENCY_SHARE
     if abs(np.log(one["frequency_hz"] / other["frequency_hz"])) > share:
         return False
     # Whatever kicks a mode, it is the same mode.
-    if "natural" not in verdicts and len({_sure_source(one), _sure_source(other)} - {None}) > 1:
-        return False
-    return max(_likeness(shape(one), shape(other)) for shape in (_mode_shape, _largest_swings)) >= _LEAST_LIKENESS
+    sources_differ = "natural" not in verdicts and len({_sure_source(one), _sure_source(other)} - {None}) > 1
+    likeness = [_likeness(shape(one), shape(other)) for shape in (_mode_shape, _largest_swings)]
+    if sources_differ:
+        return len(one["mode_shape"]) > 2 and min(likeness) >= _IDENTICAL
+    return max(likeness) >= _LEAST_LIKENESS
 
 
 def group_numbers(events: Sequence[DiagnosedEvent]) -> list[int]:
