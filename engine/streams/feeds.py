@@ -4,7 +4,8 @@ import os
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -32,6 +33,7 @@ SETTLED_S, LONGEST_WAIT_S = 2.0, 120.0
 # A folder that has gained no file for this long is an old day's, whose files are not looked at one by one.
 _IDLE_FOLDER_S = 2 * 24 * 3600
 _TICK_S, _LISTING_SHARE = 0.2, 0.1
+_REMEMBERED_FILES = 1000
 _UNFINISHED = (".tmp", ".part", ".partial", ".lock")
 
 
@@ -123,7 +125,7 @@ class StreamFeed:
 
 
 class FolderFeed:
-    """The files, in any subfolder, that are written or moved in after `since_s`. One that changes is given again."""
+    """The files, in any subfolder, that are written or moved in after `since_s`. One that grows is given again."""
 
     def __init__(self, folder: Path, options: ReadOptions, since_s: float) -> None:
         self._folder, self._options, self._since_s = folder, options, since_s
@@ -132,6 +134,7 @@ class FolderFeed:
         # By recording: when it had last changed as it was given, and when it was first seen to have changed since.
         self._given: dict[Path, float] = {}
         self._changing: dict[Path, float] = {}
+        self._rows_read: dict[Path, tuple[datetime | None, int]] = {}
 
     def ticks(self) -> Generator[list[Piece], None, None]:
         while True:
@@ -182,12 +185,23 @@ class FolderFeed:
             if now_s - changed_s > SETTLED_S or now_s - self._changing.setdefault(key, now_s) > LONGEST_WAIT_S:
                 self._given[key] = changed_s
                 self._changing.pop(key, None)
-                read = partial(read_recording, paths, self._options)
+                read = partial(self._read_new_rows, key, paths)
                 pieces.append(Piece(key.relative_to(self._folder).as_posix(), read, changed_s))
         self.counts["files"] += len(pieces)
         self._since_s = max([self._since_s, *(min(piece.came_s, now_s) - CATCH_UP_S for piece in pieces)])
         self._given = {key: changed_s for key, changed_s in self._given.items() if changed_s > self._since_s}
         return pieces
+
+    def _read_new_rows(self, key: Path, paths: list[Path]) -> Recording:
+        """Of a file that has grown, what it has gained."""
+        recording = read_recording(paths, self._options)
+        zero, before = self._rows_read.pop(key, (None, 0))
+        self._rows_read[key] = recording.start_time, len(recording.time_s)
+        if len(self._rows_read) > _REMEMBERED_FILES:
+            del self._rows_read[next(iter(self._rows_read))]
+        if zero == recording.start_time and before < len(recording.time_s):
+            return replace(recording, time_s=recording.time_s[before:], values=recording.values[:, before:])
+        return recording
 
 
 def _changed_s(facts: os.stat_result) -> float:

@@ -14,7 +14,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 import numpy as np
-from django.db import connection
+from django.db import DatabaseError, connection
 from django.utils import timezone
 
 from engine.detection.detector import load_detector
@@ -58,8 +58,11 @@ class Follower:
 
     def run(self, stopping: threading.Event) -> None:
         monitor = self._monitor
-        monitor.scratch.mkdir(parents=True, exist_ok=True)
-        kept = sorted(monitor.scratch.glob("*.c37"))
+        # Moved aside, since the stream's own trimming would take them before they are read.
+        (left := monitor.scratch / "left").mkdir(parents=True, exist_ok=True)
+        for path in monitor.scratch.glob("*.c37"):
+            path.replace(left / path.name)
+        kept = sorted(left.glob("*.c37"))
         self._spawn(self._analyse)
         self._spawn(lambda: self._catch_up(kept))
         self._spawn(lambda: delivery.get_ready(monitor.project_id))
@@ -107,6 +110,15 @@ class Follower:
                         return
 
     def _analyse(self) -> None:
+        with suppress(Lost):
+            for piece in self._arrivals():
+                self._look_at(piece)
+        # Nobody takes over from a pause, so what is under way is concluded now.
+        if paused := Monitor.objects.filter(pk=self._monitor.pk, enabled=False).first():
+            Episodes(paused).store_again(self._scanner.flush())
+        self._ended.set()
+
+    def _arrivals(self) -> Iterator[Piece]:
         heard_s, is_flushed = time.monotonic(), True
         while not self._ended.is_set():
             try:
@@ -120,27 +132,37 @@ class Follower:
                 for _ in range(MOST_WAITING):
                     piece = self._pieces.get()
                 self._episodes.note(f"The server could not keep up, and skipped {MOST_WAITING} s of the stream.")
-            self._look_at(piece)
+            yield piece
             heard_s, is_flushed = time.monotonic(), False
 
     def _look_at(self, piece: Piece) -> None:
         is_news = piece.came_s > self._seen_until_s or self._monitor.kind == "stream"
         try:
-            recording = piece.read()
-            if recording.start_time is None:
-                raise InputError("it has no clock time")
-            if is_news:
-                for part in _in_steps(recording):
-                    self._episodes.store(self._scanner.feed(part), len(part.time_s) / part.rate_hz, piece.name)
-                came = datetime.fromtimestamp(piece.came_s, UTC)
-                self._progress = {"heard_at": min(came, timezone.now()), "seen_until_s": piece.came_s}
-            else:
-                self._episodes.store_again(self._scanner.feed(recording))
-            if points := self._overview.push(recording):
-                self._show(points)
+            self._take(piece, is_news)
         except (InputError, OSError) as error:
             if is_news:
                 self._episodes.note(getattr(error, "strerror", None) or str(error), piece.name)
+        except (Lost, DatabaseError):
+            raise
+        except Exception:
+            # A fresh follower would meet the same data, and fail on it for ever.
+            logger.exception("Monitor %s failed on its data.", self._monitor.pk)
+            self._scanner, self._overview = Scanner(analyst=self._analyst), Overview()
+            self._episodes.note("The analysis failed here and began afresh; the server's log says why.", piece.name)
+
+    def _take(self, piece: Piece, is_news: bool) -> None:
+        recording = piece.read()
+        if recording.start_time is None:
+            raise InputError("it has no clock time")
+        if is_news:
+            for part in _in_steps(recording):
+                self._episodes.store(self._scanner.feed(part), len(part.time_s) / part.rate_hz, piece.name)
+            came = datetime.fromtimestamp(piece.came_s, UTC)
+            self._progress = {"heard_at": min(came, timezone.now()), "seen_until_s": piece.came_s}
+        else:
+            self._episodes.store_again(self._scanner.feed(recording))
+        if points := self._overview.push(recording):
+            self._show(points)
 
     def _show(self, points: list[BandRms]) -> None:
         if (glance := self._overview.glance()) is None:
@@ -165,10 +187,15 @@ class Follower:
 
     def _catch_up(self, kept: list[Path]) -> None:
         """What the last follower had received but not yet concluded: faint events, excerpts and the last modes."""
-        for update in _updates(Scanner(quick=False, analyst=self._analyst), kept):
-            if self._ended.is_set():
-                return
-            self._episodes.store_again(update)
+        try:
+            for update in _updates(Scanner(quick=False, analyst=self._analyst), kept):
+                if self._ended.is_set():
+                    return
+                self._episodes.store_again(update)
+        except (Lost, DatabaseError):
+            raise
+        except Exception:
+            logger.exception("Monitor %s failed on the frames that it had kept.", self._monitor.pk)
         for path in kept:
             path.unlink(missing_ok=True)
 

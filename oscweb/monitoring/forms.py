@@ -1,20 +1,12 @@
-from collections.abc import Callable
 from typing import Any
 
 from django import forms
 
-from engine.errors import InputError
 from oscweb.library.uploads import checked_options
 from oscweb.monitoring import delivery, places
 from oscweb.monitoring.models import Destination, Monitor, NamedMode, Scan
+from oscweb.monitoring.places import passing
 from oscweb.typed_numbers import form_field
-
-
-def _passing(check: Callable[[Any], Any], value: Any) -> Any:
-    try:
-        return check(value)
-    except InputError as error:
-        raise forms.ValidationError(str(error)) from None
 
 
 class _ReadingForm(forms.ModelForm):
@@ -35,7 +27,7 @@ class _ReadingForm(forms.ModelForm):
 
     def clean(self) -> None:
         given = self.instance.options | {name: self.cleaned_data.get(name) for name in ("time_zone", "date_order")}
-        self.instance.options = _passing(checked_options, {name: value for name, value in given.items() if value})
+        self.instance.options = passing(checked_options, {name: value for name, value in given.items() if value})
 
 
 class ScanForm(_ReadingForm):
@@ -50,7 +42,7 @@ class ScanForm(_ReadingForm):
         grid.queryset, grid.empty_label = self.instance.project.grid_set.all(), "None"
 
     def clean_folder(self) -> str:
-        return _passing(places.checked_folder, self.cleaned_data["folder"])
+        return passing(places.checked_folder, self.cleaned_data["folder"])
 
 
 class MonitorForm(_ReadingForm):
@@ -60,7 +52,7 @@ class MonitorForm(_ReadingForm):
 
     def clean_source(self) -> str:
         source = self.cleaned_data["source"]
-        return source if source == self.instance.source else _passing(places.checked_source, source)
+        return source if source == self.instance.source else passing(places.checked_source, source)
 
 
 class DestinationForm(forms.ModelForm):
@@ -72,7 +64,7 @@ class DestinationForm(forms.ModelForm):
         help_texts = {"url": delivery.ADDRESS_HELP}
 
     def clean_url(self) -> str:
-        self.instance.service = _passing(delivery.service_name, self.cleaned_data["url"])
+        self.instance.service = passing(delivery.service_name, self.cleaned_data["url"])
         return self.cleaned_data["url"]
 
 

@@ -16,6 +16,7 @@ from django.db.models import Max, QuerySet
 from django.http import FileResponse
 
 from engine.errors import InputError
+from engine.localization.opinions import Place
 from engine.results import result_json
 from engine.scanning.repeats import same_oscillation
 from oscweb.accounts.models import Project
@@ -49,9 +50,11 @@ def describe(entry: LoggedEvent, event: Mapping[str, Any]) -> LoggedEvent:
     if event.get("start_time"):
         entry.start_time, entry.end_time = (datetime.fromisoformat(event[f"{end}_time"]) for end in ("start", "end"))
     entry.source = ""
-    for source in event["sources"][:1]:
-        place = f"beyond {source['beyond']} from bus {source['bus']}" if source["beyond"] else f"bus {source['bus']}"
-        entry.source = ", ".join(filter(None, [place, source["kind"]]))
+    if event["localization"].get("origin") == "grid":
+        entry.source = "the grid, not a metered plant"
+    elif event["sources"]:
+        source = event["sources"][0]
+        entry.source = ", ".join(filter(None, [str(Place(source["bus"], source["beyond"])), source["kind"]]))
     return entry
 
 

@@ -19,7 +19,7 @@ from oscweb.runs import storage
 LEASE = timedelta(seconds=10)
 # Each takes one of a worker's 64 threads.
 MOST_ENABLED = 40
-# What a paused monitor had kept of its stream is looked at if it is resumed within this time.
+# Frames that no follower came back for are removed after this time.
 SCRATCH_LIFE_S = 24 * 3600
 _ROWS_AT_ONCE = 1000
 
@@ -101,6 +101,6 @@ def apply_retention() -> None:
         if folder.name not in known:
             storage.remove(folder)
         with suppress(FileNotFoundError):
-            for path in folder.glob("*.c37"):
+            for path in folder.rglob("*.c37"):
                 if path.stat().st_mtime < time.time() - SCRATCH_LIFE_S:
                     path.unlink()

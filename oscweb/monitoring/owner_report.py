@@ -36,6 +36,7 @@ _SIGNALS_BY_KIND = {
     "exciter": "The field voltage and current, the voltage set point, and the outputs of the stabilizer and limiters.",
     "poor damping": "The rotor speed, the field voltage, and the stabilizer's output, status and settings.",
     "inverter": "The plant controller's set points and commands, and the inverters' currents and PLL frequency.",
+    "unstable control": "The inverters' currents, PLL frequency and set points, and their control settings.",
     "load": "The power drawn by each large drive, furnace or process, and its operating cycle.",
 }
 
@@ -57,6 +58,8 @@ def terminals_of(recording: Recording) -> dict[str, list[int]]:
 
 def _source_among(event: Mapping[str, Any], channels: Sequence[Channel]) -> Mapping[str, Any] | None:
     """The event's source, if it lies at or behind one of these channels' terminals."""
+    if event["localization"].get("origin") == "grid":
+        return None
     for source in (source for source in event["sources"] if source["active"]):
         if any(one.bus == source["bus"] and source["beyond"] in (None, one.branch) for one in channels):
             return source
@@ -103,8 +106,8 @@ def _swings(event: Mapping[str, Any], channels: Sequence[Channel]) -> list[dict[
 
 def _signals_to_ask_for(event: Mapping[str, Any], source: Mapping[str, Any] | None) -> list[str]:
     signals = ["Each unit's active power, reactive power and terminal voltage."]
-    if source and source["kind"] in _SIGNALS_BY_KIND:
-        signals.append(_SIGNALS_BY_KIND[source["kind"]])
+    if source and (part := source["kind"] or source.get("side")) in _SIGNALS_BY_KIND:
+        signals.append(_SIGNALS_BY_KIND[part])
     else:
         signals.append("The set points and outputs of the controls of power and of voltage, and any stabilizer's.")
     if event["frequency_hz"] >= SUBSYNCHRONOUS_FROM_HZ:

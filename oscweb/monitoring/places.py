@@ -1,18 +1,28 @@
 """The server's folders and the network's addresses, which only an administrator may point OscWeb at."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, ValidationError
 
 from engine.errors import InputError
+from engine.streams.client import ADDRESS_FORMS, Address
 
 
 def require_administrator(request: Any) -> None:
     if not request.user.is_superuser:
         raise PermissionDenied("Only an administrator of this server may do that.")
+
+
+def passing(check: Callable[[Any], Any], value: Any) -> Any:
+    """For a form or a serializer, both of which show Django's error beside the field."""
+    try:
+        return check(value)
+    except InputError as error:
+        raise ValidationError(str(error)) from None
 
 
 def site_of(request: Any) -> str:
@@ -31,8 +41,6 @@ def checked_folder(text: str) -> str:
 
 
 def checked_source(text: str) -> str:
-    from engine.streams.client import ADDRESS_FORMS, Address
-
     if text.startswith("/"):
         return checked_folder(text)
     try:

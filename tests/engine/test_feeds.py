@@ -20,7 +20,7 @@ from tests.engine.test_streams import gather
 from tests.pmu import pmu_csv
 
 
-def test_a_folder_gives_each_file_once_it_has_settled_and_again_if_it_changes(tmp_path, monkeypatch):
+def test_a_folder_gives_each_file_once_it_has_settled_and_then_what_it_gains(tmp_path, monkeypatch):
     monkeypatch.setattr(feeds, "SETTLED_S", 0.2)
     feed = feeds.FolderFeed(folder := tmp_path / "pdc", ReadOptions(), time.time() - 5)
     with closing(feed.ticks()) as ticks:
@@ -33,7 +33,7 @@ def test_a_folder_gives_each_file_once_it_has_settled_and_again_if_it_changes(tm
         assert (first.name, len(first.read().time_s), feed.problem) == ("monday/a.csv", 60, "")
         (folder / "monday/a.csv").write_bytes(pmu_csv(duration_s=3))
         [again] = gather(ticks, len)
-        assert len(again.read().time_s) == 90
+        assert again.read().time_s[[0, -1]] == pytest.approx([2, 89 / 30])
 
 
 def test_a_stream_is_kept_on_disk_within_its_bound(tmp_path, monkeypatch):

@@ -9,10 +9,10 @@ from rest_framework.response import Response
 
 from oscweb.api import author
 from oscweb.monitoring import alerts, delivery
-from oscweb.monitoring.api.shared import ListedViewSet, OwnedSerializer, passing
+from oscweb.monitoring.api.shared import ListedViewSet, OwnedSerializer
 from oscweb.monitoring.filters import AlertFilter
 from oscweb.monitoring.models import Alert, Delivery, Destination
-from oscweb.monitoring.places import site_of
+from oscweb.monitoring.places import passing, site_of
 
 
 class DeliverySerializer(serializers.ModelSerializer):

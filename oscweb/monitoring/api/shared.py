@@ -1,6 +1,5 @@
 """What monitoring's REST views have in common."""
 
-from collections.abc import Callable
 from typing import Any
 
 from drf_spectacular.extensions import OpenApiSerializerFieldExtension
@@ -9,7 +8,6 @@ from pydantic import TypeAdapter
 from rest_framework import mixins, serializers
 from rest_framework.permissions import SAFE_METHODS
 
-from engine.errors import InputError
 from oscweb.api import ProjectField, ProjectFilter, ProjectViewSet, StrictSerializer
 from oscweb.monitoring.places import require_administrator
 
@@ -32,13 +30,6 @@ class EngineFieldSchema(OpenApiSerializerFieldExtension):
             component = ResolvedComponent(f"Engine{name}", ResolvedComponent.SCHEMA, part, f"Engine{name}")
             auto_schema.registry.register_on_missing(component)
         return schema
-
-
-def passing(check: Callable[[Any], Any], value: Any) -> Any:
-    try:
-        return check(value)
-    except InputError as error:
-        raise serializers.ValidationError(str(error)) from None
 
 
 class OwnedSerializer(StrictSerializer, serializers.ModelSerializer):

@@ -4,7 +4,6 @@ from copy import copy
 from http import HTTPStatus
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
@@ -17,9 +16,10 @@ from oscweb.api import AllowedField, StrictSerializer, author
 from oscweb.library.api.shared import OptionsField, checked, in_project
 from oscweb.library.models import Grid
 from oscweb.monitoring import monitors, places, scans
-from oscweb.monitoring.api.shared import EngineField, ListedViewSet, OwnedSerializer, passing
+from oscweb.monitoring.api.shared import EngineField, ListedViewSet, OwnedSerializer
 from oscweb.monitoring.models import Minute, Monitor, NamedMode, Problem, Scan
 from oscweb.monitoring.modes import tracks_of
+from oscweb.monitoring.places import passing
 from oscweb.runs.models import State
 
 _ADMINISTRATORS_SEE = "Null to all but administrators."
@@ -225,10 +225,7 @@ class NamedModeSerializer(OwnedSerializer):
         mode: Any = copy(self.instance) or NamedMode()
         for name, value in given.items():
             setattr(mode, name, value)
-        try:
-            mode.clean()
-        except ValidationError as error:
-            raise serializers.ValidationError(error.messages) from None
+        mode.clean()
         return given if self.instance else given | {"created_by": self.context["request"].user}
 
 

@@ -58,8 +58,10 @@ def test_a_folder_s_monitor_alerts_once_across_a_restart(project, browser, tmp_p
     write(pieces[3:], folder)
     with following(monitor):
         wait_until(lambda: Alert.objects.get().cleared_at)
+        browser.post(f"/monitors/{monitor.pk}/switch/")
+        wait_until(lambda: LoggedEvent.objects.get().excerpt)
     entry = LoggedEvent.objects.get()
-    assert entry.source.startswith("bus Plant2") and entry.frequency_hz == pytest.approx(0.7, abs=0.02)
+    assert entry.source.startswith("Plant2") and entry.frequency_hz == pytest.approx(0.7, abs=0.02)
     assert [(time - START).total_seconds() for time in (entry.start_time, entry.end_time)] == pytest.approx(
         [130, 330], abs=15
     )
@@ -82,7 +84,7 @@ def test_a_stream_s_monitor_shows_its_data_and_its_successor_reads_what_it_kept(
     frames += replay.layout.encode(START.timestamp() + forced()[0].time_s, values)
     (kept := monitor.scratch / "1.c37").write_bytes(b"".join(frames))
     with following(monitor):
-        wait_until(lambda: not kept.exists())
+        wait_until(lambda: not list(monitor.scratch.rglob(kept.name)) and LoggedEvent.objects.exists())
     entry = LoggedEvent.objects.get()
     assert (entry.verdict, entry.excerpt_path.is_file(), Alert.objects.count()) == ("forced", True, 0)
 
