@@ -1,4 +1,4 @@
-"""Correcting a recording after its upload: how its files are read, and how its meters match the grid."""
+"""Correcting how a recording's meters match its grid."""
 
 from typing import Any
 
@@ -11,9 +11,6 @@ from oscweb.accounts.access import get_allowed
 from oscweb.library.diagnoses import choose_models
 from oscweb.library.grids import checked_matches, match_rows
 from oscweb.library.models import Recording
-from oscweb.library.views.recording_settings import settings
-
-__all__ = ["match", "settings"]
 
 
 def match(request: Any, pk: int) -> HttpResponse:
