@@ -19,7 +19,7 @@ from engine.diagnosis_results import DiagnosedEvent
 from engine.signals.preparation import open_prepared
 
 # Seeds below this one guided the method.
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 
 Outcome = tuple[Truth, DiagnosedEvent | None]
 

@@ -28,6 +28,8 @@ MOST_LEAD = 0.3
 LEAST_SENT = 0.1
 # The oscillation is rising while a terminal's voltage swings between these shares of its full swing.
 _RISING = (0.1, 0.6)
+# A lead counts half where noise alone could make one this large.
+_NOISY_LEAD = 0.06
 # A frame holds a fault if the fundamental voltage is this far from its usual size.
 _FAULT = 0.12
 # A current is too small to show a direction below this share of the largest.
@@ -86,7 +88,11 @@ class Suspect:
         rising, held = slice(quiet[-1] + 1 if len(quiet) else 0, risen), voltage > 0.9 * full
         if not (current[rising].any() and current[held].any()):
             return 0.0
-        return float(np.log(current[rising].sum() / voltage[rising].sum() * voltage[held].sum() / current[held].sum()))
+        lead = np.log(current[rising].sum() / voltage[rising].sum() * voltage[held].sum() / current[held].sum())
+        # The ratio's scatter at full swing tells how much noise the smaller frames of the rise hold.
+        ratios = current[held] / voltage[held]
+        noise = np.median(abs(ratios / (np.median(ratios) or 1) - 1)) * full / voltage[rising].mean()
+        return float(lead / (1 + (noise / _NOISY_LEAD) ** 2))
 
     def turned(self) -> "Suspect":
         """With its current counted the other way."""
@@ -197,6 +203,9 @@ def sideband_opinion(suspects: Sequence[Suspect], kind: str | None, is_fed: bool
     currents /= currents.max() or 1
     leads = np.clip([one.lead for one in suspects], -MOST_LEAD, MOST_LEAD)
     suspected = (powers > LEAST_SENT * -powers[powers < 0].sum()) | ((leads > LEAST_LEAD) & (currents > LEAST_CURRENT))
+    # Near the fundamental its neighbours' controls may all send out power, some of which the source then takes in.
+    largest = int(currents.argmax())
+    suspected[largest] |= suspects[largest].output > MOST_DRAWN and 1 < suspected.sum() == len(suspects) - 1
     at_plants = all(one.flow and one.output >= -MOST_DRAWN for one in suspects)
     if not suspected.any():
         if not is_fed or not powers.any():
@@ -212,7 +221,7 @@ def sideband_opinion(suspects: Sequence[Suspect], kind: str | None, is_fed: bool
     reasons = [
         "sends out the most power at the sidebands" * (best == int(powers.argmax()) and bool(powers[best] > 0))
         or "sends out power at the sidebands" * bool(powers[best] > 0),
-        "carries the largest current there" * (best == int(currents.argmax())),
+        "carries the largest current there" * (best == largest),
         "was ahead of its voltage as the oscillation rose" * bool(leads[best] > LEAST_LEAD),
     ]
     if place.beyond == SOLE_BRANCH:
