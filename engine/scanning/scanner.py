@@ -23,7 +23,8 @@ _LOOK_S, _EVERY_S = 40.0, 3.0
 # So many looks would often find something in ambient noise. A swing must be seen in this many in a row at this size:
 # nearly large, or a quarter of that.
 _LOOKS_BY_SIZE = ((2, 0.7), (8, 0.25))
-# It is judged afresh at every so many looks, and has stopped when it ends this long and these cycles before the data.
+# It is judged at each of its first looks, and then at every so many. It has stopped when it ends this long and these
+# cycles before the data does.
 _LOOKS_PER_VERDICT = 4
 _STOPPED_S, _STOPPED_CYCLES = 6.0, 3.0
 
@@ -107,7 +108,8 @@ class Scanner:
             looks, sighting = before.looks + 1, before.piece.content
             is_sure = before.is_sure or any(looks >= least and own.size >= size for least, size in _LOOKS_BY_SIZE)
             has_grown = own.size > 1.1 * before.piece.outline.size
-            if is_sure and (sighting is None or has_grown or looks % _LOOKS_PER_VERDICT == 0):
+            is_due = looks < 2 * _LOOKS_PER_VERDICT or looks % _LOOKS_PER_VERDICT == 0
+            if is_sure and (sighting is None or has_grown or is_due):
                 sighting = self._analyst.sighting(piece, block, None).content
             whole = replace(own, start_s=min(own.start_s, before.piece.outline.start_s))
             watched.append(_Watched(Piece(whole, sighting), looks, is_sure))
