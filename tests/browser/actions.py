@@ -36,3 +36,15 @@ def drag(page, figure, start, end):
     page.mouse.down()
     page.mouse.move(area["x"] + end * area["width"], y, steps=3)
     page.mouse.up()
+
+
+def api_call(page, name):
+    """The reference's part on making one of a collection. It draws only the calls that are near the screen."""
+    page.goto("/api/v1/docs/")
+    expect(page.locator(".opblock").first).to_be_visible()
+    call = page.locator(f"#operations-{name}-{name}_create")
+    for _ in range(200):
+        if call.count():
+            return call
+        page.locator(".opblock").last.scroll_into_view_if_needed()
+    raise AssertionError(f"the reference has no {name}_create")

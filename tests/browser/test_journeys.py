@@ -98,7 +98,7 @@ def test_a_researcher_labels_synthesizes_compares_and_promotes(page, server, ope
     page.get_by_label("Name").fill("Labelled")
     page.get_by_role("button", name="Create dataset").click()
     page.get_by_role("main").get_by_role("link", name="Synthesize windows: forced").click()
-    page.goto(f"{page.url}&label=forced&count=100")
+    page.goto(f"{page.url}&count=100")
     start_run(page, "Synthetic")
     drawn(page)
     check_page(page)

@@ -150,7 +150,7 @@ def test_labels_made_by_keyboard_train_a_detector_that_diagnoses_a_new_recording
 
 
 def test_unreadable_and_ambiguous_files_are_explained_and_their_text_stays_text(page, home, check_page):
-    swings = table_csv(f"{HOSTILE},Q (Mvar)", [n % 7 for n in range(300)], [n % 5 for n in range(300)])
+    swings = table_csv(f"{HOSTILE},Q (Mvar)", [n * n % 7 for n in range(300)], [n * n % 5 for n in range(300)])
     choose(page, {"empty.csv": b"", "untimed.csv": swings})
     expect(page.get_by_text("empty.csv: the file is empty")).to_be_visible()
     expect(page.get_by_text("needs an answer")).to_be_visible()

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.trial.services import wait_until
-from tests.browser.actions import downloaded, drawn
+from tests.browser.actions import api_call, downloaded, drawn
 
 
 @pytest.fixture(scope="module")
@@ -107,9 +107,7 @@ def test_a_training_shows_its_progress_and_curves_until_it_is_cancelled(page, pr
 
 
 def test_the_api_reference_makes_calls_as_its_reader(page, check_page):
-    page.goto("/api/v1/docs/")
-    operation = page.locator(".opblock-post", has_text="/api/v1/projects/")
-    expect(operation).to_be_visible()
+    operation = api_call(page, "projects")
     check_page(page)
     operation.click()
     page.get_by_role("button", name="Try it out").click()

@@ -7,6 +7,7 @@ from oscweb.library.models import Dataset
 from oscweb.runs.models import Run
 from oscweb.runs.submission import submit
 from oscweb.runs.views import table
+from tests.browser.actions import api_call
 
 
 @pytest.fixture
@@ -78,9 +79,8 @@ def test_ticks_are_kept_between_pages_of_runs(page, project, owner, monkeypatch)
 
 
 def test_files_are_sent_from_the_api_reference(page, project):
-    page.goto(reverse("api-docs"))
     for name, status in {"uploads": "202", "runs": "201"}.items():
-        call = page.locator(f"#operations-{name}-{name}_create")
+        call = api_call(page, name)
         call.locator(".opblock-summary-control").click()
         call.get_by_role("button", name="Try it out").click()
         files = call.locator("tr[data-property-name=files]")
