@@ -4,7 +4,7 @@ Differences flatten drift, ignore offsets, and turn steps and glitches into outl
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -57,6 +57,10 @@ class Differences:
 
     def index(self, time_s: float) -> int:
         return min(max(round((time_s - self.start_s) * self.rate_hz), 0), self.values.shape[1])
+
+    def emptied(self, whole: Recording) -> "Differences":
+        """What is known of the channels, without the block's samples, so that it can be kept beside `whole`."""
+        return replace(self, recording=whole, values=np.broadcast_to(np.float32(0), self.values.shape))
 
     def gain(self, frequency_hz: float) -> complex:
         """What differencing does to a phasor at this frequency."""

@@ -46,7 +46,12 @@ def find_events(recording: Recording, low_hz: float = LOWEST_HZ, high_hz: float 
     """
     rows = choose_rows(recording.channels)
     blocks = cut_blocks(recording, checked_span(recording, None, None), low_hz, high_hz)
-    episodes = noticeable(list(join_pieces(piece for block in blocks for piece in search(block, rows).pieces)))
+    pieces = [
+        Piece(piece.outline, replace(piece.content, differences=piece.content.differences.emptied(recording)))
+        for block in blocks
+        for piece in search(block, rows).pieces
+    ]
+    episodes = noticeable(list(join_pieces(pieces)))
     return [replace(each.telling.content, start_s=each.start_s, end_s=each.end_s) for each in episodes]
 
 
