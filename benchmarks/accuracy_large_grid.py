@@ -22,6 +22,8 @@ from engine.simulation.electromechanical.meters import choose_terminals, record
 
 RATE_HZ, DURATION_S, ONSET_S, TERMINALS = 30.0, 60.0, 20.0, 150
 FORCING_PU, NOISE_PU = 0.15, 2e-5
+# A copy of the grid whose voltages swing this much more in the record's second half is unstable by itself.
+MOST_GROWTH = 10.0
 
 
 def run(quick: bool) -> Iterator[Figure]:
@@ -31,9 +33,12 @@ def run(quick: bool) -> Iterator[Figure]:
     grid, hops, cpu_s, events = load_grid(files), [], [], 1 if quick else 4
     dynamics = grid.require_dynamics()
     links = sparse.csr_array((np.ones(len(grid.circuits)), tuple(grid.branch_ends.T)), shape=(len(grid.buses),) * 2)
-    for _ in range(events):
+    while len(hops) < events:
         true, machine = perturbed_grid(grid, rng, 0.5), rng.choice(np.flatnonzero(dynamics.rating > 1))
         changes = _forced(true, machine, rng.uniform(0.3, 1.5))
+        early, late = (abs(half).max() for half in np.array_split(changes[len(grid.buses) :], 2, axis=1))
+        if late > MOST_GROWTH * early:
+            continue
         recording = record(true, changes, choose_terminals(true, changes, TERMINALS, rng), RATE_HZ)
         recording.values[:] += NOISE_PU * rng.standard_normal(recording.values.shape)
         with tempfile.TemporaryDirectory() as folder:

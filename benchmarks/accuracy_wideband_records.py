@@ -26,8 +26,9 @@ TASKS: dict[str, dict[str, Any]] = {
     "IEEE 14, high band": IEEE_14 | {"band": "high", "kinds": ["tone"]},
     "IEEE 39, low band": {"grid": ["ieee39"], "converters": ["30", "32", "35", "37", "38"], "kinds": KINDS},
 }
+EVENTS = dict(zip(TASKS, (24, 60, 60), strict=True))
 # IEEE 14 has the bundled model. Neither is told which plants are grid-following.
-IEEE_39_TRAINING = {"grid": ["ieee39"], "band": "low", "samples": 200_000}
+IEEE_39_TRAINING = {"grid": ["ieee39"], "samples": 400_000}
 
 
 def run(quick: bool) -> Iterator[Figure]:
@@ -38,7 +39,7 @@ def run(quick: bool) -> Iterator[Figure]:
                 training = LocalizerSettings.parse(IEEE_39_TRAINING | ({"samples": 20_000} if quick else {}))
                 (localizer := folder / "model").mkdir()
                 train_localizer(training, Context(localizer))
-            simulate(task, 6 if quick else 60, folder)
+            simulate(task, 6 if quick else EVENTS[name], folder)
             yield from figures(name, [judge(folder, row, task, localizer) for row in labels(folder)])
 
 
