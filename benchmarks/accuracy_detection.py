@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.minirocket import MISSING, minirocket
 from benchmarks.report import Figure
 from engine.context import Context
-from engine.detection.conditioning import standardize, without_glitches
+from engine.detection.conditioning import standardize
 from engine.detection.detector import Detector
 from engine.detection.examples import Examples, labelled_windows
 from engine.detection.fitting import fit_classifier, learn_features
@@ -17,6 +17,7 @@ from engine.detection.noise import with_noise
 from engine.detection.settings import Pipeline
 from engine.detection.studies.running import simulated
 from engine.learning.splits import TEST_SHARE
+from engine.verdicts.glitches import without_glitches
 
 RATE_HZ, SAMPLES = 30, 1200
 # The paper's accuracy in white noise, by the signal-to-noise ratio in dB.

@@ -31,7 +31,13 @@ def run(quick: bool) -> Iterator[Figure]:
             real = run_job("simulate", scratch, seed, events=EVENTS, terminals=TERMINALS)
             made = run_job("synthesize", scratch, datasets=[real], label="forced", count=SYNTHETIC)
             for tuned, added in product((False, True), repeat=2):
-                model = run_job("train-detector", scratch, datasets=[real, made][: 1 + added], fine_tune=tuned)
+                model = run_job(
+                    "train-detector",
+                    scratch,
+                    datasets=[real, made][: 1 + added],
+                    fine_tune=tuned,
+                    from_nothing=not tuned,
+                )
                 trials.setdefault((tuned, added), []).append(_figures(load_detector(model), test))
         for (tuned, added), figures in trials.items():
             how = ("Fine-tuned" if tuned else "From nothing") + added * ", with synthetic forced windows"

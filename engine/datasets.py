@@ -3,6 +3,7 @@
 import resource
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,21 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from engine.errors import InputError
 from engine.formats import arrays, bundles, stored
 from engine.formats.options import blaming
+from engine.formats.overlaps import shared_timelines
 from engine.formats.sources import Source, open_sources
 from engine.recording import Quantity, Recording
 from engine.results import LabelVerdict
-from engine.samples import FORCED, NATURAL, SampleSet
+from engine.samples import FORCED, NATURAL, USUAL_WINDOW_S, SampleSet
 from engine.signals.resampling import resample
 
 # Where a label names no channels, this many of those that oscillate most clearly are taken.
 CHANNELS_PER_LABEL = 16
 _WINDOWS_PER_CHANNEL = 32
+# Events in this band get the usual window. Others get about this many cycles, and no fewer than this many samples.
+_ELECTROMECHANICAL_HZ, _WINDOW_CYCLES, _FEWEST_WINDOW_SAMPLES = (0.1, 5.0), 20, 64
 _MOST_FILLED = 0.1
+# A line with less than this share of a channel's changes may be noise.
+_CLEAR_LINE = 0.2
 _OTHER_OPEN_FILES = 500
 _RECORDING_ARRAYS = ("time_s", "values", "filled")
 
@@ -75,6 +81,21 @@ class Dataset:
     recordings: list[LabelledRecording] = field(default_factory=list)
     # One for each sample set, where they were loaded from files.
     sample_set_names: list[str] = field(default_factory=list)
+
+    @cached_property
+    def usual_window_s(self) -> float:
+        """A length that suits the labelled events' median frequency, and is at most half of the longest recording."""
+        labels = [(label, found.recording) for found in self.recordings for label in found.labels]
+        frequencies_hz = [
+            hz for label, recording in labels if label.verdict != "none" if (hz := _frequency_of(label, recording))
+        ]
+        low_hz, high_hz = _ELECTROMECHANICAL_HZ
+        if not frequencies_hz or low_hz <= (frequency_hz := float(np.median(frequencies_hz))) <= high_hz:
+            return USUAL_WINDOW_S
+        longest_s = max(recording.duration_s for _, recording in labels)
+        shortest_s = _FEWEST_WINDOW_SAMPLES / min(recording.rate_hz for _, recording in labels)
+        # One digit, so that a few more labels seldom change it.
+        return max(float(f"{min(_WINDOW_CYCLES / frequency_hz, longest_s / 2):.1g}"), shortest_s)
 
     def windows(self, samples: int, rate_hz: float) -> SampleSet:
         """All of it as single-channel windows of one length and rate. Whatever is shorter than that is left out."""
@@ -149,16 +170,30 @@ def _channels_of(label: Label, recording: Recording) -> list[int]:
     span = recording.span(label.start_s, label.end_s)
     if span.stop - span.start < 8:
         return []
-    snr = np.array([_line_share(recording.values[row, span], recording.rate_hz, label.frequency_hz) for row in rows])
+    cycles = (label.frequency_hz or 0) * (span.stop - span.start - 1) / recording.rate_hz
+    near = round(cycles) if 0 < cycles <= (span.stop - span.start) / 2 else None
+    snr = np.array([_strongest_line(recording.values[row, span], near)[1] for row in rows])
     return sorted(rows[at] for at in np.argsort(-snr)[:CHANNELS_PER_LABEL] if snr[at] > 0)
 
 
-def _line_share(values: np.ndarray, rate_hz: float, frequency_hz: float | None) -> float:
-    """The share of a signal's changes that lies at the frequency, or at its strongest one."""
+def _frequency_of(label: Label, recording: Recording) -> float | None:
+    """As labelled, or else the median of its channels' most prominent lines."""
+    if label.frequency_hz or not (rows := _channels_of(label, recording)):
+        return label.frequency_hz
+    values = recording.values[rows, recording.span(label.start_s, label.end_s)]
+    if values.shape[1] < 8:
+        return None
+    lines = np.array([_strongest_line(row) for row in values])
+    clear = lines[lines[:, 1] >= _CLEAR_LINE, 0]
+    return float(np.median(clear)) * recording.rate_hz / (values.shape[1] - 1) if len(clear) else None
+
+
+def _strongest_line(values: np.ndarray, near: int | None = None) -> tuple[int, float]:
+    """The bin of the strongest line in a signal's changes, or `near`, and that line's share of their power."""
     changes = np.diff(values)
     power = np.abs(np.fft.rfft((changes - changes.mean()) * np.hanning(len(changes)))) ** 2
-    peak = round(frequency_hz * len(changes) / rate_hz) if frequency_hz else 2 + int(power[2:].argmax())
-    return float(power[max(peak - 2, 0) : peak + 3].sum() / power.sum()) if power.any() else 0.0
+    peak = 2 + int(power[2:].argmax()) if near is None else near
+    return peak, float(power[max(peak - 2, 0) : peak + 3].sum() / power.sum()) if power.any() else 0.0
 
 
 def load_manifest(manifest: Manifest, beside: Path = Path()) -> Dataset:
@@ -252,12 +287,12 @@ def load_datasets(paths: Sequence[Path], rate_hz: float | None = None) -> Datase
 
 
 def _with_copies_as_one(recordings: list[LabelledRecording]) -> list[LabelledRecording]:
-    """Labels that overlap on copies of one recording get one event, so that no split can part them."""
-    spans: dict[str, list[tuple[float, float, str]]] = {}
-    for found in recordings:
-        zero_s = found.recording.time_s[0]
-        own = [(label.start_s - zero_s, label.end_s - zero_s, label.event) for label in found.labels]
-        spans.setdefault(found.recording.fingerprint, []).extend(own)
+    """Labels that overlap on copies, excerpts or overlapping exports get one event, so that no split can part them."""
+    spans: dict[int, list[tuple[float, float, str]]] = {}
+    timelines = shared_timelines([found.recording for found in recordings])
+    for found, (timeline, zero_s) in zip(recordings, timelines, strict=True):
+        own = [(label.start_s + zero_s, label.end_s + zero_s, label.event) for label in found.labels]
+        spans.setdefault(timeline, []).extend(own)
     together: dict[str, set[str]] = {}
     for on_copies in spans.values():
         events: set[str] = set()

@@ -23,14 +23,14 @@ class ArrayEncoder:
     def serves(architecture: Architecture) -> bool:
         return (architecture.encoder, architecture.view) == ("dwt_cnn", "tracks")
 
-    def __init__(self, architecture: Architecture, weights: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, weights: Mapping[str, np.ndarray], wavelet: str, steps: int = STEPS) -> None:
         def layer(number: int) -> dict[str, np.ndarray]:
             return without_prefix(f"encoder.{number}.", weights)
 
-        self._levels, steps = [], STEPS
-        end = _LAYERS_IN_A_LEVEL * len(architecture.widths)
+        self._levels = []
+        end = _LAYERS_IN_A_LEVEL * sum(name.endswith("running_var") for name in weights)
         for first in range(0, end, _LAYERS_IN_A_LEVEL):
-            bands = np.pad(dwt_matrix(architecture.wavelet, steps), ((1, 1), (0, 0), (0, 0)))
+            bands = np.pad(dwt_matrix(wavelet, steps), ((1, 1), (0, 0), (0, 0)))
             # For each new step, both bands of the three steps that its convolution reads.
             gather = np.stack([bands[:-2], bands[1:-1], bands[2:]], axis=1).reshape(-1, steps)
             norm = layer(first + _NORMALIZATION)

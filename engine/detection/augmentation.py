@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from engine.detection.conditioning import SHORTEST_SHARE, without_glitches
+from engine.detection.conditioning import SHORTEST_SHARE
 from engine.detection.noise import with_noise
 from engine.signals.resampling import resample
+from engine.verdicts.glitches import without_glitches
 
 STRETCHED_SHARE, MIXED_SHARE, COLOURED_SHARE = 0.5, 0.5, 0.25
 SNR_DB = (-3, 50)

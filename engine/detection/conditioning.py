@@ -3,20 +3,21 @@
 import math
 
 import numpy as np
+from scipy import fft
 
 from engine.errors import InputError
 from engine.signals.resampling import resample
+from engine.verdicts.glitches import MIN_SAMPLES, without_glitches
 
 MAX_MISSING_SHARE = 0.25
 # A shorter window is stretched to the model's length, which training imitates down to this share.
 SHORTEST_SHARE = 0.5
 # The network cannot tell a slow record's missing band from a quiet one, so there is a limit.
 SLOWEST_SHARE = 0.1
-MIN_SAMPLES = 32
-
-GLITCH_SAMPLES = 6
-# In multiples of the mean second difference, and of the usual step nearby.
-SUSPECT_KINK, GLITCH_SIZE = 8, 6
+MAINS_HZ = (50, 60)
+# A window is a point-on-wave one if its strongest line is this near the mains, as a share, it swings about a level of
+# less than this share of its spread, and each cycle has this many samples.
+_NEAR_MAINS, _WAVEFORM_LEVEL, _WAVEFORM_SAMPLES = 0.02, 0.2, 6
 
 
 def repair(windows: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
@@ -41,21 +42,43 @@ def repair(windows: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
     return windows, dict(sorted((flat | problems).items()))
 
 
-def check_shape(windows: np.ndarray, rate_hz: float, samples: int, model_rate_hz: float) -> None:
+def check_shape(windows: np.ndarray, rate_hz: float, samples: int, model_rate_hz: float, shortest_share: float) -> None:
     shape = windows.shape
     if windows.dtype.kind not in "fiu":
         raise InputError(f"windows must hold real numbers, and these hold {windows.dtype.name}")
-    if len(shape) != 2 or not shape[0]:
-        raise InputError(f"windows must be a table of one or more rows by samples, and these have shape {shape}")
+    if len(shape) not in (2, 3) or not all(shape[:-1]):
+        raise InputError(
+            f"windows must be one or more rows by samples, or by channels by samples, not of shape {shape}"
+        )
     if not SLOWEST_SHARE * model_rate_hz <= rate_hz < math.inf:
         raise InputError(f"this detector needs at least {SLOWEST_SHARE * model_rate_hz:g} Hz, and got {rate_hz:g} Hz")
     window_s = samples / model_rate_hz
-    needed = max(round(SHORTEST_SHARE * window_s * rate_hz), MIN_SAMPLES)
-    if shape[1] < needed:
+    needed = max(round(shortest_share * window_s * rate_hz), MIN_SAMPLES)
+    if shape[-1] < needed:
         raise InputError(
-            f"windows of {shape[1]} samples at {rate_hz:g} Hz last {shape[1] / rate_hz:.3g} s; this detector was "
+            f"windows of {shape[-1]} samples at {rate_hz:g} Hz last {shape[-1] / rate_hz:.3g} s; this detector was "
             f"trained on {window_s:g} s and needs at least {needed / rate_hz:.3g} s ({needed} samples)"
         )
+
+
+def without_mains(windows: np.ndarray, rate_hz: float) -> np.ndarray:
+    """Point-on-wave rows become their envelopes, in which the oscillation shows as it does in a phasor's magnitude."""
+    if rate_hz < _WAVEFORM_SAMPLES * max(MAINS_HZ):
+        return windows
+    samples, envelopes = windows.shape[1], np.array(windows)
+    taper, frequency_hz = np.hanning(samples), fft.rfftfreq(8 * samples, 1 / rate_hz)
+    for row in np.flatnonzero(abs(windows.mean(axis=1)) < _WAVEFORM_LEVEL * windows.std(axis=1)):
+        heights = np.log(abs(fft.rfft(windows[row] * taper, 8 * samples)) + 1e-30)
+        peak = 1 + heights[1:-1].argmax()
+        if min(abs(frequency_hz[peak] / hz - 1) for hz in MAINS_HZ) < _NEAR_MAINS:
+            before, top, after = heights[peak - 1 : peak + 2]
+            between = (after - before) / (2 * (2 * top - before - after))
+            turning = np.exp(2j * np.pi * (peak + between) * np.arange(samples) / (8 * samples))
+            # Only what is left of the mains goes through the Hilbert transform, which would ring at the ends.
+            mains = 2 * np.vdot(turning, windows[row] * taper) / taper.sum() * turning
+            rest = fft.rfft(windows[row] - mains.real, 2 * samples)
+            envelopes[row] = abs(mains + 2 * fft.ifft(rest, 2 * samples)[:samples])
+    return envelopes
 
 
 def pieces(windows: np.ndarray, rate_hz: float, samples: int, model_rate_hz: float, raw: bool) -> np.ndarray:
@@ -84,27 +107,3 @@ def standardize(windows: np.ndarray) -> np.ndarray:
     x = x.astype(np.float32, copy=False)
     x *= np.copysign(np.float32(1), np.vecdot(x * x, x))[:, None]
     return x
-
-
-def without_glitches(windows: np.ndarray) -> np.ndarray:
-    """Replace jumps of a few samples by the running median, which is taken only around sharp kinks."""
-    samples = windows.shape[1]
-    steps = windows[:, 1:] - windows[:, :-1]
-    kinks = np.abs(steps[:, 1:] - steps[:, :-1])
-    suspects = np.flatnonzero(kinks > np.einsum("nt->n", kinks)[:, None] * (SUSPECT_KINK / samples))
-    if not suspects.size:
-        return windows
-    row, kink = np.divmod(suspects, samples - 2)
-
-    def around(centres: np.ndarray, count: int, limit: int) -> np.ndarray:
-        """Near an end the neighbours all lie to one side, so a glitch there is outvoted too."""
-        return (centres - count // 2).clip(0, limit - count)[..., None] + np.arange(count)
-
-    row, near = row[:, None], around(kink + 1, 2 * GLITCH_SAMPLES + 1, samples)
-    # A glitch makes two large steps, and a ringdown makes many.
-    usual = np.sort(np.abs(steps[row, around(kink, MIN_SAMPLES - 1, samples - 1)]))[:, -GLITCH_SAMPLES - 1, None]
-    median = np.sort(windows[row[..., None], around(near, 2 * GLITCH_SAMPLES + 1, samples)])[..., GLITCH_SAMPLES]
-    which, place = np.nonzero(np.abs(windows[row, near] - median) > GLITCH_SIZE * usual)
-    cleaned = np.array(windows)
-    cleaned[row[which, 0], near[which, place]] = median[which, place]
-    return cleaned

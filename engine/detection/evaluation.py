@@ -12,7 +12,7 @@ from engine.detection.examples import CLASSES, Examples
 from engine.detection.results import Confusions
 from engine.learning.metrics import calibration_error, classification_metrics, confusion
 from engine.samples import FORCED, UNLABELLED
-from engine.verdicts.training import LabelledEvent, recording_of, score_events
+from engine.verdicts.training import LabelledEvent, recording_of
 
 VERDICTS = (*CLASSES, "inconclusive")
 
@@ -84,9 +84,8 @@ def assess(detector: Detector, windows: Examples, rate_hz: float, dataset: Datas
         (name, y): JudgedEvent(name, CLASSES[y], CLASSES[p > 0.5], p, "pooled windows")
         for name, y, p in zip(windows.event[first].tolist(), windows.y[first].tolist(), pooled.tolist(), strict=True)
     }
-    if detector.event_stage:
-        for name, example in whole_events(dataset, {name for name, _ in events}):
-            [found] = score_events(detector.event_stage, detector, [example])
-            verdict, p = (found.verdict, found.p_forced) if found else ("inconclusive", None)
-            events[name, example.forced] = JudgedEvent(name, CLASSES[example.forced], verdict, p, "event stage")
+    for name, example in whole_events(dataset, {name for name, _ in events}):
+        found = detector.judge(sighting) if (sighting := example.find()) else None
+        verdict, p = (found.verdict, found.p_forced) if found else ("inconclusive", None)
+        events[name, example.forced] = JudgedEvent(name, CLASSES[example.forced], verdict, p, "event stage")
     return Assessment(windows, rate_hz, p_forced, list(events.values()))

@@ -70,6 +70,10 @@ class Examples:
     def at_most(self, count: int, seed: int) -> Self:
         return self if len(self) <= count else self[spread_over_events(self.event, count, seed)]
 
+    def joined(self, other: Self) -> Self:
+        x, y, event = (np.concatenate([getattr(part, name) for part in (self, other)]) for name in ("x", "y", "event"))
+        return replace(self, x=x, y=y, event=event)
+
     def without(self, events: Iterable[str]) -> Self:
         return self[~np.isin(self.event, list(events))]
 
@@ -117,7 +121,7 @@ def window_shape(dataset: Dataset, window_s: float | None) -> tuple[int, float]:
         raise InputError("the data has no windows, events or recordings")
     rate_hz = min(rates)
     if window_s is None and not windowed:
-        window_s = min([USUAL_WINDOW_S, *(found.x.shape[-1] / found.rate_hz for found in sets)])
+        window_s = min([dataset.usual_window_s, *(found.x.shape[-1] / found.rate_hz for found in sets)])
         rate_hz = min(rate_hz, USUAL_RATE_HZ * USUAL_WINDOW_S / window_s)
     elif window_s is None:
         lengths_s = sorted({found.x.shape[1] / found.rate_hz for found in windowed})
@@ -125,13 +129,13 @@ def window_shape(dataset: Dataset, window_s: float | None) -> tuple[int, float]:
         if lengths_s[-1] - window_s > 1 / rate_hz:
             raise InputError(
                 f"the data has windows of {window_s:g} s and of {lengths_s[-1]:g} s, and a model has one length; "
-                f"set the window length (--window-s) to at most {window_s:g} s to have the longer ones cut"
+                f"set the window length to at most {window_s:g} s to have the longer ones cut"
             )
     samples = round(window_s * rate_hz)
     if not MIN_WINDOW_SAMPLES <= samples <= MAX_WINDOW_SAMPLES:
         raise InputError(
             f"a window of {window_s:.4g} s at {rate_hz:g} Hz has {samples:,} samples, and needs from "
-            f"{MIN_WINDOW_SAMPLES} to {MAX_WINDOW_SAMPLES:,}; give other windows, or set the length (--window-s)"
+            f"{MIN_WINDOW_SAMPLES} to {MAX_WINDOW_SAMPLES:,}; give other windows, or set the length"
         )
     return samples, rate_hz
 

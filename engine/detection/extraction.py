@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.detection.array_encoder import ArrayEncoder
-from engine.detection.conditioning import standardize, without_glitches
+from engine.detection.conditioning import standardize
 from engine.detection.encoders import DEEP_FEATURES
 from engine.detection.envelopes import tracks
 from engine.detection.features import knowledge_features
 from engine.detection.settings import Architecture
 from engine.detection.spectra import Windows
 from engine.threads import map_on_threads
+from engine.verdicts.glitches import without_glitches
 
 # Work is done in blocks of about this many values, which stay in a core's cache.
 BLOCK_VALUES = 150_000
@@ -56,7 +57,7 @@ class Extractor:
     @cached_property
     def _encode(self) -> Callable[[np.ndarray], np.ndarray]:
         if ArrayEncoder.serves(self.architecture):
-            return ArrayEncoder(self.architecture, self.weights)
+            return ArrayEncoder(self.weights, self.architecture.wavelet)
         from engine.detection.network import Network
 
         return Network.trained(self.architecture, self.weights).encode

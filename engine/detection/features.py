@@ -9,7 +9,6 @@ from scipy import fft
 
 from engine.detection.spectra import TINY, Windows, hann
 
-PEAK_RATIO = "Frequency peak ratio"
 MEAN_FILTER_SAMPLES = 5
 WELCH_SAMPLES = 256
 SHORT_TIME_SAMPLES = 128
@@ -129,7 +128,7 @@ def frequency_spread(windows: Windows) -> np.ndarray:
     return np.sqrt(np.vecdot(offsets * offsets, windows.magnitude) / (windows.magnitude.sum(axis=1) + TINY))
 
 
-@feature("frequency", PEAK_RATIO)
+@feature("frequency", "Frequency peak ratio")
 def frequency_peak_ratio(windows: Windows) -> np.ndarray:
     return windows.magnitude.max(axis=1) / (_mean(windows.magnitude) + TINY)
 

@@ -1,5 +1,6 @@
 """Trains HKD-SVM on labelled windows: first the features, then the classifier on them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,6 +38,13 @@ WATCHED_WINDOWS = 256
 SVM_WINDOWS_WITH_COPIES, SVM_WINDOWS = 6000, 12_000
 # Of the learning rate. Faster tuning moves the features away from the old support vectors.
 FINE_TUNING_RATE = 0.02
+
+
+Vary = Callable[[torch.Tensor], torch.Tensor]
+
+
+def _as_they_are(views: torch.Tensor) -> torch.Tensor:
+    return views
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,17 @@ def learn_features(
     return Learned(extractor, history, seen, replace(kept_back, x=extractor(kept_back.x)) if kept_back else None)
 
 
+def train_encoder(
+    views: Examples, pipeline: Pipeline, context: Context, vary: Vary = _as_they_are
+) -> dict[str, np.ndarray]:
+    """The weights of a new network that has learned the classes of these tracks, each batch changed by `vary`."""
+    seed_torch(context.seed)
+    network = Network(pipeline, views.x.shape[1])
+    with one_thread():
+        _train(network, views, views.at_most(WATCHED_WINDOWS, context.seed), pipeline, context, False, vary)
+    return module_arrays(network)
+
+
 def fit_classifier(
     learned: Learned, pipeline: Pipeline, context: Context, start: Detector | None = None
 ) -> tuple[Detector, Search | None]:
@@ -123,7 +142,8 @@ def _refit_classifier(learned: Learned, start: Detector) -> Detector:
     points, y = np.vstack([start.projection(seen.x), old.support]), np.append(seen.y, old.weights > 0)
     weights = np.append(seen.weights(), np.ones(len(old.weights)))
     svm = fit_svm(points, y, weights, old.penalty.item(), old.gamma.item())
-    return _calibrated(Detector(learned.extractor, start.projection, svm, start.slope), learned.kept_back)
+    tuned = Detector(learned.extractor, start.projection, svm, start.slope, shortest_share=start.shortest_share)
+    return _calibrated(tuned, learned.kept_back)
 
 
 def _calibrated(detector: Detector, unseen: Examples | None) -> Detector:
@@ -134,7 +154,13 @@ def _calibrated(detector: Detector, unseen: Examples | None) -> Detector:
 
 
 def _train(
-    network: Network, train: Examples, watched: Examples, pipeline: Pipeline, context: Context, tuning: bool
+    network: Network,
+    train: Examples,
+    watched: Examples,
+    pipeline: Pipeline,
+    context: Context,
+    tuning: bool,
+    vary: Vary = _as_they_are,
 ) -> History:
     device = choose_device(context.device)
     network.to(device)
@@ -144,7 +170,7 @@ def _train(
     def batch_loss(rows: torch.Tensor) -> torch.Tensor:
         # While tuning, the normalization keeps its statistics, which a few events would skew.
         network.train(not tuning)
-        losses = functional.cross_entropy(network(x[rows]), y[rows], reduction="none")
+        losses = functional.cross_entropy(network(vary(x[rows])), y[rows], reduction="none")
         return (losses * weights[rows]).sum() / weights[rows].sum()
 
     def validate() -> dict[str, float]:

@@ -18,10 +18,10 @@ from engine.learning.state import load_module
 class Network(nn.Module):
     """An encoder, with the softmax layer that trains it."""
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, tracks: int = TRACKS) -> None:
         super().__init__()
         build = importlib.import_module(f"engine.detection.encoders.{architecture.encoder}").build
-        self.encoder = build(TRACKS if architecture.view == "tracks" else 1, architecture)
+        self.encoder = build(tracks if architecture.view == "tracks" else 1, architecture)
         self.softmax = nn.Linear(DEEP_FEATURES, 2)
 
     @classmethod

@@ -11,6 +11,7 @@ from scipy.special import expit
 from engine.detection.detector import Detector
 from engine.detection.evaluation import VERDICTS, Assessment
 from engine.detection.examples import CLASSES, Examples, spread_over_events
+from engine.detection.starting import as_read_by
 from engine.learning.metrics import calibration, tsne
 from engine.tables import write_table
 
@@ -40,7 +41,7 @@ def write_splits(folder: Path, sides: dict[str, Examples]) -> None:
 
 
 def write_curves(folder: Path, detector: Detector, assessment: Assessment, seed: int, **training: Any) -> None:
-    studied = assessment.windows.at_most(STUDIED_WINDOWS, seed)
+    studied = as_read_by(detector, assessment.windows.at_most(STUDIED_WINDOWS, seed), assessment.rate_hz)
     features = detector.extractor(studied.x)
     rows, points = tsne(detector.projection(features), seed, STUDIED_WINDOWS)
     curves = {

@@ -99,7 +99,11 @@ class LabelledData(Settings):
     )
     rate_hz: float | None = rate_setting()
     window_s: float | None = setting(
-        None, "Length of a window. Left out, that of the data's own windows, or else 40 s.", unit="s", gt=0, le=3600
+        None,
+        "Length of a window. Left out, that of the data's own windows, or else one that suits its events.",
+        unit="s",
+        gt=0,
+        le=3600,
     )
     test_share: float = advanced(TEST_SHARE, "Share of each class's events held out for testing.", ge=0.05, le=0.5)
 
@@ -108,14 +112,19 @@ class TrainDetectorSettings(Pipeline, LabelledData):
     presets = {"default": {}, "paper": PAPER}
 
     preset: Literal["default", "paper"] = setting("default", "The pipeline that measures best, or the paper's own.")
-    fine_tune: bool = setting(
-        False, "Adapt the starter to this data. With a few dozen events, that beats starting from nothing."
+    fine_tune: bool = setting(False, "Adapt the starter to this data, whatever cross-validation would choose.")
+    from_nothing: bool = advanced(
+        False, "Start from nothing and use all the data, whatever cross-validation would choose."
     )
     start_from: DetectorFolder = setting(None, "Fine-tune this detector instead of the starter.")
 
     @model_validator(mode="after")
     def _tuning_keeps_the_architecture(self) -> Self:
-        changed = [name for name, usual in Architecture() if getattr(self, name) != usual]
+        changed = self.changed_architecture + ["from_nothing"] * self.from_nothing
         if changed and (self.fine_tune or self.start_from):
             raise ValueError(f"fine-tuning keeps the detector's architecture, so it cannot set {', '.join(changed)}")
         return self
+
+    @property
+    def changed_architecture(self) -> list[str]:
+        return [name for name, usual in Architecture() if getattr(self, name) != usual]

@@ -1,6 +1,7 @@
 """Trains a detector from datasets, tests it on held-out events, and saves it with its evidence."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -8,45 +9,55 @@ import numpy as np
 
 from engine.context import Context
 from engine.datasets import Dataset, load_datasets
+from engine.detection.conditioning import without_mains
 from engine.detection.detector import Detector, event_digests, load_detector
 from engine.detection.evaluation import Assessment, assess, whole_events
-from engine.detection.examples import MIN_EVENTS, labelled_windows, require_both_classes, window_shape
-from engine.detection.fitting import Learned, cross_calibrated, fit_classifier, learn_features
+from engine.detection.event_stage import EventStage
+from engine.detection.examples import MIN_EVENTS, Examples, labelled_windows, require_both_classes, window_shape
+from engine.detection.fitting import cross_calibrated, fit_classifier, learn_features
 from engine.detection.report_files import write_curves, write_predictions, write_splits
 from engine.detection.results import DetectorTraining
 from engine.detection.settings import TrainDetectorSettings
+from engine.detection.starting import Start, as_read_by, choose_start
 from engine.errors import InputError
 from engine.learning.device import choose_device
-from engine.verdicts.training import fit_event_stage
+from engine.verdicts.course import trace
+from engine.verdicts.training import LabelledEvent, recording_of
 
 logger = logging.getLogger(__name__)
 
-MAX_WHOLE_EVENTS = 1000
+MAX_WHOLE_EVENTS = 500
 FEW_TEST_EVENTS = 20
 
 
 def train_detector(settings: TrainDetectorSettings, context: Context) -> DetectorTraining:
     choose_device(context.device)
     dataset = load_datasets(settings.datasets, settings.rate_hz)
-    start = load_detector(settings.start_from) if settings.fine_tune or settings.start_from else None
-    if start and settings.window_s and round(settings.window_s * start.rate_hz) != start.samples:
-        raise InputError(f"fine-tuning keeps the detector's window of {start.window_s:g} s; leave the length out")
-    samples, rate_hz = (start.samples, start.rate_hz) if start else window_shape(dataset, settings.window_s)
+    starts, samples, rate_hz = _possible_starts(settings, dataset)
     examples, notes = labelled_windows(dataset, samples, rate_hz)
     # Fine-tuning keeps C and gamma, so it needs no folds.
-    require_both_classes(examples, MIN_EVENTS - 1 if start else MIN_EVENTS)
-    if start:
-        examples = replace(examples, already_learned=examples.already_learned | start.knows(examples.event.tolist()))
+    require_both_classes(examples, MIN_EVENTS - 1 if all(each.detector for each in starts) else MIN_EVENTS)
+    if base := starts[0].detector:
+        examples = replace(examples, already_learned=examples.already_learned | base.knows(examples.event.tolist()))
     train, test = examples.split(settings.test_share, context.seed)
+    chosen = starts[0]
+    if not settings.from_nothing:
+        chosen, why = choose_start(starts, train, rate_hz, settings, context.stage(0, 0.3))
+        notes += why
+    start, train = chosen.detector, train if chosen.with_synthetic else train[~train.is_synthetic]
     logger.info("Training on %d windows and testing on %d", len(train), len(test))
 
+    # A training that the starter beats is still run, for its curves.
+    read, watched = (as_read_by(start, part, rate_hz) for part in (train, test))
     extractor = start.extractor if start else None
-    learned = learn_features(train, test, rate_hz, settings, context.stage(0, 0.6), extractor)
-    detector, search = fit_classifier(learned, settings, context.stage(0.6, 0.7), start)
-    if settings.calibration_share and not (start or learned.kept_back):
-        detector = cross_calibrated(detector, train, settings, context.stage(0.7, 0.85))
-    context.progress(0.85, "Fitting the event stage")
-    detector = _with_event_stage(detector, start, dataset, learned)
+    learned = learn_features(read, watched, rate_hz, settings, context.stage(0.3, 0.65), extractor)
+    detector, search = fit_classifier(learned, settings, context.stage(0.65, 0.7), start)
+    if start and not chosen.learns:
+        detector = replace(start, subsynchronous=None, finder=None)
+    elif settings.calibration_share and not (start or learned.kept_back):
+        detector = cross_calibrated(detector, read, settings, context.stage(0.7, 0.85))
+    context.progress(0.85, "Adapting the verdict on whole events")
+    detector = replace(detector, event_stage=_adapted_stage(start or load_detector(), dataset, train, rate_hz))
     context.progress(0.92, "Testing on held-out events")
     assessment = assess(detector, test, rate_hz, dataset)
     if len(assessment.events) < FEW_TEST_EVENTS:
@@ -55,7 +66,7 @@ def train_detector(settings: TrainDetectorSettings, context: Context) -> Detecto
         notes += _beside_the_starter(assessment)
     limits = [
         f"{'Fine-tuned' if start else 'Trained'} on {sum(train.events_by_class()):,} events, "
-        f"in windows of {detector.window_s:g} s at {rate_hz:g} Hz.",
+        f"in windows of {detector.window_s:g} s at {detector.rate_hz:g} Hz.",
         "Its figures hold for data like its own; measure it on other grids and meters before relying on it there.",
     ]
     known = event_digests(train.event.tolist()) | (start.trained_on if start else set())
@@ -79,7 +90,7 @@ def train_detector(settings: TrainDetectorSettings, context: Context) -> Detecto
             for natural, forced in [part.events_by_class()]
         ],
         "window_s": detector.window_s,
-        "rate_hz": rate_hz,
+        "rate_hz": detector.rate_hz,
         "fine_tuned": start is not None,
         "svm": {
             "penalty": round(detector.svm.penalty.item(), 6),
@@ -104,11 +115,48 @@ def _beside_the_starter(assessment: Assessment) -> list[str]:
     return [f"The bundled starter does better on these windows, with {accuracy:.1%}. Consider fine-tuning it instead."]
 
 
-def _with_event_stage(detector: Detector, start: Detector | None, dataset: Dataset, learned: Learned) -> Detector:
-    """Adapts the starting event stage to the whole events among those trained on, or else keeps it as it is."""
-    base = (start if start and start.event_stage else load_detector()).event_stage
-    assert base, "the starter has an event stage"
-    # Events that the first stage has not learned show how far it can be trusted.
-    wanted = set((learned.kept_back or learned.seen).event.tolist())
-    events = [example for _, example in islice(whole_events(dataset, wanted), MAX_WHOLE_EVENTS)]
-    return replace(detector, event_stage=fit_event_stage(events, detector, base))
+def _possible_starts(settings: TrainDetectorSettings, dataset: Dataset) -> tuple[list[Start], int, float]:
+    """In the order of preference, with the samples and the rate at which the data is cut."""
+    if settings.fine_tune or settings.start_from:
+        return _fine_tuning(settings, dataset)
+    samples, rate_hz = window_shape(dataset, settings.window_s)
+    starter = load_detector().reader_of(samples, rate_hz)
+    if (
+        settings.from_nothing
+        or settings.window_s
+        or settings.changed_architecture
+        or not starter.takes(samples, rate_hz)
+    ):
+        return [Start(None)], samples, rate_hz
+    return [Start(starter), Start(starter, learns=False), Start(None)], samples, rate_hz
+
+
+def _fine_tuning(settings: TrainDetectorSettings, dataset: Dataset) -> tuple[list[Start], int, float]:
+    """The data is cut to the detector's window, unless its own windows are shorter and can be stretched."""
+    start = load_detector(settings.start_from)
+    with suppress(InputError):
+        samples, rate_hz = window_shape(dataset, None)
+        start = start.reader_of(samples, rate_hz)
+        if samples / rate_hz < start.window_s and start.takes(samples, rate_hz) and not settings.window_s:
+            return [Start(start)], samples, rate_hz
+    if settings.window_s and round(settings.window_s * start.rate_hz) != start.samples:
+        raise InputError(f"fine-tuning keeps the detector's window of {start.window_s:g} s; leave the length out")
+    return [Start(start)], start.samples, start.rate_hz
+
+
+def _adapted_stage(start: Detector, dataset: Dataset, train: Examples, rate_hz: float) -> EventStage | None:
+    """From the real training events: whole where the data has them so, and otherwise from one window of each."""
+    real = train[~train.is_synthetic]
+    whole = list(islice(whole_events(dataset, set(real.event.tolist())), MAX_WHOLE_EVENTS))
+    rest = real.without(name for name, _ in whole)
+    rest = rest.at_most(min(sum(rest.events_by_class()), MAX_WHOLE_EVENTS - len(whole)), 0)
+    examples = [example for _, example in whole]
+    examples += [
+        LabelledEvent(recording_of(x[None], rate_hz), bool(y))
+        for x, y in zip(without_mains(rest.x, rate_hz), rest.y, strict=True)
+    ]
+    found = [(trace(sighting), example.forced) for example in examples if (sighting := example.find())]
+    if not found:
+        return start.event_stage
+    courses, forced = zip(*found, strict=True)
+    return start.judging_stage.adapted(courses, np.array(forced))

@@ -11,7 +11,9 @@ from engine.settings import DetectorFolder, Settings, setting
 
 class ClassifySettings(Settings):
     windows: Path = setting(
-        ..., "A .npy file of windows by samples, or a .npz file that has them as x.", flag="windows"
+        ...,
+        "A .npy file of windows by samples or by channels by samples, or a .npz file that has them as x.",
+        flag="windows",
     )
     rate_hz: float = setting(..., "Sample rate of the windows.", unit="Hz", flag="--rate", gt=0, le=1e6)
     model: DetectorFolder = setting(None, "A trained detector. Left out, the starter.")

@@ -1,219 +1,187 @@
-"""The physics of a whole event as numbers. None depends on a unit, an offset, a sign, the channel order or the rate.
+"""The knowledge features of a whole event. None depends on a unit, an offset, a sign, the channel order or the rate.
 
 Forcing builds up from nothing, or beats, and then holds a thin line at a fixed amplitude, often with harmonics and
 with waves that travel away from the source. A natural mode jumps and decays, wanders under noise, or grows
 exponentially until a limiter stops it, and stands still in space.
 """
 
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
 import numpy as np
-from scipy.ndimage import grey_opening
+from scipy import fft, ndimage
 
-from engine.events.finder import Event
-from engine.events.tracks import smooth, soft_edges
-from engine.modes.esprit import detrend
+from engine.verdicts.course import ORDERS, RATE, TINY, Course, leading_vector
 
-Features = dict[str, float]
-
-_FLOOR = 0.01
-_PROFILE_POINTS = 8
-_ONSET_CYCLES = (-6, -2.5, 0.7, 1.5, 3, 6, 12, 24)
-_RISE_PLACES = (0.2, 0.4, 0.6, 0.8, 1.3, 2)
-_LAG_CYCLES = (2, 6, 18)
-
-
-def event_features(event: Event) -> Features:
-    features: Features = {}
-    for part in (_circumstances, _profile, _rise, _level, _steadiness, _modes, _shape):
-        features |= part(event)
-    return {name: float(value) for name, value in features.items()}
+# An amplitude holds while it keeps within this share, and a level counts once it has held for this many cycles.
+HOLDS_WITHIN, _HOLDS_CYCLES = 0.12, 4
+# How far before and after the event the record is looked at, in cycles.
+_NEAR_CYCLES, _AROUND_CYCLES = 10, 60
+# A swell rises above the second of these shares of the level, from below the first.
+_SWELL = (0.35, 0.6)
+# A harmonic counts where it is this many times what is found between the harmonics.
+_CLEAR_HARMONIC = 4
 
 
-def _circumstances(event: Event) -> Features:
-    differences, track, cycle_s = event.differences, event.track, 1 / event.frequency_hz
-    switching = differences.steps[
-        differences.index(event.start_s - 4 * cycle_s) : differences.index(event.start_s + 2 * cycle_s)
-    ]
-    # Exports often begin with a step of their own.
-    switching = switching[max(8 - differences.index(event.start_s - 4 * cycle_s), 0) :]
-    harmonics = {order: np.median(ratios) for order, ratios in event.harmonics.items()}
+def _feature(scale: float) -> Any:
+    """The SVM reads `arcsinh(value / scale)`: the value up to about the scale, and its logarithm beyond."""
+    return field(metadata={"scale": scale})
+
+
+@dataclass(frozen=True)
+class Features:
+    """Amplitudes are shares of the event's level, changes are in nepers, and phases are in radians."""
+
+    cycles: float = _feature(1)
+    noise: float = _feature(0.01)
+    # How much of the record lies to each side, up to `_NEAR_CYCLES`, and the usual amplitude outside the event.
+    cycles_before: float = _feature(1)
+    cycles_after: float = _feature(1)
+    level_around: float = _feature(0.03)
+    # The activity at all frequencies around the start, over that in the rest of the event.
+    disturbance: float = _feature(1)
+    rise_cycles: float = _feature(1)
+    rise_from: float = _feature(0.1)
+    # The rise's first half in time over its second, as a logarithm: above zero if it gathers pace.
+    rise_bend: float = _feature(1)
+    fall_cycles: float = _feature(1)
+    # The one exponential that fits the event best, and the amplitude's scatter about it.
+    change: float = _feature(0.02)
+    misfit: float = _feature(0.005)
+    # The same between the rise and the fall.
+    held_change: float = _feature(0.005)
+    held_misfit: float = _feature(0.002)
+    # The share of the event at its usual amplitude; at any amplitude that holds; and how many distinct ones hold.
+    plateau_share: float = _feature(1)
+    holding_share: float = _feature(1)
+    levels: float = _feature(1)
+    swells: float = _feature(1)
+    phase_wander: float = _feature(0.005)
+    second_harmonic: float = _feature(0.01)
+    third_harmonic: float = _feature(0.01)
+    higher_harmonics: float = _feature(0.01)
+    # How far channels of one quantity are from swinging in phase or in opposition, and how many were compared.
+    travelling: float = _feature(0.003)
+    channels: float = _feature(1)
+    early_shape_change: float = _feature(0.02)
+    late_shape_change: float = _feature(0.02)
+    # What else swings near the frequency in the event's second half.
+    other_lines: float = _feature(0.01)
+
+    def as_vector(self) -> np.ndarray:
+        return np.arcsinh([getattr(self, each.name) / each.metadata["scale"] for each in fields(self)])
+
+    @classmethod
+    def from_vector(cls, vector: np.ndarray) -> Self:
+        return cls(*(np.sinh(vector) * [each.metadata["scale"] for each in fields(cls)]))
+
+    @property
+    def strongest_harmonic(self) -> float:
+        return max(self.second_harmonic, self.third_harmonic, self.higher_harmonics)
+
+
+def event_features(course: Course) -> Features:
+    parts = (_circumstances, _rise_and_fall, _steadiness, _harmonics, _shape)
+    return Features(**{name: float(value) for part in parts for name, value in part(course).items()})
+
+
+def _circumstances(course: Course) -> dict[str, float]:
+    first, stop, reach = course.span.start, course.span.stop, _AROUND_CYCLES * RATE
+    around = np.r_[course.amplitude[max(first - reach, 0) : first], course.amplitude[stop : stop + reach]]
+    at_start = course.activity[max(first - 3 * RATE, 0) : first + 3 * RATE].max()
     return {
-        "cycles": np.log(event.cycles + 1),
-        "noise": np.log(track.noise / abs(track.envelope[track.span]).max() + 1e-3),
-        "smoothing": np.log(track.smoothing_s / cycle_s),
-        "cycles_before": np.log1p(np.clip((event.start_s - differences.start_s) / cycle_s, 0, 10)),
-        "cycles_after": np.log1p(np.clip((differences.end_s - event.end_s) / cycle_s, 0, 10)),
-        "sudden": np.log(min(event.onset_ratio, 300)),
-        "switching": min(2 * switching.sum(), 1),
-        "second_harmonic": _log_share(harmonics.get(2, 0)),
-        "third_harmonic": _log_share(harmonics.get(3, 0)),
-        "higher_harmonics": _log_share(max((ratio for order, ratio in harmonics.items() if order > 3), default=0)),
+        "cycles": (stop - first) / RATE,
+        "noise": course.noise,
+        "cycles_before": min(first / RATE, _NEAR_CYCLES),
+        "cycles_after": min((len(course.amplitude) - stop) / RATE, _NEAR_CYCLES),
+        "level_around": np.median(around) if len(around) else 0.3,
+        "disturbance": at_start / (np.quantile(course.activity[course.span], 0.8) + TINY),
     }
 
 
-def _profile(event: Event) -> Features:
-    """The amplitude across the event, and cycle by cycle around its start and end."""
-    track, cycle_s = event.track, 1 / event.frequency_hz
-    time_s, inside = track.band.time_s, track.amplitude[track.span]
-    features = {}
-    for index, part in enumerate(np.array_split(np.repeat(inside, _PROFILE_POINTS), _PROFILE_POINTS)):
-        features[f"level_{index}"] = np.log(part.mean() + _FLOOR)
-    moments_s = {f"start_{cycles}": min(event.start_s + cycles * cycle_s, event.end_s) for cycles in _ONSET_CYCLES}
-    moments_s |= {f"end_{cycles}": max(event.end_s + cycles * cycle_s, event.start_s) for cycles in (-6, -2, 3)}
-    for name, moment_s in moments_s.items():
-        features[name] = np.log(np.interp(moment_s, time_s, track.amplitude) + 3 * _FLOOR)
-
-    # A rise is slow at first if it is exponential, and fast at first if it is a resonance filling up.
-    plateau = min(np.quantile(inside, 0.85), 0.98)
-    low, middle, high = (np.argmax(inside >= share * plateau) for share in (0.2, 0.5, 0.8))
-    cycle = cycle_s * track.band.rate_hz
-    features["rise_cycles"] = np.log1p(high / cycle)
-    features["rise_bend"] = np.log((middle - low + cycle / 2) / (high - middle + cycle / 2))
-    features["plateau_share"] = np.mean(abs(np.log(inside / np.median(inside) + 1e-9)) < 0.12)
-    features["peak_place"] = np.mean(np.cumsum(inside**8) < 0.5 * np.sum(inside**8))
-    return features
-
-
-def _without_bursts(event: Event) -> np.ndarray:
-    """The amplitude over the span, less what a fault adds for a moment, relative to its highest level."""
-    track = event.track
-    reach = int(4 * track.smoothing_s * track.band.rate_hz)
-    amplitude = grey_opening(track.amplitude[track.span], 2 * reach + 1, mode="nearest")
-    return amplitude / (np.quantile(amplitude, 0.9) + 1e-9)
-
-
-def _rise(event: Event) -> Features:
-    """The first rise on its own time scale, and which law it follows: exponential, straight, or levelling off."""
-    track, level = event.track, _without_bursts(event)
-    width = track.smoothing_s * track.band.rate_hz
-    sudden = np.searchsorted(track.band.time_s, event.start_s) + int(1.5 * width) * (event.onset_ratio > 1)
-    first = min(max(sudden - track.span.start, 0), len(level) - 1)
-    top = max(int(np.argmax(level >= 0.93)), first)
-    features = {"rise_span": np.log1p((top - first) / width), "rise_from": np.log(level[first] + 3 * _FLOOR)}
-    for place in _RISE_PLACES:
-        reached = np.interp(first + place * (top - first), np.arange(len(level)), level)
-        features[f"rise_{place}"] = 3 * ((reached - level[first]) / (0.95 - min(level[first], 0.85)) - min(place, 1))
-    rise = slice(first, max(top - int(width / 2), first))
-    part, phase = level[rise] + _FLOOR, track.phase[track.span]
-    if len(part) < 5:
-        return features | dict.fromkeys(["rise_exponential", "rise_levelling", "rise_misfit", "rise_phase"], 0.0)
-    straight = detrend(part).std() + 1e-3
-    exponential = (detrend(np.log(part)) * part).std() + 1e-3
-    levelling = min((detrend(np.log(room)) * room).std() for room in (k * part.max() - part for k in (1.07, 1.2, 1.5)))
-    return features | {
-        "rise_exponential": np.log(straight / exponential),
-        "rise_levelling": np.log(straight / (levelling + 1e-3)),
-        "rise_misfit": np.log(min(straight, exponential, levelling + 1e-3) / 0.01),
-        "rise_phase": np.log(detrend(phase[first : 2 * top - first + 1]).std() / 0.03 + 0.1),
-    }
-
-
-def _level(event: Event) -> Features:
-    """What holds between the rise and the fall, judged by medians, which a fault does not move."""
-    track, level = event.track, _without_bursts(event)
-    high = np.flatnonzero(level >= min(0.9 * np.median(level), 0.9))
-    held = slice(high[0], high[-1] + 1)
-    lag = max((held.stop - held.start) // 3, 1)
-    logs = (np.log(level + 1e-6) + 1j * track.phase[track.span])[held]
-    steps = logs[lag:] - logs[:-lag] if len(logs) > lag else np.zeros(1, complex)
-    trend, turn = np.median(steps.real), np.median(steps.imag)
-    scatter = np.median(abs(steps.real - trend)) + 2e-4
+def _rise_and_fall(course: Course) -> dict[str, float]:
+    amplitude, top = course.amplitude[course.span], course.level.max()
+    start = min(course.level[0], 0.8 * top)
+    low, middle, high = (np.argmax(course.level >= start + share * (top - start)) for share in (0.05, 0.45, 0.85))
     return {
-        "burst": np.log(1 / (np.median(track.amplitude[track.span]) + _FLOOR)),
-        "burst_share": np.log(np.mean(level) * np.quantile(track.amplitude[track.span], 0.9) + _FLOOR),
-        "held_trend": np.arcsinh(trend / 0.003),
-        "held_trend_clarity": np.arcsinh(trend / scatter),
-        "held_scatter": np.log(scatter),
-        "held_phase_scatter": np.log(np.median(abs(steps.imag - turn)) + 2e-4),
-        "held_lowest": np.log(level[held].min() + _FLOOR),
-        "held_swells": np.log1p(np.count_nonzero(np.diff(level[held] > 0.8))),
+        "rise_cycles": course.rise / RATE,
+        "rise_from": min(amplitude[: RATE + 1].max(), 2),
+        "rise_bend": np.log((middle - low + 1) / (high - middle + 1)),
+        "fall_cycles": np.argmax(amplitude[::-1] >= 0.9 * top) / RATE,
     }
 
 
-def _steadiness(event: Event) -> Features:
-    """How closely log-amplitude and phase keep to straight lines, as they do for one fixed pole."""
-    track = event.track
-    cycle = track.band.rate_hz / event.frequency_hz
-    logs = (np.log(track.amplitude + 1e-6) + 1j * track.phase)[track.span]
-    edge = min(int(1.5 * track.smoothing_s * track.band.rate_hz), (len(logs) - 3) // 3)
-    logs = logs[edge : len(logs) - edge]
-    half, third = len(logs) // 2, len(logs) // 3
-    features = {}
-    parts = {
-        "all": logs,
-        "early": logs[: max(third, 3)],
-        "middle": logs[third:][: max(third, 3)],
-        "late": logs[-max(half, 3) :],
+def straight_line(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The change along the best line through the values, and their scatter about it."""
+    weights, place = (weights + TINY) / (weights + TINY).sum(), np.linspace(0, 1, len(values))
+    place, values = place - weights @ place, values - weights @ values
+    change = weights @ (place * values) / (weights @ place**2 + TINY)
+    return change, np.sqrt(weights @ (values - change * place) ** 2)
+
+
+def _steadiness(course: Course) -> dict[str, float]:
+    level, logs = course.level, np.log(course.level + 1e-3)
+    # Smoothing rounds off the ends.
+    edge = min(round(course.smoothing) + RATE, (len(level) - 1) // 4)
+    inner = slice(edge, len(level) - edge)
+    high = np.flatnonzero(level >= 0.9 * np.median(level))
+    held = slice(high[0] + min(edge, (high[-1] - high[0]) // 4), high[-1] + 1 - min(edge, (high[-1] - high[0]) // 4))
+    change, misfit = straight_line(logs[inner], level[inner])
+    held_change, held_misfit = straight_line(logs[held], level[held])
+
+    width = max(_HOLDS_CYCLES * RATE, len(level) // 12)
+    holding = ndimage.maximum_filter1d(logs, width) - ndimage.minimum_filter1d(logs, width) < HOLDS_WITHIN / 3
+    steady = np.sort(logs[holding & (level > 0.15)])
+    crossings = np.sign(np.digitize(level / level.max(), _SWELL) - 1)
+    crossings = np.r_[-1, crossings[crossings != 0]]
+    return {
+        "change": change,
+        "misfit": misfit,
+        "held_change": held_change,
+        "held_misfit": held_misfit,
+        "plateau_share": np.mean(abs(logs - np.median(logs)) < HOLDS_WITHIN),
+        "holding_share": holding.mean(),
+        "levels": np.count_nonzero(np.diff(steady, prepend=-np.inf) > HOLDS_WITHIN),
+        "swells": np.count_nonzero(np.diff(crossings) > 0),
+        "phase_wander": straight_line(np.unwrap(np.angle(course.envelope[course.span]))[held], level[held])[1],
     }
-    for name, part in parts.items():
-        line = np.linspace(-0.5, 0.5, len(part))
-        change = line @ part / (line @ line)
-        scatter = part - part.mean() - change * line
-        features[f"{name}_change"] = np.arcsinh(change.real / 0.01)
-        features[f"{name}_amplitude_scatter"] = np.log(scatter.real.std() + 5e-4)
-        features[f"{name}_phase_scatter"] = np.log(scatter.imag.std() + 5e-4)
-    for cycles in _LAG_CYCLES:
-        lag = max(min(round(cycles * cycle), (len(logs) - 1) // 3), 1)
-        bends = logs[2 * lag :] - 2 * logs[lag:-lag] + logs[: -2 * lag] if len(logs) > 2 * lag else np.zeros(1, complex)
-        features[f"amplitude_roughness_{cycles}"] = np.log(np.median(abs(bends.real)) + 5e-4)
-        features[f"phase_roughness_{cycles}"] = np.log(np.median(abs(bends.imag)) + 5e-4)
-    features["damping"] = np.arcsinh(event.damping_percent / 0.05)
-    return features
 
 
-def _modes(event: Event) -> Features:
-    """What TLS-ESPRIT sees: forcing adds an undamped pole, and at its start natural modes that cancel it."""
-    features = dict.fromkeys(
-        ["fit_residual", "fit_change", "fit_share", "other_modes", "other_undamped", "cancelled", "lone_mode"], 0.0
+def harmonic_shares(course: Course) -> dict[int, float]:
+    """Each order's amplitude over the fundamental's, across the channels; zero where it does not stand out."""
+    weights = course.level * np.hanning(len(course.level) + 2)[1:-1]
+    *sizes, between = np.linalg.norm(course.in_step[..., course.span] @ weights, axis=1) / (
+        course.level @ weights + TINY
     )
-    fit = event.fit
-    if fit is None or not len(fit.modes.frequency_hz):
-        return features
-    modes = fit.modes
-    offset = abs(modes.frequency_hz / event.frequency_hz - 1)
-    changes = -modes.decay_per_s * fit.duration_s
-    lasting = modes.energy_share * np.exp(np.minimum(changes, 0) / 4) / (1 + (offset / 0.08) ** 4)
-    own = int(lasting.argmax())
-    order = modes.frequency_hz / event.frequency_hz
-    others = (abs(order - np.maximum(np.round(order), 1)) > 0.08) & (order > 0.15)
-    starts = modes.phasor / (abs(event.phasors[event.rows, None]) + 1e-300)
-    features["fit_residual"] = np.log(modes.residual_share + 1e-4)
-    features["fit_change"] = np.arcsinh(changes[own] / 0.005)
-    features["fit_share"] = modes.energy_share[own]
-    features["other_modes"] = _log_share(np.sqrt(modes.energy_share[others].sum()))
-    features["other_undamped"] = _log_share(np.sqrt(modes.energy_share[others & (abs(changes) < 0.7)].sum()))
-    together = np.linalg.norm(starts[:, offset < 0.3].sum(axis=1))
-    features["cancelled"] = np.log((together + 0.1) / (np.linalg.norm(starts[:, own]) + 0.1)).clip(-3, 3)
-    features["lone_mode"] = event.mode is not None
-    return features
+    return {
+        int(order): size * (size > _CLEAR_HARMONIC * between) for order, size in zip(ORDERS[1:], sizes, strict=False)
+    }
 
 
-def _shape(event: Event) -> Features:
+def _harmonics(course: Course) -> dict[str, float]:
+    shares = harmonic_shares(course)
+    late = course.sharp[(course.span.start + course.span.stop) // 2 : course.span.stop]
+    power = abs(fft.fft(late * np.hanning(len(late) + 2)[1:-1])) ** 2
+    apart = abs(fft.fftfreq(len(late))) > max(2.5 / len(late), 0.02)
+    return {
+        "second_harmonic": shares[2],
+        "third_harmonic": shares[3],
+        "higher_harmonics": max(shares[4], shares[5]),
+        "other_lines": np.sqrt(power[apart].max(initial=0) / (power.sum() + TINY)),
+    }
+
+
+def _shape(course: Course) -> dict[str, float]:
     """Whether the pattern across the channels stands still, and whether it is the same early and late."""
-    track, channels = event.track, event.differences.channels
-    quantity = channels[event.rows[0]].quantity
-    alike = np.array([channel.quantity == quantity for channel in channels])
-    clear = min(30, event.snr[event.rows[0]])
-    weights = np.where(alike & (event.snr >= clear), np.log1p(event.snr), 0)
-    angles = np.angle(event.phasors)
-    features = {"channels": np.log(min(int(np.count_nonzero(weights)), 8))}
-    # The fourth power forgives unnamed channels that are a quarter of a cycle apart, as speed and angle are.
-    for name, power in (("travelling", 2), ("travelling_mixed", 4)):
-        spread = 1 - abs(np.average(np.exp(1j * power * angles), weights=weights))
-        features[name] = np.log(spread / power**2 + 1e-4) if np.count_nonzero(weights) > 1 else -4.0
-
-    around = slice(max(track.span.start - 8, 0), track.span.stop)
-    turned = track.band.components[:, around] * np.exp(-1j * track.carrier[around])
-    width = track.smoothing_s * track.band.rate_hz
-    envelopes = smooth(turned, width, soft_edges(track.band.measured[around], width))
-    late = envelopes[:, turned.shape[1] // 2 :]
-    settled = np.linalg.eigh(late @ late.conj().T)[1][:, -1]
-    power = (abs(envelopes) ** 2).sum(axis=0)
-    stray = np.maximum(power - abs(settled.conj() @ envelopes) ** 2, 0)
-    early = slice(max(min(len(power) // 3, 40), 1))
-    features["early_shape_change"] = _log_share(np.sqrt(stray[early].sum() / power[early].sum()))
-    features["late_shape_change"] = _log_share(np.sqrt(stray[len(power) // 2 :].sum() / power[len(power) // 2 :].sum()))
-    return features
-
-
-def _log_share(share: float) -> float:
-    return float(np.log(min(share, 2) + _FLOOR))
+    shape, quantities = leading_vector(course.bands[0][:, course.span]), np.array(course.quantities)
+    weights = abs(shape) ** 2
+    alike = (quantities[:, None] == quantities) * np.outer(weights, weights) * (1 - np.eye(len(shape)))
+    # Twice the angle forgives unnamed channels that are a quarter of a cycle apart, as speed and angle are.
+    apart = np.sin(2 * np.angle(np.outer(shape, shape.conj()))) ** 2
+    stray, amplitude, third = course.stray[course.span], course.amplitude[course.span], len(course.level) // 3 + 1
+    return {
+        "travelling": (alike * apart).sum() / (alike.sum() + 1e-9),
+        "channels": 1 / (weights @ weights),
+        "early_shape_change": stray[:third].sum() / (amplitude[:third].sum() + TINY),
+        "late_shape_change": stray[-third:].sum() / (amplitude[-third:].sum() + TINY),
+    }

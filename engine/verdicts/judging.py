@@ -1,11 +1,16 @@
 """Forced, natural or inconclusive, and why."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from engine.events.finder import Event
+import numpy as np
+from scipy.special import expit
+
 from engine.results import Nature, Verdict
-from engine.verdicts.classifier import EventStage, Evidence, WindowStage, gather_evidence
-from engine.verdicts.reasons import Reason, is_free_response, reasons_for
+from engine.verdicts.course import Course, Sighting, trace
+from engine.verdicts.features import Features, event_features
+from engine.verdicts.reasons import Picture, Reason
 
 # Slower meters, such as SCADA's, fold the electromechanical band onto other frequencies.
 SLOWEST_RATE_HZ = 2.0
@@ -16,12 +21,35 @@ MOST_SURE = 0.99
 # Nor for more than this where the other kind can look just the same, however seldom it does in simulation.
 MOST_SURE_OF_A_LIKENESS = 0.89
 
-# Distances from the training events: one in thirty lies beyond the first, and one in a hundred beyond the second.
-_UNUSUAL, _STRANGE, _FOREIGN = 0.8, 1.0, 2.0
-_SURE_OF_THE_STRANGE = 0.95
+# Mahalanobis distances from the training events, of which one in a hundred lies beyond the first.
+_UNUSUAL, _FOREIGN = 1.0, 2.0
 _LEAST_MEASURED = 0.6
+# An onset is in the record if this many cycles come before it.
+_QUIET_CYCLES = 1
 # With fewer cycles, a steady swing that shows no build-up and no harmonics could as well be an undamped mode.
 _FEWEST_STEADY_CYCLES = 14
+_BUILDS_FROM = 0.4
+# Below these, in cycles and in amplitude over the noise, an event's shape says little.
+_FEW_CYCLES, _FAINT = 20, 5
+
+# Forcing seldom drifts along one exponential by this many nepers, or by less with a scatter of only this share.
+_PLAIN_CHANGE, _PLAIN_MISFIT = 1.0, 0.015
+# A fault makes this many times an event's own activity.
+_PLAIN_FAULT = 5
+# A team's own events that move the log odds this far overrule a doubt about the onset.
+_TAUGHT = 1.0
+_NO_ONSET = "The record begins after the onset, which is what tells forcing from a limit cycle or a weak mode."
+
+
+class Weighed(NamedTuple):
+    # Of forced: in all, and the part that comes from a team's own events.
+    log_odds: float
+    taught: float
+    # Mahalanobis's, from the training events.
+    distance: float
+
+
+Weigh = Callable[[Course, Features], Weighed]
 
 
 @dataclass(frozen=True)
@@ -42,56 +70,60 @@ def too_slow(rate_hz: float) -> str | None:
     )
 
 
-def judge(event: Event, stage: EventStage, window_stage: WindowStage, meter_rate_hz: float | None = None) -> Judgement:
-    if caveat := too_slow(meter_rate_hz or event.differences.rate_hz) or _too_patchy(event):
+def judge(sighting: Sighting, weigh: Weigh, meter_rate_hz: float | None = None) -> Judgement:
+    """The verdict on the whole oscillation of which `sighting` may be only a part."""
+    if caveat := too_slow(meter_rate_hz or sighting.recording.rate_hz):
         return Judgement("inconclusive", 0.5, caveat=caveat)
-    evidence = gather_evidence(event, window_stage)
-    # Without its onset, forcing is like a limit cycle. A mode that does not simply decay or grow is like the forcing
-    # from a plant whose own controller is unstable.
-    most_forced = MOST_SURE if event.start_s > event.differences.start_s else MOST_SURE_OF_A_LIKENESS
-    most_natural = MOST_SURE if is_free_response(event, evidence.features) else MOST_SURE_OF_A_LIKENESS
-    mahalanobis_distance = stage.mahalanobis_distance(evidence.features)
-    if mahalanobis_distance > _UNUSUAL:
-        most_forced = most_natural = MOST_SURE_OF_A_LIKENESS
-    unbounded = stage.p_forced([evidence])[0]
-    p_forced = float(unbounded.clip(round(1 - most_natural, 2), most_forced))
+    course = trace(sighting)
+    if (measured := course.measured[course.span].mean()) < _LEAST_MEASURED:
+        caveat = f"{1 - measured:.0%} of the event is missing from the record, which is too much for a verdict."
+        return Judgement("inconclusive", 0.5, caveat=caveat)
+    features = event_features(course)
+    picture, weighed = Picture(course, features), weigh(course, features)
+    # Without its onset, or at full size at once after a fault, forcing is like a limit cycle. A mode that does not
+    # simply decay or grow is like the forcing from a plant whose own controller is unstable.
+    usual = weighed.distance < _UNUSUAL
+    most_forced = MOST_SURE if usual and _shows_onset(features) and not picture.is_thrown else MOST_SURE_OF_A_LIKENESS
+    most_natural = MOST_SURE if usual and picture.free_change else MOST_SURE_OF_A_LIKENESS
+    p_forced = float(np.clip(expit(weighed.log_odds), round(1 - most_natural, 2), most_forced))
     leaning: Nature = "forced" if p_forced > 0.5 else "natural"
-    reasons = tuple(sorted(reasons_for(event, evidence), key=lambda reason: reason.favours != leaning))
-    if mahalanobis_distance > _FOREIGN or (
-        mahalanobis_distance > _STRANGE and max(unbounded, 1 - unbounded) < _SURE_OF_THE_STRANGE
-    ):
-        caveat = "It is unlike 99% of the events that the detector learned from, so judge it by the reasons and tracks."
+    reasons = tuple(sorted(picture.reasons(sighting.start_s), key=lambda reason: reason.favours != leaning))
+    if caveat := _doubt(picture, leaning, weighed):
         return Judgement("inconclusive", min(max(p_forced, 1.01 - SURE_ENOUGH), SURE_ENOUGH - 0.01), reasons, caveat)
-    if leaning == "forced" and _could_be_undamped(event, evidence):
-        caveat = (
-            f"Only {event.cycles:.0f} steady cycles, with no build-up and no harmonics, cannot tell forcing from an "
-            "undamped mode. A longer record could."
-        )
-        return Judgement("inconclusive", min(p_forced, SURE_ENOUGH - 0.01), reasons, caveat)
-    if max(p_forced, 1 - p_forced) < SURE_ENOUGH:
-        return Judgement("inconclusive", p_forced, reasons, _why_undecided(event))
     return Judgement(leaning, p_forced, reasons)
 
 
-def _too_patchy(event: Event) -> str | None:
-    measured = event.track.band.measured[event.track.span].mean()
-    if measured >= _LEAST_MEASURED:
+def _shows_onset(features: Features) -> bool:
+    return features.cycles_before >= _QUIET_CYCLES
+
+
+def _is_plainly_natural(picture: Picture) -> bool:
+    """Whether the course alone rules out forcing, whose size may drift."""
+    change, features = abs(picture.free_change), picture.features
+    clean = change > _PLAIN_CHANGE or features.misfit < _PLAIN_MISFIT * change
+    return clean or picture.gathers_pace or picture.is_noise_driven or features.disturbance > _PLAIN_FAULT
+
+
+def _doubt(picture: Picture, leaning: Nature, weighed: Weighed) -> str | None:
+    features = picture.features
+    if weighed.distance > _FOREIGN:
+        return "It is unlike the events that the detector learned from, so judge it by the reasons and tracks."
+    bare = not (_shows_onset(features) or features.cycles_after >= _QUIET_CYCLES or features.rise_from < _BUILDS_FROM)
+    if leaning == "forced" and bare and features.cycles < _FEWEST_STEADY_CYCLES and not features.strongest_harmonic:
+        return (
+            f"Only {features.cycles:.0f} steady cycles, with no build-up and no harmonics, cannot tell forcing from an "
+            "undamped mode. A longer record could."
+        )
+    if leaning == "natural" and not (
+        _shows_onset(features) or _is_plainly_natural(picture) or weighed.taught < -_TAUGHT
+    ):
+        return _NO_ONSET
+    if expit(abs(weighed.log_odds)) >= SURE_ENOUGH:
         return None
-    return f"{1 - measured:.0%} of the event is missing from the record, which is too much for a verdict."
-
-
-def _could_be_undamped(event: Event, evidence: Evidence) -> bool:
-    features = evidence.features
-    builds_up = features["start_0.7"] < features["start_6"] - 0.2
-    seen_whole = features["cycles_after"] > 1 or features["cycles_before"] > 1
-    return event.cycles < _FEWEST_STEADY_CYCLES and not (builds_up or seen_whole or event.harmonics)
-
-
-def _why_undecided(event: Event) -> str:
-    if event.cycles < 20:
-        return f"With only {event.cycles:.0f} cycles, the record fits forcing and a natural mode about equally well."
-    if event.snr.max() < 100:
+    if features.cycles < _FEW_CYCLES:
+        return f"With only {features.cycles:.0f} cycles, the record fits forcing and a natural mode about equally well."
+    if features.noise > 1 / _FAINT:
         return "The oscillation is too close to the noise for its shape to decide."
-    if event.start_s <= event.differences.start_s:
-        return "The record begins after the onset, which is what tells forcing from a limit cycle or a weak mode."
+    if not _shows_onset(features):
+        return _NO_ONSET
     return "The evidence points both ways: the record fits forcing and a natural mode about equally well."

@@ -11,7 +11,6 @@ from sklearn.svm import SVC
 
 from engine.context import Context
 from engine.detection.array_encoder import ArrayEncoder
-from engine.detection.conditioning import without_glitches
 from engine.detection.encoders import DEEP_FEATURES, ENCODERS
 from engine.detection.examples import Examples
 from engine.detection.extraction import Extractor
@@ -25,6 +24,7 @@ from engine.detection.spectra import Windows
 from engine.detection.svm_training import calibrate, fit_projection, fit_svm, search_svm
 from engine.learning.splits import folds_by_event
 from engine.learning.state import module_arrays
+from engine.verdicts.glitches import without_glitches
 from tests.engine.capture import checked_for_capture
 from tests.engine.detection_data import oscillation
 

@@ -15,6 +15,7 @@ from engine.context import Context
 from engine.datasets import Dataset, Label, LabelledRecording, Manifest, RecordingEntry
 from engine.detection.detector import load_detector
 from engine.detection.examples import Examples, window_shape
+from engine.diagnosis import diagnose
 from engine.errors import InputError
 from engine.formats.csv_export import write_csv
 from engine.jobs import find_job
@@ -30,7 +31,8 @@ def execute(kind, folder, context=None, **given):
 
 
 def train(folder, *datasets, context=None, **given):
-    return execute("train-detector", folder, context, **{"datasets": datasets, "rate_hz": 15} | SMALL | given)
+    usual = {"datasets": datasets, "rate_hz": 15, "from_nothing": not given.get("fine_tune")}
+    return execute("train-detector", folder, context, **usual | SMALL | given)
 
 
 def table(path):
@@ -55,7 +57,7 @@ def test_a_trained_detector_is_right_on_new_events_and_can_diagnose(model):
     assert np.mean((detector.classify(fresh["x"], 15) > 0.5) == fresh["y"]) >= 0.95
     assert (detector.window_s, detector.rate_hz) == (20, 15)
     assert detector.metrics["event_accuracy"] == 1
-    np.testing.assert_equal(detector.event_stage.to_arrays(), load_detector().event_stage.to_arrays())
+    assert diagnose(recording_of(fresh["x"][1:2], 15), detector=detector).events[0]["verdict"] == "forced"
 
 
 def test_the_saved_model_gives_the_reported_predictions_on_held_out_events(model, data):
@@ -147,7 +149,7 @@ def test_the_starter_is_fine_tuned_on_a_few_labelled_recordings(tmp_path):
     assert (result["events_judged_by"], result["metrics"]["accuracy"]) == (["event stage"], 1)
     assert (tuned.window_s, tuned.rate_hz) == (starter.window_s, starter.rate_hz)
     assert tuned.version != starter.version
-    assert not np.array_equal(tuned.event_stage.pooling, starter.event_stage.pooling)
+    assert tuned.event_stage.correction and not starter.event_stage.correction
 
 
 @pytest.mark.parametrize(
@@ -157,7 +159,11 @@ def test_the_starter_is_fine_tuned_on_a_few_labelled_recordings(tmp_path):
         ({"y": -np.ones(96)}, {}, "no usable window is labelled"),
         ({"event": np.arange(96) // 6 % 4}, {}, "2 forced and 2 natural, and at least 3 of each"),
         ({"x": labelled()["x"][:, :20]}, {}, "has 20 samples, and needs from 64"),
-        ({}, {"fine_tune": True}, "too short: this model needs 40 s, which is 600 samples"),
+        (
+            {"x": labelled()["x"][:, :200]},
+            {"fine_tune": True},
+            "too short: this model needs 40 s, which is 600 samples",
+        ),
         ({}, {"fine_tune": True, "wavelet": "db2"}, "keeps the detector's architecture, so it cannot set wavelet"),
         ({}, {"window_s": 30}, "too short: this model needs 30 s"),
     ],
@@ -225,7 +231,8 @@ def test_a_bad_row_gets_its_own_message_and_spoils_no_other():
     [
         (np.ones((2, 100)), 30, "needs at least 20 s"),
         (np.ones((2, 100)), 0.1, "needs at least 3 Hz"),
-        (np.ones((2, 3, 1200)), 30, "rows by samples"),
+        (np.ones((2, 3, 4, 1200)), 30, "rows by samples"),
+        (np.ones((1, 70_000)), 3, "at most 60,000 samples"),
         (np.ones((0, 1200)), 30, "one or more rows"),
         (np.ones((2, 1200), complex), 30, "real numbers"),
     ],

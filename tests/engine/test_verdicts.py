@@ -7,42 +7,101 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from engine.detection.detector import load_detector
+from engine.detection.event_stage import EventStage
+from engine.diagnosis import Scope, diagnose
 from engine.events.finder import find_events
-from engine.verdicts.classifier import EventStage
-from engine.verdicts.features import event_features
-from engine.verdicts.judging import judge
-from engine.verdicts.training import LabelledEvent, fit_event_stage, fit_whitening, score_events
+from engine.signals.preparation import open_prepared
+from engine.verdicts.course import Sighting, trace
+from engine.verdicts.training import sighting_of
 from tests.engine.oscillations import recorded, resonance, ringdown, times, tone
 
 T = times(70, 600)
 SHAPE = np.array([[1.0], [-0.6], [0.3]])
+STEPS = np.select([T < 25, T < 45], [0.35, 0.65], 1)
+# The truth, a phrase of the reasons that is true of the plot, and the signal.
 CASES = {
-    "driven near a mode": ("forced", resonance(T, tone(T, 0.66, 15), 0.7, 5)),
-    "square wave": ("forced", resonance(T, signal.square(2 * np.pi * 0.3 * T) * (T > 10), 0.8, 10) * 4),
-    "switched on and off": ("forced", tone(T, 1.2, 15, 50)),
-    "ringdown": ("natural", ringdown(T, 0.6, 4, 15) + 0.5 * ringdown(T, 1.3, 8, 15)),
-    "weak damping": ("natural", ringdown(T, 0.9, 0.4, 10) + ringdown(T, 0.4, 10, 10)),
-    "limit cycle": ("natural", tone(T, 0.7) / np.sqrt(1 + 1e4 * np.exp(-0.25 * T))),
+    "driven near a mode": ("forced", "builds up fast", resonance(T, tone(T, 0.69, 15), 0.7, 4)),
+    "square wave": ("forced", "Harmonics", resonance(T, signal.square(2 * np.pi * 0.3 * T) * (T > 10), 0.8, 10) * 4),
+    "switched on and off": ("forced", "switches on", tone(T, 1.2, 15, 50)),
+    "rising in steps": ("forced", "in steps", resonance(T, tone(T, 1.1, 8) * STEPS, 1.1, 10)),
+    "ringdown": ("natural", "dies away", ringdown(T, 0.6, 4, 15) + 0.5 * ringdown(T, 1.3, 8, 15)),
+    "weak damping": ("natural", "dies away", ringdown(T, 0.9, 0.4, 10) + ringdown(T, 0.4, 10, 10)),
+    "growing": ("natural", "grows exponentially", tone(T, 0.8) * np.exp(0.06 * (T - 70))),
+    "limit cycle": ("natural", "gathers pace", tone(T, 0.7) / np.sqrt(1 + 1e4 * np.exp(-0.25 * T))),
 }
 
 
-def verdict_on(recording):
-    detector = load_detector()
-    return judge(find_events(recording)[0], detector.event_stage, detector)
+def sighted(recording):
+    return sighting_of(find_events(recording)[0], recording)
+
+
+def verdict_on(recording, detector=None):
+    return (detector or load_detector()).judge(sighted(recording))
 
 
 def case(name, rate_hz=30):
-    return recorded(SHAPE * signal.resample_poly(CASES[name][1], rate_hz, 600), rate_hz, noise=0.01)
+    return recorded(SHAPE * signal.resample_poly(CASES[name][2], rate_hz, 600), rate_hz, noise=0.01)
+
+
+def with_stage(**changes):
+    starter = load_detector()
+    return replace(starter, event_stage=replace(starter.event_stage, **changes))
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_textbook_events_get_their_verdict_and_a_reason_for_it(name):
+def test_textbook_events_get_their_verdict_and_a_true_reason_for_it(name):
     verdict = verdict_on(case(name))
     assert verdict.verdict == verdict.reasons[0].favours == CASES[name][0]
+    assert any(CASES[name][1] in reason.text for reason in verdict.reasons)
     assert verdict.caveat is None
 
 
-@settings(max_examples=20)
+def test_without_hkd_svms_vote_there_is_no_verdict():
+    svm = load_detector().event_stage.svm
+    silent = with_stage(svm=replace(svm, weights=0 * svm.weights, bias=0 * svm.bias))
+    assert {verdict_on(case(name), silent).verdict for name in ("square wave", "ringdown")} == {"inconclusive"}
+
+
+def test_a_smooth_rise_and_fall_is_not_put_down_to_noise():
+    time_s = times(180)
+    verdict = verdict_on(recorded(SHAPE * tone(time_s, 1.13) * np.exp(-(((time_s - 90) / 20) ** 2))))
+    texts = " ".join(reason.text for reason in verdict.reasons)
+    assert "fades over" in texts and "noise" not in texts
+
+
+@pytest.mark.parametrize("name", ["driven near a mode", "rising in steps", "limit cycle", "weak damping"])
+@pytest.mark.parametrize("span_s", [(20, 45), (45, 70)])
+def test_a_span_of_an_event_gets_the_whole_events_verdict(name, span_s):
+    whole = diagnose(case(name)).events[0]
+    part = diagnose(case(name), Scope(*span_s)).events[0]
+    assert (part["verdict"], part["p_forced"]) == (CASES[name][0], pytest.approx(whole["p_forced"], abs=0.1))
+
+
+def test_forcing_that_sags_is_not_called_natural_when_the_record_lacks_its_onset():
+    time_s = times(40)
+    size = 1 - 0.008 * time_s + 0.02 * np.sin(time_s / 2)
+    assert verdict_on(recorded(SHAPE * size * tone(time_s, 0.82))).verdict != "natural"
+
+
+@pytest.mark.parametrize(("number", "span_s"), [(1, (40, 80)), (3, (35, 85)), (11, (35, 85))])
+def test_spans_and_excerpts_of_the_forced_contest_cases(shared_data, number, span_s):
+    recording = open_prepared([shared_data / f"contest/Case{number}.zip"])
+    assert diagnose(recording, Scope(*span_s)).events[0]["verdict"] == "forced"
+    part = recording.span(*span_s)
+    excerpt = {name: getattr(recording, name)[..., part] for name in ("time_s", "values", "filled")}
+    assert verdict_on(replace(recording, **excerpt)).verdict != "natural"
+
+
+def test_a_recorder_that_stops_early_is_no_fading_event():
+    recording = case("growing")
+    filled = np.zeros(recording.values.shape, bool)
+    filled[:2, -300:] = True
+    cut = replace(recording, values=np.where(filled, 500, recording.values), filled=filled)
+    verdict = load_detector().judge(Sighting(cut, np.arange(3), 30, 70, 0.8))
+    assert (verdict.verdict, verdict.reasons[0].text[:22]) == ("natural", "It grows exponentially")
+
+
+@settings(max_examples=20, derandomize=True)
 @given(
     name=st.sampled_from(list(CASES)),
     rate_hz=st.sampled_from([25, 30, 50, 60, 120]),
@@ -72,28 +131,6 @@ def test_a_few_steady_cycles_do_not_prove_forcing():
     assert "10" in verdict.caveat
 
 
-def test_an_event_unlike_all_training_gets_no_verdict():
-    detector = load_detector()
-    event = find_events(case("driven near a mode"))[0]
-    stage = detector.event_stage
-    assert stage.mahalanobis_distance(event_features(event)) < 0.8
-    # As if the training had known only ringdowns.
-    ringdowns = [recorded(ringdown(times(30), 0.5 + n / 10, 2 + n / 2, 5), seed=n) for n in range(6)]
-    features = [event_features(find_events(recording)[0]) for recording in ringdowns]
-    stage = replace(stage, centre=np.mean([list(row.values()) for row in features], axis=0))
-    verdict = judge(event, replace(stage, whitening=fit_whitening(stage, features)), detector)
-    assert (verdict.verdict, "unlike 99%" in verdict.caveat) == ("inconclusive", True)
-
-
-def test_a_stage_from_before_the_check_on_strangeness_loads_and_a_damaged_one_does_not():
-    arrays = load_detector().event_stage.to_arrays()
-    del arrays["event.whitening"]
-    assert judge(find_events(case("ringdown"))[0], EventStage.from_arrays(arrays), load_detector()).verdict == "natural"
-    for damaged in (arrays["event.first"][:, 1:], arrays["event.first"] * np.nan):
-        with pytest.raises(ValueError):
-            EventStage.from_arrays(arrays | {"event.first": damaged})
-
-
 def test_an_event_that_is_mostly_missing_gets_no_verdict():
     time_s = times(300)
     recording = recorded(tone(time_s, 1.0))
@@ -103,13 +140,24 @@ def test_an_event_that_is_mostly_missing_gets_no_verdict():
     assert "missing" in verdict.caveat
 
 
-def test_a_teams_own_events_move_the_stage_and_it_survives_saving():
-    detector = load_detector()
+def test_an_event_unlike_all_training_gets_no_verdict():
+    # As if the training events had all been alike.
+    narrow = with_stage(whitening=20 * load_detector().event_stage.whitening)
+    verdict = verdict_on(case("driven near a mode"), narrow)
+    assert (verdict.verdict, "unlike the events" in verdict.caveat) == ("inconclusive", True)
+
+
+def test_a_damaged_stage_does_not_load():
+    arrays, name = load_detector().event_stage.to_arrays(), "whole_event.svm.support"
+    for damaged in (arrays[name][:, 1:], arrays[name] * np.nan):
+        with pytest.raises(ValueError):
+            EventStage.from_arrays(arrays | {name: damaged})
+
+
+def test_a_teams_own_events_move_the_verdict_on_their_like_and_no_other():
     # This team knows its steady whole-record lines to be limit cycles.
-    own = [LabelledEvent(recorded(tone(times(60), 1 + seed / 10), seed=seed), False) for seed in range(8)]
-    own += [LabelledEvent(case(name), True) for name in ("square wave", "driven near a mode")]
-    tuned = EventStage.from_arrays(fit_event_stage(own, detector, detector.event_stage).to_arrays())
-    unseen = [LabelledEvent(recorded(tone(times(60), 1.25), seed=9), False), LabelledEvent(case("ringdown"), False)]
-    before, after = (score_events(stage, detector, unseen) for stage in (detector.event_stage, tuned))
-    assert after[0].p_forced < before[0].p_forced - 0.15
-    assert after[1].verdict == "natural"
+    own = [recorded(tone(times(60), 1 + seed / 10), seed=seed) for seed in range(9)]
+    stage = load_detector().event_stage.adapted([trace(sighted(each)) for each in own[:8]], np.zeros(8, bool))
+    tuned = replace(load_detector(), event_stage=EventStage.from_arrays(stage.to_arrays()))
+    assert (verdict_on(own[8]).verdict, verdict_on(own[8], tuned).verdict) == ("forced", "natural")
+    assert [verdict_on(case(name), tuned).verdict for name in CASES] == [truth for truth, _, _ in CASES.values()]

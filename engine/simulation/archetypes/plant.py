@@ -30,6 +30,10 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
+def one_of(rng: np.random.Generator, shares: dict[str, float]) -> str:
+    return list(shares)[rng.choice(len(shares), p=list(shares.values()))]
+
+
 def wander(rng: np.random.Generator, shape: tuple[int, ...], memory: float, order: int = 1) -> np.ndarray:
     """Noise of unit size along the last axis that forgets over `memory` samples; smoother at a higher order."""
     keep = np.exp(-order / memory)
@@ -38,6 +42,38 @@ def wander(rng: np.random.Generator, shape: tuple[int, ...], memory: float, orde
     for _ in range(order):
         noise = lfilter([1 - keep], [1, -keep], noise)
     return (noise / noise.std())[..., lead:]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The record that an event plays out in. Its time is in cycles of the oscillation."""
+
+    rng: np.random.Generator
+    time: np.ndarray
+    channels: int
+    # When the event starts; before zero if the record misses that.
+    onset: float
+
+    @property
+    def step(self) -> float:
+        return float(self.time[1] - self.time[0])
+
+    @property
+    def length(self) -> float:
+        """How much of the event the record can hold."""
+        return float(self.time[-1] - max(self.onset, 0))
+
+    def plant(self, damping: float, frequency: float = 1.0) -> Plant:
+        return random_plant(self.rng, self.channels, damping, frequency, 0.45 / self.step)
+
+    def chance(self, probability: float) -> bool:
+        return bool(self.rng.random() < probability)
+
+    def between(self, low: float, high: float) -> float:
+        return log_uniform(self.rng, low, high)
+
+    def smooth_noise(self, cycles: float) -> np.ndarray:
+        return wander(self.rng, self.time.shape, cycles / self.step, order=2)
 
 
 def random_plant(rng: np.random.Generator, channels: int, damping: float, frequency: float, fastest: float) -> Plant:

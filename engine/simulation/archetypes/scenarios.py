@@ -1,43 +1,22 @@
 """What happens to a plant. Each scenario returns channels by samples, with an oscillation of about unit size."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from engine.simulation.archetypes.plant import Plant, log_uniform, random_plant, wander
+from engine.simulation.archetypes.forcing import forcing_wave
+from engine.simulation.archetypes.plant import Plant, Stage, wander
 
-NATURAL_KINDS = {"ringdown": 0.33, "barely damped": 0.19, "growing": 0.14, "limit cycle": 0.22, "noise-driven": 0.12}
-FORCED_KINDS = {"steady": 0.55, "modulated": 0.12, "drifting": 0.13, "wandering": 0.2}
-
-
-@dataclass(frozen=True)
-class Stage:
-    rng: np.random.Generator
-    time: np.ndarray
-    channels: int
-    # When the event starts; before zero if the record misses that.
-    onset: float
-
-    @property
-    def step(self) -> float:
-        return float(self.time[1] - self.time[0])
-
-    @property
-    def length(self) -> float:
-        """How much of the event the record can hold."""
-        return float(self.time[-1] - max(self.onset, 0))
-
-    def plant(self, damping: float, frequency: float = 1.0) -> Plant:
-        return random_plant(self.rng, self.channels, damping, frequency, 0.45 / self.step)
-
-    def chance(self, probability: float) -> bool:
-        return bool(self.rng.random() < probability)
-
-    def between(self, low: float, high: float) -> float:
-        return log_uniform(self.rng, low, high)
-
-    def smooth_noise(self, cycles: float) -> np.ndarray:
-        return wander(self.rng, self.time.shape, cycles / self.step, order=2)
+# Each kind's share of its class.
+NATURAL_KINDS = {
+    "ringdown": 0.25,
+    "kicked again": 0.04,
+    "barely damped": 0.11,
+    "growing": 0.16,
+    "limit cycle": 0.26,
+    "noise-driven": 0.1,
+    "noise-driven swing": 0.08,
+}
 
 
 def ambient(stage: Stage, plant: Plant) -> np.ndarray:
@@ -54,8 +33,12 @@ def natural(stage: Stage, kind: str) -> tuple[np.ndarray, Plant]:
     if kind == "ringdown":
         plant = stage.plant(stage.between(0.008, 0.22))
         return _disturbance(stage, plant, max(stage.onset, -1)), plant
+    if kind == "kicked again":
+        plant = stage.plant(stage.between(0.006, 0.08))
+        moments = max(stage.onset, 0) + stage.length * np.r_[0, rng.uniform(0.05, 0.9, rng.integers(1, 5))]
+        return np.sum([stage.between(0.4, 1.5) * _disturbance(stage, plant, when) for when in moments], axis=0), plant
     if kind == "barely damped":
-        plant = stage.plant(stage.between(5e-5, 0.012) * rng.choice([1, 1, -min(1, 40 / stage.length)]))
+        plant = stage.plant(stage.between(1e-4, 0.012) * rng.choice([1, 1, -min(1, 40 / stage.length)]))
         if stage.chance(0.2):
             # Textbook models have next to no damping in any mode.
             plant = replace(
@@ -65,6 +48,13 @@ def natural(stage: Stage, kind: str) -> tuple[np.ndarray, Plant]:
     if kind == "noise-driven":
         plant = stage.plant(stage.between(0.002, 0.02))
         return _noise_driven(stage, plant), plant
+    if kind == "noise-driven swing":
+        # Rough running, as of a hydro unit in its vortex zone, shakes even a healthy mode.
+        plant, edge = stage.plant(stage.between(0.015, 0.1)), stage.between(0.1, 0.3 * stage.length)
+        end = stage.time[-1] - stage.length * rng.uniform(0.05, 0.5) if stage.chance(0.5) else np.inf
+        start = stage.onset if stage.onset > 0 else -np.inf
+        rough = np.clip(np.minimum(stage.time - start, end - stage.time) / edge, stage.between(0.01, 0.3), 1)
+        return _noise_driven(stage, plant) * rough, plant
     folds = stage.between(0.4, 7) if kind == "growing" else stage.between(4, 50)
     growth = min(folds / stage.length, 0.6)
     plant = stage.plant(-growth / (2 * np.pi))
@@ -74,11 +64,11 @@ def natural(stage: Stage, kind: str) -> tuple[np.ndarray, Plant]:
 def forced(stage: Stage, kind: str) -> tuple[np.ndarray, Plant]:
     rng = stage.rng
     detuning = rng.normal(0, stage.between(0.002, 0.05)) if stage.chance(0.5) else rng.uniform(-0.7, 0.7)
-    plant = stage.plant(stage.between(0.012, 0.15), min(np.exp(detuning), 0.42 / stage.step))
-    values = _driven(stage, plant, _forcing(stage, kind, 1.0), 1.0)
+    plant = stage.plant(stage.between(0.01, 0.25), min(np.exp(detuning), 0.42 / stage.step))
+    values = _driven(stage, plant, forcing_wave(stage, kind, 1.0), 1.0)
     if stage.chance(0.08):
         other = min(np.exp(rng.choice([-1, 1]) * rng.uniform(0.25, 0.9)), 0.4 / stage.step)
-        values += stage.between(0.3, 1) * _driven(stage, plant, _forcing(stage, "steady", other), other)
+        values += stage.between(0.3, 1) * _driven(stage, plant, forcing_wave(stage, "steady", other), other)
     if stage.onset > 1 and stage.chance(0.35):
         lead = rng.choice([0, rng.uniform(-0.5, 4)])
         values += stage.between(0.3, 4) * _disturbance(stage, plant, max(stage.onset - lead, 0), dominant=False)
@@ -86,36 +76,6 @@ def forced(stage: Stage, kind: str) -> tuple[np.ndarray, Plant]:
         when = stage.time[-1] - rng.random() * stage.length
         values += stage.between(0.2, 1.5) * _disturbance(stage, plant, when, dominant=False)
     return values, plant
-
-
-def _forcing(stage: Stage, kind: str, frequency: float) -> np.ndarray:
-    rng, since = stage.rng, stage.time - stage.onset
-    progress = np.clip((stage.time - max(stage.onset, 0)) / stage.length, 0, 1)
-    pace, size = np.ones(len(since)), np.ones(len(since))
-    if kind == "drifting":
-        pace += stage.between(0.005, 0.2) * rng.choice([-1, 1]) * (rng.choice([progress, progress > 0.5]) - 0.5)
-    elif kind == "modulated":
-        beat = np.sin(2 * np.pi * since / stage.between(6, 60) + rng.uniform(0, 7))
-        size += rng.uniform(0.1, 0.6) * beat * stage.chance(0.8)
-        pace += stage.between(0.002, 0.04) * beat * stage.chance(0.35)
-    elif kind == "wandering":
-        size *= np.exp(stage.between(0.02, 0.2) * stage.smooth_noise(stage.between(8, 150)))
-        pace += stage.between(0.0005, 0.015) * stage.smooth_noise(stage.between(5, 200))
-    phase = 2 * np.pi * frequency * np.cumsum(pace * (since >= 0 if stage.onset > 0 else 1)) * stage.step
-    phase += rng.choice([0, rng.uniform(0, 7)])
-
-    orders = np.arange(1, min(int(0.5 / stage.step / frequency), 15) + 1)
-    shapes = [orders == 1, orders % 2 / orders, 1 / orders, stage.between(0.03, 0.5) ** (orders - 1.0)]
-    wave = shapes[rng.choice(4, p=[0.62, 0.17, 0.05, 0.16])].astype(float) @ np.sin(np.outer(orders, phase))
-    ramp = min(stage.between(1, 25), 0.4 * stage.length) if stage.chance(0.3) else 1e-6
-    gate = np.clip(since / ramp, 0, 1) if stage.onset >= 0 else np.ones(len(since))
-    if stage.length > 14 and stage.chance(0.4):
-        stop = stage.time[-1] - rng.uniform(0.05, 0.5) * stage.length
-        gate = gate * np.clip((stop - stage.time) / ramp, 0, 1)
-    if kind == "wandering" and stage.chance(0.25):
-        # A plant's faulty controller creeps into its oscillation and out of it again.
-        size *= np.exp(-(abs((progress - rng.uniform(0.4, 0.9)) / rng.uniform(0.15, 0.5)) ** rng.uniform(2, 5)))
-    return wave * size * (np.sin(np.pi / 2 * gate) ** 2 if stage.chance(0.3) else gate)
 
 
 def _driven(stage: Stage, plant: Plant, forcing: np.ndarray, frequency: float) -> np.ndarray:
@@ -193,12 +153,12 @@ def _unstable(stage: Stage, plant: Plant, growth: float, limited: bool) -> np.nd
         state = complex(rng.uniform(1.3, 3))
     jitter = abs(state) * stage.between(0.002, 0.2) * np.sqrt(growth * step) * stage.chance(0.7)
     shoves = jitter * (rng.normal(size=len(ticks)) + 1j * rng.normal(size=len(ticks)))
-    sharpness, pull = rng.choice([2, 2, 4, 10]), rng.normal(0, stage.between(0.002, 0.2))
+    sharpness, pull = rng.choice([2, 2, 4, 10, 30]), rng.normal(0, stage.between(0.002, 0.2))
     path = []
     for rate, shove in zip(rates.tolist(), shoves.tolist(), strict=True):
         path.append(state)
         size = abs(state)
-        brake = 2 * growth * (1 - 1 / (1 + size**sharpness)) if limited else 0
+        brake = 2 * growth * (1 - 1 / (1 + min(size, 4) ** sharpness)) if limited else 0
         state = state * np.exp(step * complex(rate - brake, pull * min(size, 1) ** 2 * limited)) + shove
     envelope = np.interp(stage.time, ticks, path, left=0 if kicked else None)
     peak = abs(envelope).max()
