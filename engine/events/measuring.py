@@ -33,8 +33,6 @@ class Event:
     size: float
     # The channels that it was measured on. The first is the one to quote.
     rows: np.ndarray
-    # The rise in power at the start, where that is sudden; else 1.
-    onset_ratio: float
     fit: ModeFit | None
     # Which of the fit's modes is this oscillation.
     mode: int | None
@@ -55,7 +53,7 @@ def measure(differences: Differences, track: Track) -> Event:
     sizes = sizes_of(differences, track)
     rows = _telling_rows(differences, track, snr, sizes)
     cycle_s = 1 / track.frequency_hz
-    start_s, onset_ratio = _onset(differences, track, rows)
+    start_s = _onset(differences, track, rows)
     end_s = differences.end_s if track.span.stop == len(track.envelope) else track.end_s
     fit_start_s = after_steps(differences, start_s, 2 * cycle_s) + 0.2 * cycle_s
     beyond_s = max(0.5 * track.duration_s, 3 * cycle_s) if track.is_transient else -track.smoothing_s
@@ -85,7 +83,6 @@ def measure(differences: Differences, track: Track) -> Event:
         snr,
         size,
         rows,
-        onset_ratio,
         fit,
         mode,
         harmonics,
@@ -114,8 +111,8 @@ def _telling_rows(differences: Differences, track: Track, snr: np.ndarray, sizes
     )
 
 
-def _onset(differences: Differences, track: Track, rows: np.ndarray) -> tuple[float, float]:
-    """The start and the rise in power there. A sudden start is placed by the AIC picker of seismology."""
+def _onset(differences: Differences, track: Track, rows: np.ndarray) -> float:
+    """The start. A sudden start is placed by the AIC picker of seismology."""
     start_s = differences.start_s if track.span.start == 0 else track.start_s
     reach_s = 2 * track.smoothing_s + 1 / track.frequency_hz
     excerpt = differences.excerpt(
@@ -125,7 +122,7 @@ def _onset(differences: Differences, track: Track, rows: np.ndarray) -> tuple[fl
         _MEASURING.samples_per_cycle * track.frequency_hz,
     )
     if len(excerpt.time_s) < 10:
-        return start_s, 1.0
+        return start_s
     change = np.diff(excerpt.values)
     power = (change**2 / (np.mean(change**2, axis=1, keepdims=True) + 1e-300)).mean(axis=0) + 1e-5
     split = np.arange(2, len(power) - 2)
@@ -136,7 +133,7 @@ def _onset(differences: Differences, track: Track, rows: np.ndarray) -> tuple[fl
     cycle = excerpt.rate_hz / track.frequency_hz
     later = power[round(np.ceil(split[best] / cycle) * cycle) :][: split[best]]
     ratio = float(min(after[best], 2 * later.mean() if len(later) else np.inf) / before[best])
-    return (float(excerpt.time_s[split[best]]), ratio) if ratio > _MEASURING.sudden_power_ratio else (start_s, 1.0)
+    return float(excerpt.time_s[split[best]]) if ratio > _MEASURING.sudden_power_ratio else start_s
 
 
 def _own_mode(fit: ModeFit, track: Track) -> int | None:

@@ -181,9 +181,8 @@ def _track(
     if span.stop - span.start < _SWINGS.fewest_cycles * band.rate_hz / frequency_hz:
         return []
     phasors = project(differences, band.time_s[span], envelope[span], carrier[span]) / differences.gain(frequency_hz)
-    noise = float(np.quantile(abs(envelope), _SWINGS.quiet_quantile)) + 1e-20
     smoothing_s = _SWINGS.smoothing_cycles / frequency_hz
-    return [Track(band, envelope, carrier, smoothing_s, noise, span, frequency_hz, phasors, is_broad=True)]
+    return [Track(band, envelope, carrier, smoothing_s, span, frequency_hz, phasors, is_broad=True)]
 
 
 def best_descriptions(differences: Differences, lines: list[Track], swings: list[Track]) -> list[Track]:

@@ -185,7 +185,7 @@ def _trace(differences: Differences, band: Band, seed: Seed) -> tuple[Track, flo
     wave = (envelope * np.exp(1j * carrier))[span]
     frequency_hz = _peak_frequency(wave) * band.rate_hz
     phasors = project(differences, band.time_s[span], envelope[span], carrier[span]) / differences.gain(frequency_hz)
-    return Track(band, envelope, carrier, width / band.rate_hz, noise, span, frequency_hz, phasors), parted_s
+    return Track(band, envelope, carrier, width / band.rate_hz, span, frequency_hz, phasors), parted_s
 
 
 def _gap_to_rival(turned: np.ndarray) -> float:

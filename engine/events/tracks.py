@@ -21,8 +21,6 @@ class Track:
     envelope: np.ndarray
     carrier: np.ndarray
     smoothing_s: float
-    # The envelope's root mean square where there is only ambient noise.
-    noise: float
     span: slice
     frequency_hz: float
     # Each channel's complex amplitude at the peak, in its own unit.
