@@ -25,7 +25,7 @@ def windows(rows):
 
 
 CASES = {
-    "one long row at 3 Hz": lambda: ("classify/?rate_hz=3", NPY, npy(np.sin(np.arange(10**6, dtype="f4"))), "at most"),
+    "one long row at 3 Hz": lambda: ("classify/?rate_hz=3", NPY, npy(np.sin(np.arange(1e6))[None]), "samples at 3 Hz"),
     "empty JSON rows": lambda: ("classify/?rate_hz=30", JSON, windows(b"[]," * 8_000_000 + b"[]"), "100,000 windows"),
     "empty JSON objects": lambda: ("classify/?rate_hz=30", JSON, windows(b"{}," * 8_000_000 + b"[]"), "windows"),
     "one long JSON row": lambda: ("classify/?rate_hz=30", JSON, windows(b"[" + b"0.5," * 6_000_000 + b"0]"), "A row"),
