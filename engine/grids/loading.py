@@ -28,7 +28,11 @@ CACHE_VERSION = 9
 def load_grid(source: str | Path | Sequence[str | Path]) -> Grid:
     """Load a built-in grid by name, a PSS/E RAW file with or without its DYR, a MATPOWER case or a CSV of branches.
 
-    The files may be zipped.
+    The files may be zipped. The grid is per unit on its `base_mva`, at its solved power flow. With a DYR it has a
+    linear dynamic model, and `warnings` says what was approximated or left out.
+
+    Example:
+        load_grid(["case.raw", "case.dyr"]).buses
     """
     return _load(find_case(source))
 

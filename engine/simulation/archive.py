@@ -7,11 +7,11 @@ cheap at any length, and its oscillation energy flows from the true source.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal
 
 import numpy as np
 
 from engine.recording import Channel, Quantity, Recording
+from engine.results import Nature
 
 START = datetime(2025, 3, 10, tzinfo=UTC)
 NOMINAL_HZ, NOMINAL_KV = 60.0, 230.0
@@ -33,7 +33,7 @@ _MEASURED = [
 class Episode:
     """A plant that forces an oscillation, or a kick to it that rings down. Repeats share `group`."""
 
-    verdict: Literal["forced", "natural"]
+    verdict: Nature
     group: int
     plant: int
     frequency_hz: float

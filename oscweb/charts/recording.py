@@ -1,12 +1,12 @@
 """The evidence behind a diagnosis. `event` counts from 0, the strongest."""
 
 import math
-from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 from pydantic import NonNegativeInt
 
+from engine.diagnosis_results import DiagnosedEvent
 from oscweb.charts import Outcome, chart, table
 from oscweb.charts.theme import MUTED, SEQUENTIAL, SERIES, VERDICT_COLOURS, figure, panels
 
@@ -19,7 +19,7 @@ LOG_AXIS = {"type": "log", "dtick": "D2", "minorloglabels": "complete", "exponen
 Rows = list[dict[str, object]]
 
 
-def _event(outcome: Outcome, event: int) -> dict[str, Any]:
+def _event(outcome: Outcome, event: int) -> DiagnosedEvent:
     return outcome.result["events"][event]
 
 

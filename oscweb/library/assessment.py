@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, cast
 
 from engine.diagnosis_results import DiagnosedEvent
+from engine.localization.results import Source
 from engine.recording import Quantity
 from oscweb.accounts.models import Project
 from oscweb.library.models import Recording
@@ -45,6 +45,21 @@ SUBSYNCHRONOUS_REMEDY = (
 class Severity:
     level: str
     reasons: list[str]
+
+
+class RankedSource(Source):
+    # In the order of the event's methods.
+    by_method: list[float | None]
+
+
+class AssessedEvent(DiagnosedEvent):
+    """An event with what pages and reports add."""
+
+    rank: int
+    clock: dict[str, str | None]
+    severity: Severity
+    remedies: list[str]
+    ranked_sources: list[RankedSource]
 
 
 def severity_of(event: DiagnosedEvent, project: Project) -> Severity:
@@ -106,13 +121,11 @@ def clock_time(recording: Recording, time_s: float) -> str | None:
     return f"{moment:%Y-%m-%d %H:%M:%S.%f}"[:-3] + f" {moment:%Z}".rstrip()
 
 
-def assessed_events(recording: Recording) -> list[dict[str, Any]]:
-    """The events as the job gave them, with what pages and reports add."""
-    events = cast(list[DiagnosedEvent], recording.found_events)
-    return [_assessed(recording, event, rank) for rank, event in enumerate(events)]
+def assessed_events(recording: Recording) -> list[AssessedEvent]:
+    return [_assessed(recording, event, rank) for rank, event in enumerate(recording.found_events)]
 
 
-def _assessed(recording: Recording, event: DiagnosedEvent, rank: int) -> dict[str, Any]:
+def _assessed(recording: Recording, event: DiagnosedEvent, rank: int) -> AssessedEvent:
     times_s = {"start": event["start_s"], "peak": event["peak_s"], "end": event["end_s"]}
     methods = [method["name"] for method in event["localization"]["methods"]]
     return {
@@ -122,6 +135,6 @@ def _assessed(recording: Recording, event: DiagnosedEvent, rank: int) -> dict[st
         "severity": severity_of(event, recording.project),
         "remedies": remedies_for(event),
         "ranked_sources": [
-            source | {"by_method": [source["methods"].get(name) for name in methods]} for source in event["sources"]
+            {**source, "by_method": [source["methods"].get(name) for name in methods]} for source in event["sources"]
         ],
     }

@@ -2,6 +2,7 @@
 
 import django_filters
 
+from engine.results import VERDICTS
 from oscweb.api import IdFilter, ProjectFilter
 from oscweb.library.models import Label
 from oscweb.library.models.recordings import RecordingQuerySet
@@ -19,7 +20,7 @@ class RecordingFilter(NamedFilter):
     dataset = IdFilter("datasets", min_value=1)
     upload = IdFilter(min_value=1)
     grid = IdFilter(min_value=1)
-    verdict = _choice("forced", "natural", "inconclusive", "none")
+    verdict = _choice(*VERDICTS, "none")
     labelled = django_filters.BooleanFilter(method="by_labels")
 
     def by_labels(self, rows: RecordingQuerySet, name: str, labelled: bool) -> RecordingQuerySet:
@@ -47,7 +48,7 @@ class SpanFilter(django_filters.FilterSet):
 
 
 class EventFilter(SpanFilter):
-    verdict = _choice("forced", "natural", "inconclusive")
+    verdict = _choice(*VERDICTS)
 
 
 class LabelFilter(SpanFilter):

@@ -11,13 +11,14 @@ from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.utils.safestring import mark_safe
 
+from engine.diagnosis_results import DiagnosedEvent
 from engine.errors import InputError
 from oscweb.accounts.models import User
 from oscweb.charts import Outcome
 from oscweb.charts import recording as charts
 from oscweb.charts.sources import energy_over_time
 from oscweb.charts.topology import topology_figure
-from oscweb.library.assessment import assessed_events, clock_time
+from oscweb.library.assessment import AssessedEvent, assessed_events, clock_time
 from oscweb.library.diagnoses import grid_used, is_narrowed
 from oscweb.library.files import download_name
 from oscweb.library.models import Grid, Recording
@@ -32,13 +33,13 @@ STYLES = ["vendor/bootstrap.min.css", "oscweb.css", "runs/charts.css", "library/
 SCRIPTS = ["plotly/plotly.min.js", "runs/charts.js"]
 
 
-def has_heatmap(grid: Grid | None, event: dict[str, Any]) -> bool:
+def has_heatmap(grid: Grid | None, event: DiagnosedEvent) -> bool:
     """Not on a grid that has none of the buses that were scored."""
     buses = grid.topology["buses"] if grid and grid.topology else []
     return any(row["bus"] in event["localization"]["bus_scores"] for row in buses)
 
 
-def heatmap_of(run: Run, event: dict[str, Any]) -> go.Figure | None:
+def heatmap_of(run: Run, event: DiagnosedEvent) -> go.Figure | None:
     grid, found = grid_used(run), event["localization"]
     if grid and grid.topology and has_heatmap(grid, event):
         return topology_figure(grid.topology, found["bus_scores"], found["flows"], found["metered_buses"])
@@ -50,7 +51,7 @@ def inlined(names: list[str]) -> list[str]:
     return [mark_safe(text.replace("</script", r"<\/script")) for text in texts]
 
 
-def _section(recording: Recording, run: Run, event: dict[str, Any]) -> dict[str, Any]:
+def _section(recording: Recording, run: Run, event: AssessedEvent) -> dict[str, Any]:
     outcome, rank = Outcome(run.folder), event["rank"]
     start_s, end_s = span_around(recording, event, 0.5)
     view = View(channels=telling_channels(recording, event), start_s=start_s, end_s=end_s, event=rank)

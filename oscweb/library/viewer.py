@@ -1,17 +1,19 @@
 """What the waveform viewer shows of a recording."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 import plotly.graph_objects as go
 from pydantic import Field, NonNegativeInt
 
+from engine.diagnosis_results import DiagnosedEvent
 from engine.errors import InputError
 from engine.recording import Quantity
 from engine.settings import Settings
 from engine.signals.thinning import thin
 from oscweb.charts.waveforms import Line, Shade, overview_figure, waveform_figure
+from oscweb.library.assessment import AssessedEvent
 from oscweb.library.diagnoses import grid_used
 from oscweb.library.grids import match_rows
 from oscweb.library.models import Recording
@@ -32,7 +34,7 @@ class View(Settings):
     event: NonNegativeInt = 0
 
 
-def span_around(recording: Recording, event: Mapping[str, Any], margin: float) -> tuple[float, float]:
+def span_around(recording: Recording, event: DiagnosedEvent, margin: float) -> tuple[float, float]:
     """`margin` is a multiple of the event's length."""
     margin_s = margin * (event["end_s"] - event["start_s"])
     return max(event["start_s"] - margin_s, recording.start_s), min(event["end_s"] + margin_s, recording.end_s)
@@ -73,7 +75,7 @@ def _one_of_each_quantity(recording: Recording, numbers: Sequence[int], count: i
     return list(dict.fromkeys([*leading, *numbers]))[:count]
 
 
-def telling_channels(recording: Recording, event: Mapping[str, Any] | None) -> list[int]:
+def telling_channels(recording: Recording, event: DiagnosedEvent | None) -> list[int]:
     """Those on which the event shows best, then the first that measure anything."""
     channels = recording.signal.channels
     numbers = {channel.name: number for number, channel in enumerate(channels)}
@@ -100,7 +102,7 @@ def _channels_at(recording: Recording, bus: str) -> tuple[list[int], str]:
     return _one_of_each_quantity(recording, numbers, CHANNELS_OF_A_BUS), caption
 
 
-def viewer_context(recording: Recording, event: Mapping[str, Any] | None, bus: str = "") -> dict[str, Any]:
+def viewer_context(recording: Recording, event: DiagnosedEvent | None, bus: str = "") -> dict[str, Any]:
     shown, caption = _channels_at(recording, bus) if bus else ([], "Waveforms")
     shown = shown or telling_channels(recording, event)
     order = dict.fromkeys([*shown, *range(recording.channel_count)])

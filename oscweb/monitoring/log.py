@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -15,6 +15,7 @@ from django.db import transaction
 from django.db.models import Max, QuerySet
 from django.http import FileResponse
 
+from engine.diagnosis_results import DiagnosedEvent
 from engine.errors import InputError
 from engine.localization.opinions import Place
 from engine.results import result_json
@@ -42,7 +43,7 @@ def overlapping(rows: QuerySet, entry: LoggedEvent, slack_s: float = 0) -> Any:
     )
 
 
-def describe(entry: LoggedEvent, event: Mapping[str, Any]) -> LoggedEvent:
+def describe(entry: LoggedEvent, event: DiagnosedEvent) -> LoggedEvent:
     """Gives the entry the figures of an event of the engine's, and its clock times if it has them."""
     entry.details = json.loads(result_json({key: value for key, value in event.items() if key != "excerpt"}))
     for name in ("frequency_hz", "damping_percent", "amplitude", "unit", "verdict"):
@@ -106,7 +107,7 @@ def log_diagnosis(recording: Recording) -> None:
         enter(entry)
 
 
-def _entry_of(recording: Recording, event: Mapping[str, Any]) -> LoggedEvent:
+def _entry_of(recording: Recording, event: DiagnosedEvent) -> LoggedEvent:
     entry = LoggedEvent(
         project_id=recording.project_id,
         origin=LoggedEvent.Origin.UPLOAD,

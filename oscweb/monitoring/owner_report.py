@@ -3,7 +3,7 @@
 It leaves the utility, so it is built up from those terminals. It names no other place, recording or project.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import plotly.graph_objects as go
@@ -12,7 +12,9 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 
+from engine.diagnosis_results import DiagnosedEvent
 from engine.errors import InputError
+from engine.localization.results import Source
 from engine.recording import Channel, Quantity
 from engine.signals.thinning import thin
 from oscweb.charts.theme import MUTED, SERIES, panels
@@ -56,7 +58,7 @@ def terminals_of(recording: Recording) -> dict[str, list[int]]:
     return terminals
 
 
-def _source_among(event: Mapping[str, Any], channels: Sequence[Channel]) -> Mapping[str, Any] | None:
+def _source_among(event: DiagnosedEvent, channels: Sequence[Channel]) -> Source | None:
     """The event's source, if it lies at or behind one of these channels' terminals."""
     if event["localization"].get("origin") == "grid":
         return None
@@ -66,7 +68,7 @@ def _source_among(event: Mapping[str, Any], channels: Sequence[Channel]) -> Mapp
     return None
 
 
-def _figure(recording: Recording, event: Mapping[str, Any], rows: list[int]) -> go.Figure:
+def _figure(recording: Recording, event: DiagnosedEvent, rows: list[int]) -> go.Figure:
     channels, margin_s = recording.signal.channels, (event["end_s"] - event["start_s"]) / 2
     kinds = sorted(
         {(channels[row].quantity, channels[row].unit) for row in rows},
@@ -89,7 +91,7 @@ def _figure(recording: Recording, event: Mapping[str, Any], rows: list[int]) -> 
     return made.update_layout(showlegend=True)
 
 
-def _swings(event: Mapping[str, Any], channels: Sequence[Channel]) -> list[dict[str, Any]]:
+def _swings(event: DiagnosedEvent, channels: Sequence[Channel]) -> list[dict[str, Any]]:
     amplitudes = {one["name"]: (one["amplitude"], one["unit"]) for one in event["channels"]}
     amplitudes |= {one["channel"]: (one["amplitude_mw"], "MW") for one in event["line_mw"]}
     return [
@@ -104,7 +106,7 @@ def _swings(event: Mapping[str, Any], channels: Sequence[Channel]) -> list[dict[
     ]
 
 
-def _signals_to_ask_for(event: Mapping[str, Any], source: Mapping[str, Any] | None) -> list[str]:
+def _signals_to_ask_for(event: DiagnosedEvent, source: Source | None) -> list[str]:
     signals = ["Each unit's active power, reactive power and terminal voltage."]
     if source and (part := source["kind"] or source.get("side")) in _SIGNALS_BY_KIND:
         signals.append(_SIGNALS_BY_KIND[part])

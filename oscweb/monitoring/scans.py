@@ -1,16 +1,15 @@
 """A scan is split into ordinary runs, which workers take side by side. When all have succeeded it is gathered."""
 
-from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from engine.errors import InputError
+from engine.scanning.results import ScanEvent
 from oscweb.long_writes import in_turns
 from oscweb.monitoring import log
 from oscweb.monitoring.models import LoggedEvent, ModeEstimates, Problem, Scan, ScanPart
@@ -102,7 +101,7 @@ def _gather(scan: Scan) -> None:
     row.update(finished_at=Now(), files=result["files"], **span)
 
 
-def _enter(scan: Scan, event: Mapping[str, Any], runs: list[Run], group: int | None) -> LoggedEvent:
+def _enter(scan: Scan, event: ScanEvent, runs: list[Run], group: int | None) -> LoggedEvent:
     entry = LoggedEvent(project_id=scan.project_id, origin=LoggedEvent.Origin.SCAN, origin_name=scan.name, scan=scan)
     log.describe(entry, event)
     if earlier := scan.events.filter(start_time=entry.start_time, frequency_hz=entry.frequency_hz).first():

@@ -8,8 +8,10 @@ from django.db import models
 from django.urls import reverse
 
 from engine import recording as signals
+from engine.diagnosis_results import DiagnosedEvent
 from engine.errors import InputError
 from engine.formats.stored import load_recording
+from engine.results import VERDICTS
 from oscweb.accounts.models import ProjectOwned, ProjectQuerySet
 from oscweb.library.models.grids import Grid
 from oscweb.runs.models import Run, State, TrainedModel
@@ -165,7 +167,7 @@ class Recording(ProjectOwned):
         return self.labels.filter(deleted=False)
 
     @property
-    def found_events(self) -> list[dict[str, Any]]:
+    def found_events(self) -> list[DiagnosedEvent]:
         """In full, as its diagnosis gave them."""
         return self.diagnosis.result["events"] if self.diagnosis else []
 
@@ -195,7 +197,7 @@ class Event(models.Model):
     damping_percent = models.FloatField(null=True)
     amplitude = models.FloatField(help_text="The peak; peak to peak is twice this.")
     unit = models.TextField(blank=True)
-    verdict = models.CharField(max_length=12, choices=[(name, name) for name in ("forced", "natural", "inconclusive")])
+    verdict = models.CharField(max_length=12, choices=[(name, name) for name in VERDICTS])
     p_forced = models.FloatField(null=True)
     summary = models.TextField()
     sources = models.JSONField(default=list)

@@ -1,11 +1,10 @@
-from collections.abc import Mapping
-from typing import Any
-
 from django import template
+
+from engine.diagnosis_results import DiagnosedEvent
 
 register = template.Library()
 
 
 @register.filter
-def peak_to_peak(event: Mapping[str, Any]) -> float:
+def peak_to_peak(event: DiagnosedEvent) -> float:
     return 2 * event["amplitude"]

@@ -1,5 +1,7 @@
 """One recording's page: the answer, then the evidence."""
 
+from collections.abc import Sequence
+from engine.diagnosis_results import DiagnosedEvent
 from http import HTTPStatus
 from typing import Any
 
@@ -15,7 +17,7 @@ from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Role
 from oscweb.charts.theme import figure_response
 from oscweb.library import labelling, uploads
-from oscweb.library.assessment import assessed_events, clock_time
+from oscweb.library.assessment import AssessedEvent, assessed_events, clock_time
 from oscweb.library.diagnoses import SCOPE, choose_models, grid_used, is_narrowed
 from oscweb.library.forms import ConclusionsForm, ModelsForm
 from oscweb.library.grids import add_grid, fitting_grid
@@ -31,7 +33,7 @@ from oscweb.runs.models import Run
 LISTED_DIAGNOSES = 10
 
 
-def _chosen_event(request: Any, events: list[dict[str, Any]]) -> dict[str, Any] | None:
+def _chosen_event(request: Any, events: Sequence[DiagnosedEvent]) -> DiagnosedEvent | None:
     given = request.GET.get("event")
     return events[int(given) if is_id(given) and int(given) < len(events) else 0] if events else None
 

@@ -1,12 +1,12 @@
 """What other apps' pages show of the log and the alerts."""
 
-from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 from django import template
 
 from oscweb.accounts.models import Project
+from oscweb.library.assessment import AssessedEvent
 from oscweb.library.models import Recording
 from oscweb.monitoring import log
 from oscweb.monitoring.listing import seen_words
@@ -16,7 +16,7 @@ register = template.Library()
 
 
 @register.inclusion_tag("monitoring/repeats.html")
-def repeats(recording: Recording, event: Mapping[str, Any] | None) -> dict[str, Any]:
+def repeats(recording: Recording, event: AssessedEvent | None) -> dict[str, Any]:
     """How often the event has been seen, and the way to the report for a plant's owner."""
     entry = None
     if event:

@@ -17,6 +17,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from engine.errors import InputError
+from engine.results import VERDICTS
 from engine.settings import Settings
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Project, Role
@@ -54,7 +55,7 @@ class ProblemSerializer(serializers.Serializer):
 
 class ClassificationSerializer(serializers.Serializer):
     p_forced = serializers.ListField(child=serializers.FloatField())
-    verdict = serializers.ListField(child=serializers.ChoiceField(["forced", "natural", "inconclusive"]))
+    verdict = serializers.ListField(child=serializers.ChoiceField(VERDICTS))
     problems = ProblemSerializer(many=True, help_text="Rows that could not be judged. Each is inconclusive.")
     model_version = serializers.CharField()
 

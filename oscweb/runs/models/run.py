@@ -156,7 +156,8 @@ class Run(ProjectOwned):
         return self.home / "curves.jsonl"
 
     @cached_property
-    def result(self) -> dict[str, Any]:
+    def result(self) -> Any:
+        """Of its job's `result_type`, and empty until it has succeeded."""
         return load_result(self.folder) if self.state == State.SUCCEEDED and (self.folder / RESULT).is_file() else {}
 
     def stored_paths(self, field: str) -> list[Path]:
