@@ -14,7 +14,7 @@ HEADER = "samples.json"
 ARRAYS = "samples"
 FORCED, NATURAL, UNLABELLED = 1, 0, -1
 # What recordings are cut into, for detectors and for the generators that add to their data alike.
-USUAL_WINDOW_S = 40.0
+USUAL_WINDOW_S, USUAL_WINDOW_SAMPLES = 40.0, 1200
 
 Origin = Literal["recorded", "simulated", "synthetic"]
 Layout = Literal["windows", "events", "buses"]

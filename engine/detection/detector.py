@@ -219,9 +219,13 @@ def verdicts(p_forced: np.ndarray) -> np.ndarray:
     )
 
 
-def load_detector(folder: Path | None = None) -> Detector:
-    """The detector in `folder`, or the starter. It is read once, and may be used from many threads."""
-    folder = folder or STARTER
+def load_detector(folder: Path | str | None = None) -> Detector:
+    """The HKD-SVM that `train-detector` wrote to `folder`, or the starter. It is read once, and threads may share it.
+
+    Example:
+        engine.diagnose(recording, detector=load_detector("model"))
+    """
+    folder = Path(folder or STARTER)
     weights = folder / WEIGHTS
     return _read(folder.resolve(), weights.stat().st_mtime_ns if weights.is_file() else 0)
 

@@ -12,7 +12,7 @@ from engine.detection.conditioning import repair
 from engine.detection.settings import MAX_WINDOW_SAMPLES, MIN_WINDOW_SAMPLES
 from engine.errors import InputError
 from engine.learning.splits import split_by_event
-from engine.samples import FORCED, NATURAL, UNLABELLED, USUAL_WINDOW_S
+from engine.samples import FORCED, NATURAL, UNLABELLED, USUAL_WINDOW_SAMPLES
 
 # In the order of their labels.
 CLASSES = ("natural", "forced")
@@ -122,7 +122,7 @@ def window_shape(dataset: Dataset, window_s: float | None) -> tuple[int, float]:
     rate_hz = min(rates)
     if window_s is None and not windowed:
         window_s = min([dataset.usual_window_s, *(found.x.shape[-1] / found.rate_hz for found in sets)])
-        rate_hz = min(rate_hz, USUAL_RATE_HZ * USUAL_WINDOW_S / window_s)
+        rate_hz = min(rate_hz, USUAL_WINDOW_SAMPLES / window_s)
     elif window_s is None:
         lengths_s = sorted({found.x.shape[1] / found.rate_hz for found in windowed})
         window_s = lengths_s[0]

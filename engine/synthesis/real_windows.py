@@ -13,7 +13,7 @@ from engine.errors import InputError
 from engine.modes.esprit import detrend
 from engine.recording import Quantity
 from engine.results import Nature
-from engine.samples import FORCED, NATURAL, USUAL_WINDOW_S, SampleSet
+from engine.samples import FORCED, NATURAL, USUAL_WINDOW_S, USUAL_WINDOW_SAMPLES, SampleSet
 from engine.synthesis.settings import RealWindows
 
 T = TypeVar("T", float, int, str)
@@ -38,12 +38,16 @@ def load_windows(paths: Sequence[Path], settings: RealWindows) -> SampleSet:
     if not sets and not dataset.recordings:
         raise InputError("the data holds no real windows or labelled recordings; synthetic data is not learned from")
 
+    real = Dataset(sets, dataset.recordings)
     rates = {found.rate_hz for found in sets} | ({settings.rate_hz} if settings.rate_hz else set())
-    rate_hz = _the_one(rates or {round(each.recording.rate_hz, 3) for each in dataset.recordings}, "sample rates in Hz")
+    # As a detector does, recordings are thinned to the samples that a window needs.
+    usual_s = real.usual_window_s
+    fastest_hz = np.inf if usual_s == USUAL_WINDOW_S else USUAL_WINDOW_SAMPLES / (settings.window_s or usual_s)
+    own_rates = {min(round(each.recording.rate_hz, 3), fastest_hz) for each in dataset.recordings}
+    rate_hz = _the_one(rates or own_rates, "sample rates in Hz")
     lengths = {found.x.shape[1] for found in sets if found.layout == "windows"}
     samples = _the_one(
-        lengths or {_samples_to_cut(Dataset(sets, dataset.recordings), settings.window_s, rate_hz)},
-        "window lengths in samples",
+        lengths or {_samples_to_cut(real, settings.window_s, usual_s, rate_hz)}, "window lengths in samples"
     )
     if not SHORTEST <= samples <= LONGEST:
         raise InputError(f"windows must have {SHORTEST} to {LONGEST} samples, and these have {samples}")
@@ -88,12 +92,12 @@ def check_count(count: int, samples: int) -> None:
         raise InputError(f"at most {_MOST_MADE // samples:,} windows of {samples} samples can be made at once")
 
 
-def _samples_to_cut(dataset: Dataset, window_s: float | None, rate_hz: float) -> int:
+def _samples_to_cut(dataset: Dataset, window_s: float | None, usual_s: float, rate_hz: float) -> int:
     if window_s:
         return round(window_s * rate_hz)
     durations_s = [found.x.shape[-1] / found.rate_hz for found in dataset.sample_sets]
     longest_s = max(durations_s + [found.recording.duration_s - 2 / rate_hz for found in dataset.recordings])
-    return min(round((USUAL_WINDOW_S if longest_s >= USUAL_WINDOW_S else longest_s / 2) * rate_hz), LONGEST)
+    return min(round((usual_s if longest_s >= usual_s else longest_s / 2) * rate_hz), LONGEST)
 
 
 def _the_one(values: set[T], what: str) -> T:

@@ -42,7 +42,11 @@ class RealWindows(Settings):
         None, "Sample rate of arrays, or the rate to resample to", unit="Hz", flag="--rate", gt=0, le=100_000
     )
     window_s: float | None = setting(
-        None, "Length of the windows cut from recordings. Left out, a detector's 40 s", unit="s", gt=0, le=3600
+        None,
+        "Length of the windows cut from recordings. Left out, 40 s or what suits the events' frequency",
+        unit="s",
+        gt=0,
+        le=3600,
     )
 
 

@@ -13,7 +13,6 @@ from engine.recording import Quantity
 from engine.settings import Settings
 from engine.signals.thinning import thin
 from oscweb.charts.waveforms import Line, Shade, overview_figure, waveform_figure
-from oscweb.library.assessment import AssessedEvent
 from oscweb.library.diagnoses import grid_used
 from oscweb.library.grids import match_rows
 from oscweb.library.models import Recording

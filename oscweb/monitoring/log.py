@@ -49,7 +49,7 @@ def describe(entry: LoggedEvent, event: DiagnosedEvent) -> LoggedEvent:
     for name in ("frequency_hz", "damping_percent", "amplitude", "unit", "verdict"):
         setattr(entry, name, entry.details[name])
     if event.get("start_time"):
-        entry.start_time, entry.end_time = (datetime.fromisoformat(event[f"{end}_time"]) for end in ("start", "end"))
+        entry.start_time, entry.end_time = map(datetime.fromisoformat, (event["start_time"], event["end_time"]))
     entry.source = ""
     if event["localization"].get("origin") == "grid":
         entry.source = "the grid, not a metered plant"
@@ -121,7 +121,7 @@ def _entry_of(recording: Recording, event: DiagnosedEvent) -> LoggedEvent:
     zero, zero_s = (recording.start_time, 0.0) if recording.start_time else (recording.created_at, recording.start_s)
     with suppress(OverflowError):
         entry.start_time, entry.end_time = (
-            zero + timedelta(seconds=event[f"{n}_s"] - zero_s) for n in ("start", "end")
+            zero + timedelta(seconds=time_s - zero_s) for time_s in (event["start_s"], event["end_s"])
         )
         entry.dated = recording.start_time is not None
     return describe(entry, event)

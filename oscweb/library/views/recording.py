@@ -1,7 +1,6 @@
 """One recording's page: the answer, then the evidence."""
 
 from collections.abc import Sequence
-from engine.diagnosis_results import DiagnosedEvent
 from http import HTTPStatus
 from typing import Any
 
@@ -11,13 +10,14 @@ from django.http import Http404, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from engine.diagnosis_results import DiagnosedEvent
 from engine.errors import InputError
 from engine.jobs import find_job
 from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Role
 from oscweb.charts.theme import figure_response
 from oscweb.library import labelling, uploads
-from oscweb.library.assessment import AssessedEvent, assessed_events, clock_time
+from oscweb.library.assessment import assessed_events, clock_time
 from oscweb.library.diagnoses import SCOPE, choose_models, grid_used, is_narrowed
 from oscweb.library.forms import ConclusionsForm, ModelsForm
 from oscweb.library.grids import add_grid, fitting_grid
