@@ -11,13 +11,12 @@ from engine.formats.naming import describe
 from engine.formats.reading import named_uniquely
 from engine.recording import Channel, Quantity
 
-_PHASES = (Component.A, Component.B, Component.C)
 _COMPONENTS = {
     **dict.fromkeys(["1", "p", "+", "pos", "ps"], Component.POSITIVE),
     **dict.fromkeys(["2", "-", "neg"], Component.NEGATIVE),
     # The neutral's current is three times the zero sequence, and as little use for power.
     **dict.fromkeys(["0", "n", "g", "zero"], Component.ZERO),
-    **dict(zip("abc", _PHASES, strict=True)),
+    **{phase: Component[phase.upper()] for phase in "abc"},
 }
 # As in "VA", "L12 I1" or "IB P". Relays write "I1WPM" for the positive sequence at their terminal W.
 _COMPONENT = re.compile(r"(?i)(?<![a-z])[uvi][ _]?(pos|neg|zero|ps|[abc012png+-])(?:([a-z]?)pm)?(?![a-z\d])")
@@ -51,11 +50,9 @@ def _read_names(phasors: list[Phasor]) -> list[_Reading]:
 
 def _phasor_channels(station: Station, bus: str) -> list[Channel]:
     voltages, currents = (_read_names([one for one in station.phasors if one.is_current == kind]) for kind in (0, 1))
-    # Power comes from the positive sequence where both voltage and current have one, and else from the phases.
-    sides = [{one.component for one in side} for side in (voltages, currents) if side]
-    used = (Component.POSITIVE,) if all(Component.POSITIVE in side for side in sides) else _PHASES
     lines = {one.circuit for one in currents}
-    own = next((one.circuit for one in voltages if one.component in used), "")
+    # The first voltage is the bus's own, which any current takes that has none by its name.
+    own = voltages[0].circuit if voltages else ""
     unread, channels = (iter(voltages), iter(currents)), []
     for phasor in station.phasors:
         circuit, component = next(unread[phasor.is_current])
@@ -63,11 +60,8 @@ def _phasor_channels(station: Station, bus: str) -> list[Channel]:
         if phasor.is_current:
             far = re.fullmatch(rf"{re.escape(bus)}-(\w+)-\w+", circuit)
             magnitude = Channel(name, Quantity.CURRENT, "A", bus, circuit or "I", far[1] if far else None)
-            if component not in used:
-                magnitude = replace(magnitude, bus=None, branch=name, far_bus=None)
         else:
             branch = None if circuit == own else circuit if circuit in lines else f"{circuit} V"
-            branch = branch if component in used else phasor.name
             magnitude = Channel(name, Quantity.VOLTAGE, "V", bus, branch, between="LN")
         magnitude = replace(magnitude, phase=component.name.lower())
         angle = Quantity.CURRENT_ANGLE if phasor.is_current else Quantity.VOLTAGE_ANGLE
