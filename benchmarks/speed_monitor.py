@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,9 @@ def run(quick: bool) -> Iterator[Figure]:
             cores = (used_s + sum(worker.cpu_times()[:2])) / (time.monotonic() - began_s)
         yield Figure(f"CPU of the worker, over {time.monotonic() - began_s:.0f} s", cores, "cores", 1, "the aim")
         yield Figure("Its memory", worker.memory_info().rss / 1e9, "GB")
+        raised = datetime.fromisoformat(listed("alerts/")[-1]["created_at"])
+        load = f"load average {os.getloadavg()[0]:.1f}"
+        yield Figure("From the onset to the alert", raised.timestamp() - replay.began_s - onset_s, "s", note=load)
         for name, inbox in inboxes.items():
             first = inbox.messages[0]
             delay_s = first.came_s - replay.began_s - onset_s

@@ -26,7 +26,7 @@ from engine.streams.client import Address, Client
 # What is read again after a restart: enough for the mode meter's window, and for the finder's longest block.
 CATCH_UP_S = 1800
 # A stream is handed on once it has this much, and is kept on disk in files of this length, up to this size in all.
-PIECE_S, _FEWEST_FRAMES = 1.0, 2
+PIECE_S, LONGEST_PIECE_S, _FEWEST_FRAMES = 1.0, 10.0, 2
 FILE_S, MOST_KEPT_BYTES = 60, 2**30
 # A file is read once it has been left alone this long, or else this long after it was first seen to change.
 SETTLED_S, LONGEST_WAIT_S = 2.0, 120.0
@@ -66,10 +66,13 @@ def _recording_of(blocks: list[Block]) -> Recording:
 
 
 class StreamFeed:
-    """Also keeps the last half hour in `kept` as .c37 files, for whoever takes over from a process that is killed."""
+    """Also keeps the last half hour in `kept` as .c37 files, for whoever takes over from a process that is killed.
 
-    def __init__(self, address: Address, kept: Path) -> None:
-        self._client, self._kept = Client(address), kept
+    While the taker `is_busy`, pieces grow longer, so that a slow machine looks less often rather than falls behind.
+    """
+
+    def __init__(self, address: Address, kept: Path, is_busy: Callable[[], bool] = bool) -> None:
+        self._client, self._kept, self._is_busy = Client(address), kept, is_busy
         self._file: tuple[Path, Configuration, float] | None = None
         self._is_usable = True
 
@@ -92,7 +95,8 @@ class StreamFeed:
                     if self._is_usable and block.configuration.stream == self._stream(block):
                         waiting.append(block)
                         self._keep(block)
-                if time.monotonic() - since_s < PIECE_S or sum(len(one.time_s) for one in waiting) < _FEWEST_FRAMES:
+                length_s = LONGEST_PIECE_S if self._is_busy() else PIECE_S
+                if time.monotonic() - since_s < length_s or sum(len(one.time_s) for one in waiting) < _FEWEST_FRAMES:
                     yield []
                     continue
                 alike = groupby(waiting, lambda block: block.configuration)

@@ -36,8 +36,8 @@ from oscweb.monitoring.monitors import LEASE
 from oscweb.runs.models import TrainedModel
 
 RENEW_S = 1.0
-# A stream's pieces are a second each, and are held in memory. Past this many, the analysis skips ahead.
-MOST_WAITING = 120
+# A stream's pieces are held in memory. Past this many, the analysis skips ahead.
+MOST_WAITING = 18
 _STEP_S, _MOST_STEPS, _FEWEST_SAMPLES = 10, 12, 10
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Follower:
         self._monitor = monitor
         self._row = Monitor.objects.filter(pk=monitor.pk, token=monitor.token)
         self._pieces: SimpleQueue[Piece] = SimpleQueue()
-        self._ended = threading.Event()
+        self._ended, self._is_busy = threading.Event(), False
         self._episodes, self._overview = Episodes(monitor), Overview()
         default = TrainedModel.objects.filter(project=monitor.project_id, kind="detector", is_default=True).first()
         self._analyst = Analyst(load_detector(default.folder if default else None))
@@ -76,7 +76,7 @@ class Follower:
     def _feed(self) -> Feed:
         monitor = self._monitor
         if monitor.kind == "stream":
-            return StreamFeed(Address.parse(monitor.source), monitor.scratch)
+            return StreamFeed(Address.parse(monitor.source), monitor.scratch, lambda: self._is_busy)
         since_s = max(self._seen_until_s, monitor.started_at.timestamp()) - CATCH_UP_S
         return FolderFeed(Path(monitor.source), ReadOptions.parse(monitor.options), since_s)
 
@@ -131,8 +131,10 @@ class Follower:
             if self._monitor.kind == "stream" and self._pieces.qsize() > MOST_WAITING:
                 for _ in range(MOST_WAITING):
                     piece = self._pieces.get()
-                self._episodes.note(f"The server could not keep up, and skipped {MOST_WAITING} s of the stream.")
+                self._episodes.note("The server could not keep up, and skipped some minutes of the stream.")
+            self._is_busy = True
             yield piece
+            self._is_busy = not self._pieces.empty()
             heard_s, is_flushed = time.monotonic(), False
 
     def _look_at(self, piece: Piece) -> None:
