@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from celery import signature
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from engine.modes.results import AmbientMode
-from oscweb.celery import send
+from oscweb.celery import app, send
 from oscweb.library.assessment import severity_of
 from oscweb.monitoring.log import NEAR
 from oscweb.monitoring.models import Alert, Delivery, Destination, LoggedEvent, Monitor
@@ -28,7 +27,7 @@ def _queue(alert: Alert, stage: str, destinations: QuerySet[Destination]) -> Non
     for destination in destinations:
         delivery = Delivery.objects.create(alert=alert, destination=destination, stage=stage)
         # A training worker yields to everything else, so it only sends what is left over.
-        send(signature("oscweb.monitoring.tasks.deliver"), delivery.pk, queue="quick")
+        send(app.signature("oscweb.monitoring.tasks.deliver"), delivery.pk, queue="quick")
 
 
 @transaction.atomic
