@@ -154,7 +154,7 @@ def test_recorders_are_joined_whatever_their_rates_clocks_and_directions(late_s,
     exact = 280 * phases(recording.time_s, 24)[0, cedar]
     np.testing.assert_allclose(recording.values[12, cedar], exact, atol=0.7)
     assert recording.filled[12, : cedar.start - 30].all() and not recording.filled[12, cedar].any()
-    assert first(diagnose(recording).events[0]) == ("Birch", None)
+    assert "growing. An unstable control at Birch feeds it." in diagnose(recording).summary
 
 
 def test_recorders_may_use_different_units():
