@@ -189,7 +189,7 @@ def _leading_directions(spectra: np.ndarray, independent_share: float) -> tuple[
     reduced = (basis.conj().T @ spectra).astype(complex)
     energies, vectors = np.linalg.eigh(reduced @ reduced.conj().T)
     energies, vectors = energies[::-1][: _BANDS.components], vectors[:, ::-1]
-    count = np.count_nonzero(energies >= _BANDS.least_component_power_share * energies[0])
+    count = int(np.sum(energies >= _BANDS.least_component_power_share * energies[0]))
     if len(spectra) > 2 * _BANDS.components:
         total = float(np.vecdot(spectra, spectra).real.sum(dtype=float))
         count = min(count, _above_noise(energies, total, len(spectra), independent_share * spectra.shape[1]))

@@ -136,7 +136,7 @@ def take_differences(recording: Recording, rows: np.ndarray) -> Differences:
     filled, steps = sum(map_on_threads(take, parts), np.zeros((2, samples), int))
     # Channels that are out for the whole span do not count against the rest.
     measured = (len(rows) - filled[1:]) / max(len(rows) - filled.min(), 1)
-    floors = [resolution, _ARTEFACTS.rounding_share * (level + scale), [channel.resolution for channel in channels]]
+    floors = [resolution, _ARTEFACTS.rounding_share * (level + scale), np.array([c.resolution for c in channels])]
     return Differences(
         recording=recording,
         rows=rows,
@@ -194,7 +194,7 @@ def _are_counters(differences: np.ndarray) -> np.ndarray:
     for sign, wraps in ((1, -differences.min(axis=1)), (-1, differences.max(axis=1))):
         for row in np.flatnonzero(wraps >= _ARTEFACTS.wrap_share):
             moves = sign * differences[row][differences[row] != 0]
-            wrapped = np.count_nonzero(moves <= -_ARTEFACTS.wrap_share)
+            wrapped = int(np.sum(moves <= -_ARTEFACTS.wrap_share))
             # Where rows are missing, the bridge across them may slope down.
             slips = np.count_nonzero(np.diff((moves < 0) * 1, prepend=0) > 0) - wrapped
             found[row] |= wrapped > 1 and slips <= min(_ARTEFACTS.slipping_share * len(moves), wrapped)

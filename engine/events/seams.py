@@ -151,4 +151,4 @@ def noticeable(episodes: Sequence[Episode[Content]]) -> list[Episode[Content]]:
                 return True
         return False
 
-    return [episode for *outline, episode in ranked if not is_hidden(*outline)]
+    return [episode for own, start_s, end_s, episode in ranked if not is_hidden(own, start_s, end_s)]

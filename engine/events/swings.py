@@ -134,7 +134,7 @@ def _peak_hz(differences: Differences, band: Band, row: int, start_s: float, end
     so_far = np.r_[0, np.cumsum(power)]
 
     def bins(low_hz: np.ndarray | float, high_hz: np.ndarray | float) -> np.ndarray:
-        return np.searchsorted(bin_hz, [low_hz, high_hz])
+        return np.searchsorted(bin_hz, np.array([low_hz, high_hz]))
 
     tried_hz = band.low_hz * 2 ** np.linspace(-0.15, 1.15, 40)
     tried_hz = tried_hz[tried_hz * _SWINGS.flank_from < 0.95 * band.nyquist_hz]
