@@ -54,7 +54,7 @@ def split_rates(recording: Recording, span: slice) -> TwoRates | None:
     loud[:, hertz < FAST_FROM_HZ - hertz[1]] = False
     # A quiet record still gives one stretch, for its spectrum.
     loud[len(loud) // 2] |= not loud.any()
-    wanted, margin, stretches = loud.any(axis=1), round(_MARGIN_S * rate_hz / hop), []
+    wanted, margin, stretches = loud.max(axis=1), round(_MARGIN_S * rate_hz / hop), []
     for start, end in zip(*runs(wanted), strict=True):
         wanted[max(start - margin, 0) : end + margin] = True
     for start, end in zip(*runs(wanted), strict=True):
