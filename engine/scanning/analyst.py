@@ -22,7 +22,7 @@ from engine.summaries import event_summary
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Analysis:
     """What one block said of an event. Its times, like its outline's, are seconds since the epoch."""
 
     event: DiagnosedEvent
@@ -41,14 +41,14 @@ class Analyst:
     localizer: Path | None = None
     matches: Mapping[str, str] | None = None
 
-    def sightings(self, block: Block, known: Sequence[Outline] | None) -> list[Piece[Sighting]]:
+    def analyses(self, block: Block, known: Sequence[Outline] | None) -> list[Piece[Analysis]]:
         """The block's events. Those that may stand for their episodes get excerpts, unless `known` is None.
 
         `known` has the outlines of the latest blocks' events.
         """
-        return [self.sighting(piece, block, known) for piece in found_in(block)]
+        return [self.analysis(piece, block, known) for piece in found_in(block)]
 
-    def sighting(self, piece: Piece[Event], block: Block, known: Sequence[Outline] | None) -> Piece[Sighting]:
+    def analysis(self, piece: Piece[Event], block: Block, known: Sequence[Outline] | None) -> Piece[Analysis]:
         event, own, base_s = piece.content, piece.outline, float(block.recording.time_s[0])
         recording = event.differences.recording
         row = diagnose_event(
@@ -57,7 +57,7 @@ class Analyst:
         span = excerpt_span(recording, event.start_s, event.end_s, event.frequency_hz)
         may_stand = known is not None and (own.shows_start or not any(own.continues(other) for other in known))
         excerpt = cut_excerpt(recording, span) if may_stand else None
-        return Piece(own, Sighting(_shifted(row, base_s), float(block.recording.time_s[span.start]), excerpt))
+        return Piece(own, Analysis(_shifted(row, base_s), float(block.recording.time_s[span.start]), excerpt))
 
 
 def found_in(block: Block) -> Iterator[Piece[Event]]:
@@ -74,10 +74,10 @@ def found_in(block: Block) -> Iterator[Piece[Event]]:
         yield replace(piece, outline=replace(piece.outline, start_s=start_s, end_s=end_s))
 
 
-def scan_event(episode: Episode[Sighting]) -> tuple[ScanEvent, Recording | None]:
+def scan_event(episode: Episode[Analysis]) -> tuple[ScanEvent, Recording | None]:
     """The whole event, timed from the start of its excerpt; and that excerpt, if it is in memory."""
     shown = (episode.telling if episode.telling.outline.shows_start else episode.pieces[0]).content
-    event = _shifted(whole_event(episode.of(lambda sighting: sighting.event), EPOCH), -shown.zero_s)
+    event = _shifted(whole_event(episode.of(lambda analysis: analysis.event), EPOCH), -shown.zero_s)
     event["summary"] = event_summary(event)
     if isinstance(shown.excerpt, str):
         return {**event, "group": 0, "excerpt": shown.excerpt}, None

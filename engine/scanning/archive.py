@@ -15,7 +15,7 @@ from engine.errors import InputError
 from engine.events.seams import Outline, Piece, join_pieces
 from engine.formats import ReadOptions
 from engine.modes.tracking import track_modes
-from engine.scanning.analyst import Analyst, Sighting, scan_event
+from engine.scanning.analyst import Analysis, Analyst, scan_event
 from engine.scanning.files import Entry, list_recordings
 from engine.scanning.repeats import group_numbers
 from engine.scanning.results import Findings, Problem, ScanResult
@@ -86,11 +86,11 @@ def merged(results: Sequence[ScanResult]) -> ScanResult:
 def _result(found: Findings, files: int, start_time: str, end_time: str) -> ScanResult:
     outlines = TypeAdapter(Outline)
     pieces = (
-        Piece(outlines.validate_python(piece["outline"]), Sighting(piece["event"], piece["zero_s"], piece["excerpt"]))
+        Piece(outlines.validate_python(piece["outline"]), Analysis(piece["event"], piece["zero_s"], piece["excerpt"]))
         for piece in found["pieces"]
     )
     episodes = sorted(
-        listed(list(join_pieces(pieces)), lambda sighting: sighting.event), key=lambda episode: episode.start_s
+        listed(list(join_pieces(pieces)), lambda analysis: analysis.event), key=lambda episode: episode.start_s
     )
     events = [scan_event(episode)[0] for episode in episodes]
     for event, group in zip(events, group_numbers(events), strict=True):

@@ -13,7 +13,7 @@ from engine.events.finder import LOWEST_HZ
 from engine.events.seams import Episode, Piece, join_pieces
 from engine.modes.results import ModeWindow
 from engine.recording import Recording
-from engine.scanning.analyst import Analyst, Sighting, found_in, scan_event
+from engine.scanning.analyst import Analysis, Analyst, found_in, scan_event
 from engine.scanning.results import ScanEvent
 from engine.scanning.stream import Stream
 from engine.signals.preparation import prepare
@@ -48,7 +48,7 @@ class Update:
 class _Watched:
     """A swing that the latest looks have all seen."""
 
-    piece: Piece[Sighting | None]
+    piece: Piece[Analysis | None]
     looks: int
     is_sure: bool
 
@@ -63,7 +63,7 @@ class Scanner:
     def __init__(self, quick: bool = True, analyst: Analyst | None = None) -> None:
         self._quick, self._analyst = quick, analyst or Analyst()
         self._stream = Stream(LOWEST_HZ, np.inf, _LOOK_S)
-        self._going: list[Episode[Sighting]] = []
+        self._going: list[Episode[Analysis]] = []
         self._watched: list[_Watched] = []
         self._unseen_s = 0.0
 
@@ -85,7 +85,7 @@ class Scanner:
 
     def _search(self, block: Block) -> None:
         known = [piece.outline for episode in self._going for piece in episode.pieces]
-        self._going = [each.pruned() for each in join_pieces(self._analyst.sightings(block, known), self._going)]
+        self._going = [each.pruned() for each in join_pieces(self._analyst.analyses(block, known), self._going)]
 
     def _look(self, raw: Recording) -> list[_Watched]:
         if len(raw.time_s) < MIN_SAMPLES:
@@ -105,20 +105,20 @@ class Scanner:
                 continue
             before = next((each for each in self._watched if own.continues(each.piece.outline)), None)
             before = before or _Watched(Piece(own, None), 0, False)
-            looks, sighting = before.looks + 1, before.piece.content
+            looks, analysis = before.looks + 1, before.piece.content
             is_sure = before.is_sure or any(looks >= least and own.size >= size for least, size in _LOOKS_BY_SIZE)
             has_grown = own.size > 1.1 * before.piece.outline.size
             is_due = looks < 2 * _LOOKS_PER_VERDICT or looks % _LOOKS_PER_VERDICT == 0
-            if is_sure and (sighting is None or has_grown or is_due):
-                sighting = self._analyst.sighting(piece, block, None).content
+            if is_sure and (analysis is None or has_grown or is_due):
+                analysis = self._analyst.analysis(piece, block, None).content
             whole = replace(own, start_s=min(own.start_s, before.piece.outline.start_s))
-            watched.append(_Watched(Piece(whole, sighting), looks, is_sure))
+            watched.append(_Watched(Piece(whole, analysis), looks, is_sure))
         return watched
 
     def _update(self) -> Update:
         episodes = self._going
         self._going = [each for each in episodes if not self._is_over(each)]
-        shown = listed(episodes, lambda sighting: sighting.event)
+        shown = listed(episodes, lambda analysis: analysis.event)
         over = [each for each in shown if self._is_over(each)]
         seen = [
             Episode((Piece(each.piece.outline, each.piece.content),)) for each in self._watched if each.piece.content
@@ -138,11 +138,11 @@ class Scanner:
         stream.problems.clear()
         return update
 
-    def _is_over(self, episode: Episode[Sighting]) -> bool:
+    def _is_over(self, episode: Episode[Analysis]) -> bool:
         frequency_hz = episode.largest.outline.frequency_hz
         return episode.end_s + _STOPPED_CYCLES / frequency_hz < self._stream.open_from_s(frequency_hz)
 
     @staticmethod
-    def _looks_would_see(episode: Episode[Sighting]) -> bool:
+    def _looks_would_see(episode: Episode[Analysis]) -> bool:
         own = episode.largest.outline
         return own.size >= min(size for _, size in _LOOKS_BY_SIZE) and own.frequency_hz * _LOOK_S > 2 * _STOPPED_CYCLES

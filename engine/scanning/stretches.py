@@ -126,16 +126,16 @@ class Pass:
 
     def _search(self, block: Block) -> Findings:
         found = _findings()
-        pieces = self.analyst.sightings(block, self._known if self.excerpts else None)
+        pieces = self.analyst.analyses(block, self._known if self.excerpts else None)
         for piece in pieces:
-            own, sighting, name = piece.outline, piece.content, None
-            if isinstance(sighting.excerpt, Recording):
+            own, analysis, name = piece.outline, piece.content, None
+            if isinstance(analysis.excerpt, Recording):
                 mark = hashlib.sha256(repr((own.block, own.start_s, own.frequency_hz)).encode()).hexdigest()[:6]
                 start = datetime.fromisoformat(when(own.start_s))
                 name = f"{EXCERPTS}/{start:%Y%m%d_%H%M%S}_{own.frequency_hz:.3g}Hz_{mark}.csv"
-                write_excerpt(sighting.excerpt, self.kept / name)
+                write_excerpt(analysis.excerpt, self.kept / name)
             found["pieces"].append(
-                {"outline": asdict(own), "event": sighting.event, "zero_s": sighting.zero_s, "excerpt": name}
+                {"outline": asdict(own), "event": analysis.event, "zero_s": analysis.zero_s, "excerpt": name}
             )
         self._known = [own for own in self._known if own.end_s > block.start_s - STRETCH_S] + [
             piece.outline for piece in pieces
