@@ -93,7 +93,7 @@ def _plan(kind: str, rng: np.random.Generator) -> _Plan:
         if kind == "ambient":
             return plan
         if kind == "ringdown":
-            return _with_fault(plan, rng.integers(PLANTS), rng)
+            return _with_fault(plan, int(rng.integers(PLANTS)), rng)
         if drawn := _forced(plan, poles, rng) if kind in FORCED_KINDS else _mistuned(plan, rng):
             return drawn
 
@@ -126,13 +126,14 @@ def _forced(plan: _Plan, poles: np.ndarray, rng: np.random.Generator) -> _Plan |
     if resonant and not len(light):
         return None
     frequency_hz = rng.choice(light) * rng.normal(1, 0.01) if resonant else np.exp(rng.uniform(np.log(0.2), np.log(2)))
-    plant, drive = int(rng.integers(PLANTS)), Drive(*(part.copy() for part in plan.drive))
+    plant, (torque, order, load) = int(rng.integers(PLANTS)), (np.array(part) for part in plan.drive)
     if plan.kind == "cyclic load":
-        drive.load[rng.integers(HUBS)] = 1.0
+        load[rng.integers(HUBS)] = 1.0
     elif plan.kind.startswith("governor"):
-        drive.torque[plant] = 0.25
+        torque[plant] = 0.25
     else:
-        drive.voltage_order[plant] = 0.04
+        order[plant] = 0.04
+    drive = Drive(torque, order, load)
     swing_mw = solver.swing_mw(drive, frequency_hz)
     share = min(np.exp(rng.uniform(np.log(5), np.log(60))) / swing_mw.max(), 1)
     if share * swing_mw.max() < 4 or (resonant and swing_mw.argmax() == plant):
@@ -152,7 +153,7 @@ def _forced(plan: _Plan, poles: np.ndarray, rng: np.random.Generator) -> _Plan |
         "ramps": np.minimum(since_s / rng.uniform(3, 15), 1),
     }[course]
     plan = replace(plan, frequency_hz=float(frequency_hz), drive=drive, wave=share * wave * size * (since_s >= 0))
-    plan = _with_fault(plan, rng.integers(PLANTS), rng, (0.03, 0.2)) if rng.random() < 0.2 else plan
+    plan = _with_fault(plan, int(rng.integers(PLANTS)), rng, (0.03, 0.2)) if rng.random() < 0.2 else plan
     return plan if plan.kind == "cyclic load" else replace(plan, plant=plant)
 
 
