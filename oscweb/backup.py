@@ -40,7 +40,7 @@ class _Hashing:
     def __init__(self, file: IO[bytes]) -> None:
         self.file, self.digest = file, hashlib.sha256()
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int = -1, /) -> bytes:
         self.digest.update(content := self.file.read(size))
         return content
 

@@ -18,10 +18,10 @@ def stored_files() -> Iterator[str]:
         for folder, names in with_files.objects.values_list("folder", "file_names"):
             yield from (f"{folder}/{name}" for name in names)
     for upload in Upload.objects.filter(unstored__isnull=False).select_related("run"):
-        yield from (relative(upload.run.folder / folder) for folder in upload.unstored if upload.run)
+        yield from (relative(upload.run.folder / folder) for folder in upload.unstored or () if upload.run)
     # A recording that is read again moves, and a run that was given its dataset still reads the old folder.
     for run in Run.objects.filter(state__in=ACTIVE).only("key"):
         for manifest in run.home.glob(f"inputs/*/{MANIFEST}"):
             for entry in Manifest.model_validate_json(manifest.read_bytes()).recordings:
-                if (folder := Path(normpath(manifest.parent / entry.folder))).exists():
-                    yield relative(folder)
+                if (read := Path(normpath(manifest.parent / entry.folder))).exists():
+                    yield relative(read)
