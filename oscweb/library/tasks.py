@@ -15,6 +15,9 @@ from oscweb.long_writes import in_turns
 from oscweb.runs import storage
 from oscweb.runs.models import Run
 
+# Few, since on a crowded machine a transaction takes twenty times as long, and leases run out behind it.
+AT_ONCE = 5
+
 
 @every(2, queue="quick")
 def store_large_archives() -> None:
@@ -35,10 +38,13 @@ def _store_more(run: Run) -> bool:
     uploads = Upload.objects.filter(run=run, unstored__isnull=False)
     if (upload := uploads.select_for_update().first()) is None:
         return False
-    waiting = set(upload.unstored or ())
+    waiting = upload.unstored or []
+    upload.unstored, later = waiting[:AT_ONCE], waiting[AT_ONCE:]
     try:
         with transaction.atomic():
             store_next(run, upload)
+            if later:
+                Upload.objects.filter(pk=upload.pk).update(unstored=[*(upload.unstored or ()), *later], settled=False)
     except InputError as error:
         left = {one["name"]: str(error) for one in run.result["recordings"] if one["folder"] in waiting}
         uploads.update(unstored=None, unread=upload.unread | left)

@@ -40,11 +40,12 @@ def most_in_one_transaction(action, statement):
     return max(sum(line.count(",") + 1 if "DELETE" in line else 1 for line in found) for found in lines)
 
 
-def test_a_large_archive_is_stored_a_few_at_a_time_and_survives_a_kill_between(archive, api, owner):
+def test_a_large_archive_is_stored_a_few_at_a_time_and_survives_a_kill_between(archive, api, owner, monkeypatch):
     assert (Recording.objects.count(), archive.status) == (2, "reading")
     Run.objects.filter(kind="diagnose").update(state="cancelled")
     assert not api(owner).get(f"/api/v1/uploads/{archive.pk}/").json()["finished"]
     assert sweeping.orphans() == set()
+    monkeypatch.setattr("oscweb.library.tasks.AT_ONCE", 2)
     assert most_in_one_transaction(store_large_archives, 'INSERT INTO "library_recording"') == 2
     archive.refresh_from_db()
     assert (archive.status, archive.settled, archive.dataset.recordings.count()) == ("read", True, 5)
