@@ -30,7 +30,8 @@ def run(quick: bool) -> Iterator[Figure]:
     if not (data := public_data()):
         return
     files, rng = data / "activsg2000/ACTIVSg2000.zip", np.random.default_rng(0)
-    grid, hops, cpu_s, events = load_grid(files), [], [], 1 if quick else 4
+    grid, cpu_s, events = load_grid(files), [], 1 if quick else 4
+    hops: list[float] = []
     dynamics = grid.require_dynamics()
     links = sparse.csr_array((np.ones(len(grid.circuits)), tuple(grid.branch_ends.T)), shape=(len(grid.buses),) * 2)
     while len(hops) < events:

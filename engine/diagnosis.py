@@ -129,7 +129,7 @@ def diagnose(
     }
     cleaning = dict(Counter(finding.kind for finding in recording.findings).most_common())
     modes = ambient_modes(recording, _quietest(recording, span, episodes))
-    warnings = _warnings(recording, left_out=len(every) - len(noticeable(every)))
+    warnings = _warnings(recording, detector, left_out=len(every) - len(noticeable(every)))
     return Diagnosis(events, overview(events, span), warnings, cleaning, span, curves, modes)
 
 
@@ -208,8 +208,13 @@ def diagnose_event(
     }
 
 
-def _warnings(recording: Recording, left_out: int) -> list[str]:
+def _warnings(recording: Recording, detector: Detector, left_out: int) -> list[str]:
     warnings = list(filter(None, [too_slow(recording.rate_hz)]))
+    if detector.retired and not detector.event_stage:
+        warnings.append(
+            "This detector is from an earlier release. Its HKD-SVM votes on each event's onset, but the whole course "
+            "is judged as the starter would. Fine-tune it on its labelled recordings to have them count there too."
+        )
     if left_out:
         tones = (
             "One faint tone beside these events is"

@@ -23,8 +23,9 @@ from engine.errors import InputError
 from engine.learning.arrays import with_prefix, without_prefix
 from engine.learning.weights import BUNDLED, WEIGHTS, ModelCard, load_model, save_model
 from engine.threads import map_on_threads
-from engine.verdicts.course import Sighting
-from engine.verdicts.judging import Judgement, judge
+from engine.verdicts.course import Course, Sighting
+from engine.verdicts.features import Features
+from engine.verdicts.judging import Judgement, Weighed, judge
 
 STARTER = BUNDLED / "detector"
 # A window's verdict is inconclusive when its probability is this close to one half.
@@ -34,6 +35,12 @@ SUBSYNCHRONOUS, SUBSYNCHRONOUS_FROM_HZ = "subsynchronous", 100.0
 ONLY_NOISE, TOO_LARGE = "no oscillation stands out of its noise", "its values are too large"
 # Bounds the memory that one call takes.
 VALUES_AT_ONCE = 600_000
+# A window votes on an event with this many of its channels, and begins this share of itself before the onset.
+_VOTING_CHANNELS, _VOTING_LEAD_SHARE = 3, 0.2
+# It must hold this many cycles, below this share of its rate, with no more than this share filled in.
+_VOTING_CYCLES, _VOTING_BAND_SHARE, _VOTING_FILLED_SHARE = 8, 0.15, 0.1
+# In log odds, so that one sure window cannot decide.
+_LOUDEST_VOTE = 5.0
 _RETIRED = "event."
 
 
@@ -57,7 +64,7 @@ class Detector:
     shortest_share: float = SHORTEST_SHARE
     # The settings of the event finder that sighted its training events.
     finder: Mapping[str, object] | None = None
-    # An event stage of the first release. It is not used, and is kept so that the detector's version stays the same.
+    # An event stage of the first release. Its features were an older finder's, so it is only kept.
     retired: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
@@ -118,7 +125,11 @@ class Detector:
 
     def judge(self, sighting: Sighting, meter_rate_hz: float | None = None) -> Judgement:
         """The verdict on a whole event. `meter_rate_hz` is the rate before any thinning of the recording."""
-        return judge(sighting, self.judging_stage.weigh, meter_rate_hz)
+
+        def weigh(course: Course, features: Features) -> Weighed:
+            return self.judging_stage.weigh(course, features)._replace(vote=self._vote(sighting, course.start_s))
+
+        return judge(sighting, weigh, meter_rate_hz)
 
     @property
     def judging_stage(self) -> EventStage:
@@ -144,6 +155,22 @@ class Detector:
         save_model(folder, self.card, self._arrays())
         if self.subsynchronous:
             self.subsynchronous.save(folder / SUBSYNCHRONOUS)
+
+    def _vote(self, sighting: Sighting, onset_s: float) -> float | None:
+        """The log odds of forced from one window of the event's best channels, around its onset."""
+        recording, hertz = sighting.recording, sighting.frequency_hz
+        samples = round(self.window_s * recording.rate_hz)
+        fits = samples <= min(len(recording.time_s), VALUES_AT_ONCE / _VOTING_CHANNELS)
+        in_band = _VOTING_CYCLES / self.window_s <= hertz <= _VOTING_BAND_SHARE * self.rate_hz
+        if not (fits and in_band and self.takes(samples, recording.rate_hz)):
+            return None
+        first = min(recording.span(onset_s - _VOTING_LEAD_SHARE * self.window_s).start, len(recording.time_s) - samples)
+        rows, span = sighting.rows[:_VOTING_CHANNELS], slice(first, first + samples)
+        if recording.filled is not None and recording.filled[rows, span].mean() > _VOTING_FILLED_SHARE:
+            return None
+        gate = self.gate or load_detector().gate
+        log_odds, problems = self._log_odds(recording.values[rows, span][None], recording.rate_hz, gate)
+        return None if problems else float(np.clip(log_odds[0], -_LOUDEST_VOTE, _LOUDEST_VOTE))
 
     def _classify(self, windows: np.ndarray, rate_hz: float, gate: Gate | None) -> tuple[np.ndarray, dict[int, str]]:
         if windows.ndim and (reader := self.reader_of(windows.shape[-1], rate_hz)) is not self:

@@ -75,6 +75,10 @@ class Course:
     span: slice
     quantities: tuple[Quantity, ...]
 
+    @property
+    def start_s(self) -> float:
+        return self.zero_s + self.span.start / (RATE * self.frequency_hz)
+
     @cached_property
     def amplitude(self) -> np.ndarray:
         return abs(self.envelope)

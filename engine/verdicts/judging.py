@@ -38,6 +38,8 @@ _PLAIN_CHANGE, _PLAIN_MISFIT = 1.0, 0.015
 _PLAIN_FAULT = 5
 # A team's own events that move the log odds this far overrule a doubt about the onset.
 _TAUGHT = 1.0
+# The course and the window see the same data, so their log odds do not simply add.
+_COURSE_WEIGHT, _VOTE_WEIGHT = 0.7, 0.8
 _NO_ONSET = "The record begins after the onset, which is what tells forcing from a limit cycle or a weak mode."
 
 
@@ -47,6 +49,15 @@ class Weighed(NamedTuple):
     taught: float
     # Mahalanobis's, from the training events.
     distance: float
+    # The log odds that a window around the onset gives, where one fits the event.
+    vote: float | None = None
+
+    @property
+    def pooled(self) -> float:
+        """The two readings err on different events. Near a team's own events, those decide."""
+        if self.vote is None or abs(self.taught) > _TAUGHT:
+            return self.log_odds
+        return _COURSE_WEIGHT * self.log_odds + _VOTE_WEIGHT * self.vote
 
 
 Weigh = Callable[[Course, Features], Weighed]
@@ -85,7 +96,7 @@ def judge(sighting: Sighting, weigh: Weigh, meter_rate_hz: float | None = None) 
     usual = weighed.distance < _UNUSUAL
     most_forced = MOST_SURE if usual and _shows_onset(features) and not picture.is_thrown else MOST_SURE_OF_A_LIKENESS
     most_natural = MOST_SURE if usual and picture.free_change else MOST_SURE_OF_A_LIKENESS
-    p_forced = float(np.clip(expit(weighed.log_odds), round(1 - most_natural, 2), most_forced))
+    p_forced = float(np.clip(expit(weighed.pooled), round(1 - most_natural, 2), most_forced))
     leaning: Nature = "forced" if p_forced > 0.5 else "natural"
     reasons = tuple(sorted(picture.reasons(sighting.start_s), key=lambda reason: reason.favours != leaning))
     if caveat := _doubt(picture, leaning, weighed):
@@ -118,7 +129,7 @@ def _doubt(picture: Picture, leaning: Nature, weighed: Weighed) -> str | None:
         _shows_onset(features) or _is_plainly_natural(picture) or weighed.taught < -_TAUGHT
     ):
         return _NO_ONSET
-    if expit(abs(weighed.log_odds)) >= SURE_ENOUGH:
+    if expit(abs(weighed.pooled)) >= SURE_ENOUGH:
         return None
     if features.cycles < _FEW_CYCLES:
         return f"With only {features.cycles:.0f} cycles, the record fits forcing and a natural mode about equally well."

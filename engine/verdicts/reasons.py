@@ -97,7 +97,7 @@ class Picture:
         course = self.course
         yield from self._course()
         if onset := self._onset():
-            start_s = course.zero_s + course.span.start / RATE / course.frequency_hz
+            start_s = course.start_s
             earlier = (span_start_s - start_s) * course.frequency_hz > _EARLIER_CYCLES
             yield Reason(onset.text + earlier * f" The record shows that earlier, from {start_s:.4g} s.", onset.favours)
         shares = {order: share for order, share in harmonic_shares(course).items() if share > _STRONG_HARMONIC}

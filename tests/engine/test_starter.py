@@ -123,7 +123,11 @@ def test_a_detector_of_the_first_release_loads_keeps_its_version_and_gives_verdi
     old, x = load_detector(tmp_path / "old"), oscillation(True, 1, 40, 30)
     assert old.version != load_detector(tmp_path / "bare").version
     assert old.report(np.vstack([x, healthy_mode(1, 1200)]), 30)["verdict"] == ["forced", "inconclusive"]
-    assert diagnose(recording_of(x, 30), detector=old).events[0]["verdict"] == "forced"
+    found = diagnose(recording_of(x, 30), detector=old)
+    assert found.events[0]["verdict"] == "forced" and "earlier release" in found.warnings[0]
+    # What it learned of windows still counts.
+    contrary = diagnose(recording_of(x, 30), detector=replace(old, slope=-old.slope))
+    assert contrary.events[0]["p_forced"] < found.events[0]["p_forced"]
 
 
 def test_the_starter_can_be_rebuilt_and_its_card_has_the_finders_settings(tmp_path):

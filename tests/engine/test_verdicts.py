@@ -58,7 +58,7 @@ def test_textbook_events_get_their_verdict_and_a_true_reason_for_it(name):
 
 def test_without_hkd_svms_vote_there_is_no_verdict():
     svm = load_detector().event_stage.svm
-    silent = with_stage(svm=replace(svm, weights=0 * svm.weights, bias=0 * svm.bias))
+    silent = replace(with_stage(svm=replace(svm, weights=0 * svm.weights, bias=0 * svm.bias)), slope=0.0)
     assert {verdict_on(case(name), silent).verdict for name in ("square wave", "ringdown")} == {"inconclusive"}
 
 

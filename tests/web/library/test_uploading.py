@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 from django.urls import reverse
+from django.utils.html import escape
 
 from engine.cli import main
 from oscweb.library.models import Dataset, Event, Grid, Recording, SampleSet, Upload
@@ -34,7 +35,7 @@ def test_page_rest_and_command_give_one_answer(browser, project, owner, api, tmp
     assert json.loads(capsys.readouterr().out)["events"] == over_rest["events"]
 
     event = over_rest["events"][0]
-    assert event["summary"] in page.text
+    assert escape(event["summary"]) in page.text
     assert event["frequency_hz"] == pytest.approx(0.8, abs=0.005)
     assert event["start_s"] == pytest.approx(ONSET_S, abs=5)
     assert 2 * event["amplitude"] == pytest.approx(SWING_MW, rel=0.1)
