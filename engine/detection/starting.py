@@ -45,6 +45,9 @@ def choose_start(
 ) -> tuple[Start, list[str]]:
     """The best of `starts`, which come in the order of preference, and notes that say why."""
     real, synthetic = train[~train.is_synthetic], train[train.is_synthetic]
+    if min(real.events_by_class()) < _FOLDS and starts[0].detector:
+        note = "With too few events to cross-validate, only the verdict on whole events was adapted."
+        return replace(starts[0], learns=False, with_synthetic=False), [note]
     if min(real.events_by_class()) < _FOLDS or (len(starts) == 1 and not len(synthetic)):
         return starts[0], []
     real, synthetic = real.at_most(_MOST_WINDOWS, context.seed), synthetic.at_most(_MOST_WINDOWS, context.seed)

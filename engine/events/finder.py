@@ -136,7 +136,7 @@ def _is_switching(event: Event, mains_hz: float | None) -> bool:
     """A fault or a restrike rings briefly in the demodulator. So brief an event must be one clean mode to count."""
     if (
         not mains_hz
-        or event.frequency_hz > 2 * mains_hz
+        or (event.frequency_hz > 2 * mains_hz and not event.track.is_broad)
         or event.end_s - event.start_s > _MEASURING.switching_cycles / mains_hz
     ):
         return False

@@ -8,13 +8,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import groupby, pairwise
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
 import numpy as np
 from django.db import DatabaseError, connection
+from django.db.models import Max
 from django.utils import timezone
 
 from engine.detection.detector import load_detector
@@ -53,6 +54,8 @@ class Follower:
         self._analyst = Analyst(load_detector(default.folder if default else None))
         self._scanner = Scanner(analyst=self._analyst)
         self._seen_until_s = monitor.seen_until_s or 0.0
+        self._began_s = time.time()
+        self._logged_until = monitor.events.filter(ongoing=True).aggregate(end=Max("end_time"))["end"]
         # What the analysis has got to, for the next renewal to store. A file that cannot be read is not heard.
         self._progress: dict[str, object] = {}
 
@@ -156,7 +159,7 @@ class Follower:
         recording = piece.read()
         if recording.start_time is None:
             raise InputError("it has no clock time")
-        if is_news:
+        if is_news and not self._was_logged(piece, recording.start_time + timedelta(seconds=recording.time_s[-1])):
             for part in _in_steps(recording):
                 self._episodes.store(self._scanner.feed(part), len(part.time_s) / part.rate_hz, piece.name)
             came = datetime.fromtimestamp(piece.came_s, UTC)
@@ -165,6 +168,11 @@ class Follower:
             self._episodes.store_again(self._scanner.feed(recording))
         if points := self._overview.push(recording):
             self._show(points)
+
+    def _was_logged(self, piece: Piece, end: datetime) -> bool:
+        """The last follower may have got further than it noted. Its quiet past must not clear an alert."""
+        end = end.replace(tzinfo=end.tzinfo or UTC)
+        return piece.came_s < self._began_s and self._logged_until is not None and end <= self._logged_until
 
     def _show(self, points: list[BandRms]) -> None:
         if (glance := self._overview.glance()) is None:

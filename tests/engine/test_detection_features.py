@@ -102,7 +102,7 @@ def test_the_array_encoder_gives_what_torch_does(wavelet, widths):
         parameter.data += 0.2 * torch.randn_like(parameter)
     network(3 * views + 1)  # Moves the normalization's statistics.
     expected = network.eval().encoder(views).detach()
-    found = ArrayEncoder(pipeline, module_arrays(network))(views.numpy())
+    found = ArrayEncoder(module_arrays(network), wavelet)(views.numpy())
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
 

@@ -55,6 +55,8 @@ def test_a_folder_s_monitor_alerts_once_across_a_restart(project, browser, tmp_p
     with following(monitor):
         wait_until(Alert.objects.exists)
         wait_until(lambda: Monitor.objects.get().state == "receiving")
+    # As if it were killed before it noted how far it had read.
+    Monitor.objects.update(seen_until_s=None)
     write(pieces[3:], folder)
     with following(monitor):
         wait_until(lambda: Alert.objects.get().cleared_at)
