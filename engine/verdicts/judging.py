@@ -29,6 +29,8 @@ _QUIET_CYCLES = 1
 # With fewer cycles, a steady swing that shows no build-up and no harmonics could as well be an undamped mode.
 _FEWEST_STEADY_CYCLES = 14
 _BUILDS_FROM = 0.4
+# A live stream's first look at a swing has fewer cycles than this, and its edges alone can take off these nepers.
+_EARLY_CYCLES, _EARLY_DECAY = 12, 0.5
 # Below these, in cycles and in amplitude over the noise, an event's shape says little.
 _FEW_CYCLES, _FAINT = 20, 5
 
@@ -129,6 +131,9 @@ def _doubt(picture: Picture, leaning: Nature, weighed: Weighed) -> str | None:
         _shows_onset(features) or _is_plainly_natural(picture) or weighed.taught < -_TAUGHT
     ):
         return _NO_ONSET
+    just_begun = _shows_onset(features) and features.cycles_after < _QUIET_CYCLES and features.cycles < _EARLY_CYCLES
+    if leaning == "natural" and just_begun and picture.free_change > -_EARLY_DECAY:
+        return "The record ends early in its rise, when forcing and an unstable mode still look alike."
     if expit(abs(weighed.pooled)) >= SURE_ENOUGH:
         return None
     if features.cycles < _FEW_CYCLES:

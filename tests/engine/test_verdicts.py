@@ -125,6 +125,16 @@ def test_units_signs_and_order_leave_the_probability_as_it_is():
     assert verdict_on(changed).p_forced == pytest.approx(verdict_on(recording).p_forced, abs=0.02)
 
 
+@pytest.mark.parametrize("rise_s", [0.01, 2, 20])
+@pytest.mark.parametrize("seen_s", [3, 5, 8])
+def test_the_first_cycles_of_forcing_are_not_called_natural(rise_s, seen_s):
+    time_s = times(40)
+    since_s = np.clip(time_s - 40 + seen_s, 0, None)
+    swing = -np.expm1(-since_s / rise_s) * np.sin(2 * np.pi * since_s)
+    sighting = Sighting(recorded(SHAPE * swing), np.arange(3), 40 - seen_s, time_s[-1], 1.0)
+    assert load_detector().judge(sighting).verdict != "natural"
+
+
 def test_a_few_steady_cycles_do_not_prove_forcing():
     verdict = verdict_on(recorded(tone(times(10), 1.0), noise=0.001))
     assert verdict.verdict == "inconclusive"
