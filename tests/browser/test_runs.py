@@ -107,8 +107,10 @@ def test_a_training_shows_its_progress_and_curves_until_it_is_cancelled(page, pr
 
 
 def test_the_api_reference_makes_calls_as_its_reader(page, check_page):
-    operation = api_call(page, "projects")
+    api_call(page, "projects")
     check_page(page)
+    # The reference draws only the calls in view, and a screenshot moves them.
+    operation = api_call(page, "projects")
     operation.click()
     page.get_by_role("button", name="Try it out").click()
     operation.locator("textarea").fill('{"name": "From the reference"}')
