@@ -2,12 +2,21 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 
 import numpy as np
 
+# Slower meters, such as SCADA's, fold the electromechanical band onto other frequencies.
+SLOWEST_RATE_HZ = 2.0
 _FINGERPRINT_STRETCHES, _FINGERPRINT_SAMPLES = 32, 64
+
+
+def zoned(moment: datetime) -> datetime:
+    """A clock time that names no zone is in UTC."""
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
 PHASES = ("a", "b", "c", "ab", "bc", "ca", "neutral", "positive", "negative", "zero")
 
 

@@ -8,13 +8,11 @@ import numpy as np
 
 from engine.modes.ambient import SHORTEST_S, estimate_ambient_modes
 from engine.modes.results import AmbientMode, ModeWindow
-from engine.recording import Channel, Quantity, Recording
+from engine.recording import SLOWEST_RATE_HZ, Channel, Quantity, Recording, zoned
 from engine.threads import one_blas_thread
 
 # Samples are averaged down to no less than this before they are kept.
 KEPT_RATE_HZ = 10.0
-# A slower meter folds modes onto false frequencies.
-SLOWEST_RATE_HZ = 2.0
 # A window is estimated if this share of it has data.
 LEAST_COVERAGE = 0.6
 # How much of a recording's end gives its modes.
@@ -71,7 +69,7 @@ class ModeMeter:
         if block.rate_hz < SLOWEST_RATE_HZ:
             return []
         origin = block.start_time or datetime.fromtimestamp(0, UTC)
-        start_s = origin.replace(tzinfo=origin.tzinfo or UTC).timestamp() + block.time_s[0]
+        start_s = zoned(origin).timestamp() + block.time_s[0]
         self.keep(block, slice(None), round(start_s * block.rate_hz))
         return self._windows_until(self._chunks[-1].stop / self._rate_hz) if self._chunks else []
 

@@ -6,7 +6,6 @@ where the reading began.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC
 from itertools import pairwise
 
 import numpy as np
@@ -17,7 +16,7 @@ from engine.events.blocks import Block, Cutter, Grid, part_of
 from engine.events.settings import FINDER
 from engine.modes.meter import ModeMeter
 from engine.modes.results import ModeWindow
-from engine.recording import Recording
+from engine.recording import Recording, zoned
 from engine.scanning.files import EPOCH
 from engine.signals.preparation import prepare
 
@@ -68,7 +67,7 @@ class Stream:
     def feed(self, part: Recording) -> Iterator[Block]:
         """Takes rows that are not prepared, and whose clock is known."""
         assert part.start_time
-        zero_s = part.start_time.replace(tzinfo=part.start_time.tzinfo or UTC).timestamp()
+        zero_s = zoned(part.start_time).timestamp()
         order = slice(None) if (np.diff(part.time_s) >= 0).all() else np.argsort(part.time_s, kind="stable")
         values = part.values if part.filled is None else np.where(part.filled, np.nan, part.values)
         part = replace(part, time_s=part.time_s[order] + zero_s, values=values[:, order], filled=None, start_time=EPOCH)

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from engine.recording import SLOWEST_RATE_HZ
 from engine.results import Nature, Verdict
 from engine.verdicts.course import Course, Sighting, trace
 from engine.verdicts.features import Features, event_features
 from engine.verdicts.reasons import Picture, Reason
 
-# Slower meters, such as SCADA's, fold the electromechanical band onto other frequencies.
-SLOWEST_RATE_HZ = 2.0
 # A verdict needs at least this probability.
 SURE_ENOUGH = 0.6
 # No simulation can vouch for more than this on a real grid.

@@ -22,7 +22,7 @@ from engine.detection.detector import load_detector
 from engine.errors import InputError
 from engine.events.blocks import part_of
 from engine.formats import ReadOptions, read_recording
-from engine.recording import Recording
+from engine.recording import Recording, zoned
 from engine.results import result_json
 from engine.scanning.analyst import Analyst
 from engine.scanning.scanner import Scanner, Update
@@ -171,8 +171,7 @@ class Follower:
 
     def _was_logged(self, piece: Piece, end: datetime) -> bool:
         """The last follower may have got further than it noted. Its quiet past must not clear an alert."""
-        end = end.replace(tzinfo=end.tzinfo or UTC)
-        return piece.came_s < self._began_s and self._logged_until is not None and end <= self._logged_until
+        return piece.came_s < self._began_s and self._logged_until is not None and zoned(end) <= self._logged_until
 
     def _show(self, points: list[BandRms]) -> None:
         if (glance := self._overview.glance()) is None:
