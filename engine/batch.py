@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,8 +21,9 @@ from engine.signals.preparation import prepare
 from engine.threads import CORES
 from engine.verdicts.training import recording_of, sighting_of
 
-# Starting the processes takes a second or two.
-_WORTH_PROCESSES_S = 5
+# Another process takes about a second to start.
+_WORTH_PROCESSES_S = 2
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 _TASKS_PER_ARCHIVE = 100
 
 
@@ -59,10 +61,24 @@ def _outcomes(tasks: Sequence[Task]) -> Iterator[list[Item]]:
         yield _attempt(*task)
         rest = tasks[number + 1 :]
         if min(CORES, len(rest)) > 1 and (time.perf_counter() - started_s) * len(rest) > _WORTH_PROCESSES_S:
-            from joblib import Parallel, delayed
-
-            yield from Parallel(min(CORES, len(rest)), return_as="generator")(delayed(_attempt)(*task) for task in rest)
+            yield from _on_all_cores(rest)
             return
+
+
+def _on_all_cores(tasks: Sequence[Task]) -> Iterator[list[Item]]:
+    """This process works from the front, without waiting for the others to start, and they from the back."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    count = min(CORES, len(tasks)) - 1
+    # A process pool takes several tasks ahead, which could not be taken back. The threads hand it one at a time.
+    others, feeders = ProcessPoolExecutor(count, env=_ONE_THREAD), ThreadPoolExecutor(count)
+    try:
+        futures = [feeders.submit(lambda own: others.submit(_attempt, *own).result(), task) for task in tasks[::-1]]
+        for task, future in zip(tasks, futures[::-1], strict=True):
+            yield _attempt(*task) if future.cancel() else future.result()
+    finally:
+        feeders.shutdown(wait=False, cancel_futures=True)
+        others.shutdown(kill_workers=True)
 
 
 def _attempt(name: str, work: Callable[[], list[Item]], row: int | None = None) -> list[Item]:

@@ -7,6 +7,7 @@ from engine.events.settings import FINDER
 from engine.events.tracks import Track
 from engine.formats.naming import ANGLES
 from engine.recording import Quantity
+from engine.signals.ranks import median
 
 _ARTEFACTS = FINDER.artefacts
 _GLANCE, _ENDS = 32, 16
@@ -49,8 +50,8 @@ def is_staircase(differences: Differences, track: Track, row: int) -> bool:
     is_faint &= differences.yardsticks.known[row] and differences.channels[row].quantity not in ANGLES
     if is_faint and ripple < _ARTEFACTS.faint_staircase_ripple * climb * taper.sum():
         return True
-    apart = slope - np.median(slope)
-    steps = np.where(abs(apart) > _ARTEFACTS.step_deviations * np.median(abs(apart)) / _MEDIAN_DEVIATION, apart, 0)
+    apart = slope - median(slope)
+    steps = np.where(abs(apart) > _ARTEFACTS.step_deviations * median(abs(apart)) / _MEDIAN_DEVIATION, apart, 0)
     # The drops of a sawtooth go one way too, but lead nowhere.
     one_way = steps.sum() * np.sign(slope.sum()) > _ARTEFACTS.one_way_share * abs(steps).sum()
     one_way &= abs(slope.sum()) > 0.5 * abs(steps.sum())

@@ -13,6 +13,7 @@ from scipy import fft
 
 from engine.events.differences import Differences
 from engine.events.settings import FINDER
+from engine.signals.ranks import median
 from engine.threads import CORES, Item, Outcome, map_on_threads
 
 _BANDS = FINDER.bands
@@ -140,16 +141,10 @@ def _largest(differences: Differences, core: np.ndarray, ambient: np.ndarray, lo
     return np.unique([np.argsort(-weight * each)[:half] for each in (energy, peaked)])
 
 
-def _median(values: np.ndarray) -> np.ndarray:
-    """Along the last axis. Sorting is several times as quick as `np.median` at these sizes."""
-    ordered, count = np.sort(values), values.shape[-1]
-    return (ordered[..., count // 2] + ordered[..., (count - 1) // 2]) / 2
-
-
 def _ambient(core: np.ndarray, unpadded_share: float) -> np.ndarray:
     """Each channel's median over frequency. In a short record one ringdown can lift that, so its quiet times cap it."""
     bins = core.shape[1]
-    level = _median(abs(core[:, :: 1 + bins // 512]))
+    level = median(abs(core[:, :: 1 + bins // 512]))
     if not _CAPPED_BINS[0] <= bins <= _CAPPED_BINS[1]:
         return level
     taper = np.sin(np.pi * (np.arange(bins) + 0.5) / bins).astype(np.float32)
@@ -167,7 +162,7 @@ def _whitened(core: np.ndarray, ambient: np.ndarray) -> np.ndarray:
         return core * (1 / ambient[:, None])
     places = np.linspace(_CORE[0], _CORE[1], bins, dtype=np.float32)
     thirds = slice(0, bins // 3, 1 + bins // 96), slice(bins - bins // 3, bins, 1 + bins // 96)
-    lower, upper = (_median((abs(core[:, third]) / ambient[:, None]).ravel()) + 1e-20 for third in thirds)
+    lower, upper = (median((abs(core[:, third]) / ambient[:, None]).ravel()) + 1e-20 for third in thirds)
     exponent = np.log(upper / lower) / np.log(places[thirds[1]].mean() / places[thirds[0]].mean())
     return core * np.outer(1 / ambient, (places / places.mean()) ** -np.float32(exponent.clip(-1, 1)))
 

@@ -7,6 +7,7 @@ import numpy as np
 from engine.events.differences import Differences
 from engine.events.settings import FINDER
 from engine.modes.esprit import MIN_SAMPLES, Modes, detrend, estimate_modes
+from engine.signals.ranks import median
 
 _MEASURING = FINDER.measuring
 _COMPONENTS = 5
@@ -30,7 +31,7 @@ def fit_modes(
         return None
     values = detrend(excerpt.values)
     # Clean channels count alike, and noisy ones for less.
-    noise = np.median(abs(np.diff(values, 4)), axis=1) / 5.6
+    noise = median(abs(np.diff(values, 4))) / 5.6
     scale = np.maximum(values.std(axis=1), 10 * noise) + differences.resolution[rows]
     values /= scale[:, None]
     directions = np.linalg.eigh(values @ values.T)[1][:, -_COMPONENTS:]

@@ -11,6 +11,7 @@ from engine.events.mode_fits import ModeFit, after_steps, fit_modes
 from engine.events.settings import FINDER
 from engine.events.spectral_lines import Seed, rank_threshold
 from engine.modes.esprit import detrend
+from engine.signals.ranks import median, quantile
 
 _LINES = FINDER.lines
 _RINGDOWNS = FINDER.ringdowns
@@ -29,7 +30,7 @@ def find_ringdowns(differences: Differences, band: Band) -> Iterator[Seed]:
     cycles = band.measured.sum() / band.rate_hz * band.low_hz
     # In a short record a ringdown sets its own channels' scale, so channels of mere noise can drown it in the sum.
     views = np.array([power.sum(axis=0), power[0]][: 2 if cycles < _RINGDOWNS.short_record_cycles else 1])
-    quiets = np.quantile(views[:, band.measured], 0.25 if cycles > 30 else 0.1, axis=1)
+    quiets = quantile(views[:, band.measured], 0.25 if cycles > 30 else 0.1)
     best = np.argmax(views.max(axis=1) / (quiets + 1e-30))
     activity, quiet = views[best], quiets[best]
     needed = quiet * min(
@@ -90,7 +91,7 @@ def find_foretold(differences: Differences, band: Band) -> Iterator[Seed]:
     swinging = foretold > _RINGDOWNS.swinging_power_share * actual
     if (
         swinging.any()
-        and np.median(missed[swinging] / (actual[swinging] + 1e-300)) < _RINGDOWNS.forecast_error_power_share
+        and median(missed[swinging] / (actual[swinging] + 1e-300)) < _RINGDOWNS.forecast_error_power_share
     ):
         yield seed
 

@@ -74,7 +74,7 @@ class _Frames:
     def __init__(self, band: Band, length: int, hops: int) -> None:
         spare = len(band.time_s) - length
         starts = np.linspace(0, spare, 1 + int(np.ceil(spare * hops / length))).astype(int)
-        measured = np.r_[0, np.cumsum(band.measured)]
+        measured = np.concatenate([[0], band.measured.cumsum()])
         starts = starts[measured[starts + length] - measured[starts] > _LINES.least_measured_share * length]
         size = fft.next_fast_len(_POINTS_PER_BIN * length)
         self.band, self.time_s, self.window_s = band, band.time_s[starts + length // 2], length / band.rate_hz

@@ -13,6 +13,7 @@ from engine.events.settings import FINDER
 from engine.events.tracing import project
 from engine.events.tracks import Track
 from engine.modes.esprit import detrend
+from engine.signals.ranks import median, quantile
 
 _SWINGS = FINDER.swings
 # The frequencies that are tried in each octave, as multiples of its lower edge.
@@ -85,7 +86,7 @@ def _loud_spans(differences: Differences, band: Band, row: int, signal: np.ndarr
     alive = band.measured & ~_is_off(differences, band, row)
     if not alive.any():
         return []
-    quiet = float(np.quantile(sizes[alive], _SWINGS.quiet_quantile))
+    quiet = float(quantile(sizes[alive], _SWINGS.quiet_quantile))
     risen = max(_SWINGS.risen_ratio * quiet, _SWINGS.risen_size * yardsticks.known[row])
     needed = min(yardsticks.alarming[row], risen)
     pause = round(_SWINGS.lull_cycles * band.rate_hz / band.low_hz)
@@ -151,7 +152,7 @@ def _peak_hz(differences: Differences, band: Band, row: int, start_s: float, end
     # Every other bin is independent and has two degrees of freedom, and a median makes use of half of them.
     freedom = peak.stop - peak.start, sum(map(len, flanks)) / 2
     needed = max(_SWINGS.least_peak_power_ratio, fdtri(*freedom, 1 - _SWINGS.false_alarm))
-    below, above = (np.median(flank) / np.log(2) for flank in flanks)
+    below, above = (median(flank) / np.log(2) for flank in flanks)
     # Loads wander, so a real spectrum falls with frequency even under a peak.
     tops_both = heights[best] > _SWINGS.least_peak_power_ratio * max(below / np.sqrt(near * far), above)
     return frequency_hz if tops_both and heights[best] > needed * np.sqrt(below * above) else None

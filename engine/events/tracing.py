@@ -11,6 +11,7 @@ from engine.events.differences import Differences
 from engine.events.settings import FINDER
 from engine.events.spectral_lines import Seed, vertex
 from engine.events.tracks import Track, smooth, soft_edges
+from engine.signals.ranks import median, quantile
 
 _TRACING = FINDER.tracing
 _NEARBY_SAMPLES = 2048
@@ -102,7 +103,7 @@ def _period_of_bursts(seed: Seed) -> float | None:
     cycle = band.rate_hz / seed.frequency_hz
     turned = seed.weights.conj() @ band.components * np.exp(-2j * np.pi / cycle * np.arange(len(band.time_s)))
     amplitude = abs(smooth(turned, _TRACING.least_smoothing_cycles * cycle, band.measured.astype(float)))
-    loud = np.flatnonzero(amplitude > _TRACING.silent_share * np.quantile(amplitude, 0.97))
+    loud = np.flatnonzero(amplitude > _TRACING.silent_share * quantile(amplitude, 0.97))
     lulls = np.diff(loud)
     lulls = lulls[lulls > _TRACING.pause_cycles * cycle]
     if len(lulls) + 1 < _TRACING.fewest_bursts or lulls.sum() < _TRACING.silent_share * (loud[-1] - loud[0]):
@@ -135,7 +136,7 @@ def _is_a_swell(seed: Seed, track: Track) -> bool:
     return bool(
         throughout
         and amplitude.std() > _TRACING.random_variation * amplitude.mean()
-        and at_seed < _TRACING.swell_median_ratio * np.median(amplitude)
+        and at_seed < _TRACING.swell_median_ratio * median(amplitude)
     )
 
 
@@ -155,7 +156,7 @@ def _trace(differences: Differences, band: Band, seed: Seed) -> tuple[Track, flo
     parted_s = width / band.rate_hz
     sharp = abs(smooth(turned, width, soft_edges(band.measured, width)))
     noise = _noise(sharp[band.measured], cycle, width)
-    snr = max(np.quantile(sharp[seen], 0.9) ** 2 - 2 * noise**2, seed.amplitude**2) / noise**2
+    snr = max(quantile(sharp[seen], 0.9) ** 2 - 2 * noise**2, seed.amplitude**2) / noise**2
     widening = max(_TRACING.least_snr / snr, min(_TRACING.wanted_snr / snr, 2.5))
     width = max(width, min(width * widening, window / 6))
 
@@ -195,7 +196,7 @@ def _gap_to_rival(turned: np.ndarray) -> float:
     heights = abs(fft.fft(turned * np.hanning(len(turned)), 2 * len(turned)))
     offsets = fft.fftfreq(len(heights))
     peaks = np.flatnonzero(
-        (heights > max(_TRACING.rival_share * heights[0], 5 * np.median(heights))) & (abs(offsets) * len(turned) > 3.5)
+        (heights > max(_TRACING.rival_share * heights[0], 5 * median(heights))) & (abs(offsets) * len(turned) > 3.5)
     )
     around = heights[(peaks[:, None] + np.arange(-7, 8)) % len(heights)]
     lines = (heights[peaks] >= around.max(axis=1)) & (
@@ -224,8 +225,8 @@ def _noise(amplitude: np.ndarray, cycle: float, width: float) -> float:
     for _ in range(4):
         bends = bends[lag:] - bends[:-lag]
     # Both are scaled to give the root mean square of complex Gaussian noise.
-    quietest = np.quantile(amplitude, 0.15) / 0.403
-    jitter = np.quantile(abs(bends), 0.4) / 2.03 if len(bends) else np.inf
+    quietest = quantile(amplitude, 0.15) / 0.403
+    jitter = quantile(abs(bends), 0.4) / 2.03 if len(bends) else np.inf
     return float(min(quietest, jitter)) + 1e-20
 
 
@@ -267,12 +268,12 @@ def _sharpened(amplitude: np.ndarray, first: int, top: int, last: int, width: fl
 
 def _fades_and_returns(amplitude: np.ndarray, span: slice, turned: np.ndarray, width: float) -> bool:
     """Whether the span is just the highest swell of a mode that noise keeps alive throughout the record."""
-    peak, low = amplitude[span].max(), np.quantile(amplitude, 0.25)
+    peak, low = amplitude[span].max(), quantile(amplitude, 0.25)
     elsewhere = np.r_[amplitude[: span.start], amplitude[span.stop :]].max(initial=0)
     if elsewhere < _TRACING.rival_swell_share * peak or max(peak, elsewhere) > _TRACING.swell_quartile_ratio * low:
         return False
     shifts = np.exp(np.outer([4j, -4j], np.arange(len(turned)) / width))
-    return bool(low > 1.5 * np.median(abs(smooth(turned * shifts, width, np.ones(len(turned))))))
+    return bool(low > 1.5 * median(abs(smooth(turned * shifts, width, np.ones(len(turned)))).ravel()))
 
 
 def _run(amplitude: np.ndarray, inside: int, level: float, pause: float) -> tuple[int, int]:

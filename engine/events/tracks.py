@@ -8,6 +8,7 @@ from scipy import fft
 
 from engine.events.bands import Band
 from engine.events.settings import FINDER
+from engine.signals.ranks import quantile
 
 _TRACING = FINDER.tracing
 _TRACKS = FINDER.tracks
@@ -120,7 +121,7 @@ class Track:
         )
         beside = [self.amplitude[side][self.band.measured[side]] for side in sides]
         return any(
-            np.quantile(side, 0.25) * _TRACKS.ambient_quartile_ratio > 1
+            quantile(side, 0.25) * _TRACKS.ambient_quartile_ratio > 1
             for side in beside
             if len(side) > _TRACKS.fewest_side_widths * width
         )

@@ -83,7 +83,10 @@ def _separator(lines: Sequence[str]) -> str:
         fits_header = any(len(split_line(line, separator)[:JUDGED_CELLS]) == width for line in filled[:1])
         return round(share - 0.02 * (separator == BLANKS), 2), fits_header, width
 
-    return max(_SEPARATORS, key=merit)
+    # All that are absent cut the lines alike, so the first stands for them.
+    text = "".join(filled)
+    absent = [each for each in _SEPARATORS if each != BLANKS and each not in text]
+    return max((each for each in _SEPARATORS if each not in absent[1:]), key=merit)
 
 
 def _has_decimal_comma(numbers: Sequence[str], separator: str, options: ReadOptions) -> bool:
@@ -91,10 +94,9 @@ def _has_decimal_comma(numbers: Sequence[str], separator: str, options: ReadOpti
         return options.decimal == "comma"
     grouped = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
     marks = Counter(
-        found[-1]
+        mark
         for number in numbers
-        if (found := re.findall("[.,]", number))
-        and found.count(found[-1]) == 1
+        if number.count(mark := "," if number.rfind(",") > number.rfind(".") else ".") == 1
         and not grouped.fullmatch(number.strip("()-"))
     )
     if marks:

@@ -82,9 +82,9 @@ def estimate_modes_batch(windows: np.ndarray, rate_hz: float, modes: int = 1, la
 def detrend(values: np.ndarray) -> np.ndarray:
     """`values` less the straight line that best fits each row."""
     samples = values.shape[-1]
-    basis = np.stack([np.ones(samples), np.arange(samples) - (samples - 1) / 2])
-    basis /= np.sqrt((basis**2).sum(axis=1, keepdims=True))
-    return values - (values @ basis.T) @ basis
+    basis = np.empty((2, samples))
+    basis[0], basis[1] = 1, np.arange((1 - samples) / 2, samples / 2)
+    return values - (values @ basis.T / np.vecdot(basis, basis)) @ basis
 
 
 def _subspace(signals: np.ndarray, lags: int) -> tuple[np.ndarray, np.ndarray]:

@@ -39,7 +39,9 @@ class Cleaned:
 
 def runs(marked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each run of True starts, and where it has ended."""
-    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
+    padded = np.zeros(len(marked) + 2, bool)
+    padded[1:-1] = marked
+    edges = (padded[1:] != padded[:-1]).nonzero()[0]
     return edges[::2], edges[1::2]
 
 
@@ -140,7 +142,7 @@ def _finding(kind: str, what: str, marked: np.ndarray, time_s: np.ndarray, chann
 def bridge(values: np.ndarray, holes: np.ndarray, time_s: np.ndarray) -> None:
     """Fills the marked samples in place, with straight lines between their neighbours."""
     starts, ends = runs(holes)
-    rims = np.unique(np.r_[starts[starts > 0] - 1, ends[ends < len(values)]])
+    rims = np.sort(np.concatenate([starts[starts > 0] - 1, ends[ends < len(values)]]))
     values[holes] = np.interp(time_s[holes], time_s[rims], values[rims])
 
 
@@ -214,7 +216,7 @@ def _faults(
 
 def _unwrap(degrees: np.ndarray, before_deg: float) -> bool:
     """In place, going on from the angle before; quicker than numpy's, since wraps are few."""
-    steps = np.diff(degrees, prepend=before_deg)
+    steps = degrees - np.concatenate([[before_deg], degrees[:-1]])
     turns = np.flatnonzero(np.abs(steps) > 180)
     # The difference of two wrapped angles spans two turns, and an angle that ranges further was not wrapped.
     if not len(turns) or np.ptp(degrees) > 721:

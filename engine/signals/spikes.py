@@ -53,7 +53,10 @@ def _places(first: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def find_jumps(differences: np.ndarray, least: np.ndarray | float = 0.0) -> Jumps:
     """The jumps in rows of differences, by row and time. `least` is the size that a jump must pass, for each row."""
     rows, samples = differences.shape
-    padded = np.pad(differences, ((0, 0), (0, -samples % _STRETCH)), "reflect") if samples % _STRETCH else differences
+    padded = differences
+    if samples % _STRETCH:
+        mirrored = abs(samples - 2 - np.arange(-samples % _STRETCH)) % samples
+        padded = np.concatenate([differences, differences[:, mirrored]], axis=1)
     stretches = padded.reshape(rows, -1, _STRETCH)
     ordered = np.sort(stretches, axis=2)
     low, high = _widest(ordered[..., _TRIMMED], np.minimum), _widest(ordered[..., -1 - _TRIMMED], np.maximum)
@@ -67,8 +70,10 @@ def find_jumps(differences: np.ndarray, least: np.ndarray | float = 0.0) -> Jump
     if not len(row):
         return Jumps(row, row, row, np.empty(0), np.empty(0), np.empty(0, bool), np.empty(0, bool))
 
-    opens = np.flatnonzero(np.r_[True, (np.diff(row) != 0) | (np.diff(column) > _GLITCH_SAMPLES)])
-    first, last = column[opens], column[np.r_[opens[1:], len(row)] - 1]
+    apart = (row[1:] != row[:-1]) | (column[1:] - column[:-1] > _GLITCH_SAMPLES)
+    edges = np.concatenate([[True], apart, [True]]).nonzero()[0]
+    opens = edges[:-1]
+    first, last = column[opens], column[edges[1:] - 1]
     brief = last - first < _LONGEST_GLITCH
     row, first, last = row[opens][brief], first[brief], last[brief]
     leaving, returning = abs(differences[row, first]), abs(differences[row, last])
