@@ -1,7 +1,7 @@
 """The paper's augmentation study."""
 
 from engine.context import Context
-from engine.jobs import OPTIMIZER_IMPORT, Job, offers
+from engine.jobs import Job, offers
 from engine.simulation.wind.dataset import simulate_wind
 from engine.simulation.wind.settings import WindSettings
 from engine.synthesis.results import AugmentationStudy
@@ -54,7 +54,6 @@ JOB = Job(
     run,
     describe,
     imports=(
-        OPTIMIZER_IMPORT,
         "engine.datasets",
         "engine.synthesis.generator",
         "engine.synthesis.quality.augmentation",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from engine.context import Context
-from engine.jobs import OPTIMIZER_IMPORT, Job, offers
+from engine.jobs import Job, offers
 from engine.synthesis.quality.text import describe_quality
 from engine.synthesis.results import Synthesized
 from engine.synthesis.settings import SynthesizeSettings
@@ -42,7 +42,6 @@ JOB = Job(
     needs_out=True,
     product=PRODUCT,
     imports=(
-        OPTIMIZER_IMPORT,
         "engine.synthesis.generator",
         "engine.synthesis.quality.holdout",
         "engine.synthesis.real_windows",

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from engine.context import Context
-from engine.jobs import OPTIMIZER_IMPORT, Job, offers
+from engine.jobs import Job, offers
 from engine.simulation.wind.dataset import simulate_wind
 from engine.simulation.wind.settings import WindSettings
 from engine.synthesis.quality.text import describe_quality
@@ -44,7 +44,6 @@ JOB = Job(
     describe_quality,
     needs_out=True,
     imports=(
-        OPTIMIZER_IMPORT,
         "engine.synthesis.generator",
         "engine.synthesis.quality.holdout",
         "engine.synthesis.real_windows",

@@ -11,7 +11,7 @@ from engine.context import Context
 from engine.errors import InputError
 from engine.learning.device import GraphedStep, mixed_precision
 from engine.learning.memory import reusing_memory
-from engine.learning.optimizer import adamw, descend, one_cycle
+from engine.learning.optimizer import AdamW, one_cycle
 from engine.learning.state import Checkpoint
 
 # The figures of each epoch, in order.
@@ -52,7 +52,7 @@ def fit(
     `validate` adds its figures to each epoch's loss. `name` tells apart the checkpoints of one run.
     """
     device = next(network.parameters()).device
-    optimizer = adamw(network, schedule.learning_rate, schedule.weight_decay)
+    optimizer = AdamW(network, schedule.learning_rate, schedule.weight_decay)
     checkpoint = Checkpoint(context.checkpoints, name, {"network": network, "optimizer": optimizer})
     history: History = (checkpoint.restore() or {"history": []})["history"]
 
@@ -65,10 +65,9 @@ def fit(
     def update() -> None:
         with mixed_precision(device, schedule.mixed_precision):
             loss = batch_loss(rows)
-        descend(optimizer, loss, schedule.max_gradient_norm)
+        optimizer.descend(loss, schedule.max_gradient_norm)
         summed_loss.add_(loss.detach())
 
-    rates = one_cycle(optimizer, schedule.learning_rate, schedule.epochs * batches, len(history) * batches)
     step = GraphedStep(update, device, schedule.cuda_graph)
     for epoch in range(len(history), schedule.epochs):
         seed_torch(context.seed, epoch)
@@ -79,8 +78,8 @@ def fit(
             done = (epoch + batch / batches) / schedule.epochs
             context.progress(done, f"Epoch {epoch + 1} of {schedule.epochs}")
             rows.copy_(order[batch])
+            optimizer.rate.fill_(schedule.learning_rate * one_cycle(epoch * batches + batch, schedule.epochs * batches))
             step()
-            rates.step()
         mean_loss = summed_loss.item() / batches
         if not math.isfinite(mean_loss):
             raise InputError(f"training diverged in epoch {epoch + 1}; lower the learning rate")

@@ -12,7 +12,7 @@ from engine.context import Context
 from engine.errors import InputError
 from engine.learning.device import GraphedStep
 from engine.learning.memory import reusing_memory
-from engine.learning.optimizer import adamw, descend
+from engine.learning.optimizer import AdamW
 from engine.learning.state import Checkpoint
 from engine.learning.training import History, seed_torch
 from engine.synthesis.networks import Critic, GeneratorNetwork
@@ -56,8 +56,8 @@ class Trainer:
         self.averaged, self.generator, self.critic = generator.eval(), copy.deepcopy(generator).train(), critic.train()
         self.generator.to(self.device)  # Packs the copied LSTM's weights for cuDNN.
         self.settings = settings
-        self.generator_optimizer = adamw(self.generator, settings.generator_rate, betas=_BETAS)
-        self.critic_optimizer = adamw(critic, settings.critic_rate, betas=_BETAS)
+        self.generator_optimizer = AdamW(self.generator, settings.generator_rate, betas=_BETAS)
+        self.critic_optimizer = AdamW(critic, settings.critic_rate, betas=_BETAS)
         self.batch_size = min(settings.batch_size, len(rows))
 
         # Columns that the data does not fill hold fresh noise, so one network serves any number of modes.
@@ -101,13 +101,13 @@ class Trainer:
             real = real + self.blur * torch.randn_like(real)
             mixed = real.lerp(fake, torch.rand(size, 1, device=self.device))
             distance, penalty = critic_terms(self.critic, real, fake, mixed)
-            descend(self.critic_optimizer, self.settings.penalty * penalty - distance)
+            self.critic_optimizer.descend(self.settings.penalty * penalty - distance)
             self.summed_distance += distance.detach()
         fake = self.generator(max(size, _MOMENT_ROWS) if self.settings.moments else size)
         loss = -self.critic(fake[None, :size]).mean()
         if self.settings.moments:
             loss = loss + self.settings.moments * self._moment_gap(fake)
-        descend(self.generator_optimizer, loss)
+        self.generator_optimizer.descend(loss)
         with torch.no_grad():
             for average, latest in zip(self.averaged.parameters(), self.generator.parameters(), strict=True):
                 average.lerp_(latest, min(1, 5 / self.settings.rounds))

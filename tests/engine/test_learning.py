@@ -1,3 +1,4 @@
+import copy
 import os
 import subprocess
 import sys
@@ -14,9 +15,9 @@ from engine.context import Context
 from engine.errors import InputError
 from engine.learning.device import GraphedStep, choose_device
 from engine.learning.metrics import calibration, classification_metrics, confusion, tsne
-from engine.learning.optimizer import adamw, one_cycle
+from engine.learning.optimizer import AdamW, one_cycle
 from engine.learning.splits import folds_by_event, split_by_event
-from engine.learning.state import load_module, module_arrays
+from engine.learning.state import Checkpoint, load_module, module_arrays
 from engine.learning.training import Schedule, fit, seed_torch
 from tests.engine.capture import checked_for_capture
 
@@ -122,12 +123,24 @@ def test_torch_calls_for_no_kernel_that_needs_a_c_compiler():
     subprocess.run([sys.executable, "-c", check], check=True, env=environment)
 
 
-def test_the_schedule_changes_the_rate_in_place_and_resumes():
-    optimizer = adamw(torch.nn.Linear(1, 1), 0.1)
-    rate = optimizer.param_groups[0]["lr"]
-    one_cycle(optimizer, 0.1, 100, steps_done=29)
-    assert optimizer.param_groups[0]["lr"] is rate
-    assert rate.item() == pytest.approx(0.1)
+def test_the_optimizer_and_its_schedule_are_torchs():
+    ours, x = torch.nn.Linear(3, 2), torch.randn(8, 3)
+    theirs = copy.deepcopy(ours)
+    optimizer, reference = AdamW(ours, 1.0, 0.1), torch.optim.AdamW(theirs.parameters(), weight_decay=0.1)
+    rates = torch.optim.lr_scheduler.OneCycleLR(reference, 0.1, 20, cycle_momentum=False)
+    for step in range(20):
+        optimizer.rate.fill_(0.1 * one_cycle(step, 20))
+        optimizer.descend(ours(x).square().sum())
+        reference.zero_grad()
+        theirs(x).square().sum().backward()
+        reference.step()
+        rates.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_a_checkpoint_of_other_parts_is_passed_over(tmp_path):
+    Checkpoint(tmp_path, "network", {"network": torch.nn.Linear(1, 1)}).save({"history": [{"loss": 0}]})
+    assert trained(Context(checkpoints=tmp_path))[1] == trained(Context())[1]
 
 
 def test_weights_of_another_architecture_are_refused():
