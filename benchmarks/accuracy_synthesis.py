@@ -1,43 +1,68 @@
-"""Synthetic windows from 80 real ones against 1,000 held out, what the GAN adds, and the augmentation study."""
+"""Synthetic windows from 80 real ones against 1,000 held out, and what stands in for the GAN."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
 import torch
+from scipy.spatial.distance import cdist
+from sklearn.linear_model import RidgeCV
 
 from benchmarks.families import FAMILIES, draw_family
+from benchmarks.jobs import run_job
 from benchmarks.report import Figure
 from engine.context import Context
-from engine.jobs import find_job
-from engine.samples import SampleSet
+from engine.samples import FORCED, NATURAL, UNLABELLED, SampleSet
+from engine.simulation.electromechanical.settings import FORCED_KINDS, NATURAL_KINDS
 from engine.simulation.wind.dataset import simulate_wind
 from engine.simulation.wind.settings import WindCase, WindSettings
-from engine.synthesis.generator import Generator, fit_generator
+from engine.synthesis.fitting import Transfer, fit_generator
+from engine.synthesis.generator import ClassGenerator, Generator
 from engine.synthesis.networks import GeneratorNetwork
-from engine.synthesis.quality.report import Judge
-from engine.synthesis.real_windows import take
-from engine.synthesis.settings import Architecture, TrainGeneratorSettings, Training
+from engine.synthesis.quality.indices import two_sample_test
+from engine.synthesis.quality.report import CHECKS, Judge
+from engine.synthesis.real_windows import cleaned, take
+from engine.synthesis.representations import represent
+from engine.synthesis.sequences.representation import COLUMNS
+from engine.synthesis.settings import Training
 
 CASES = ("retuned", "forced", "undamped")
 TRAINING, HELD_OUT = 80, 1000
-SHOWN = ("frequency_distance", "damping_distance", "off_mode_ratio", "classifier_accuracy", "novelty_ratio")
-ABLATIONS = {
-    "tracks": Architecture(),
-    "tracks without the BiLSTM": Architecture(bilstm=False),
-    "tracks without the mini-batch layer": Architecture(minibatch=False),
-    "raw samples": Architecture(representation="raw", patch=20),
-}
+LABELS = {"square wave": FORCED, "cyclic load": FORCED, "PMU forced": FORCED, "unlike events": UNLABELLED}
 
 
-class PlainNoise(GeneratorNetwork):
-    """Leaves all the work to the standardization."""
+class StandIn(GeneratorNetwork):
+    """Takes the network's place, with all else as it is."""
 
-    def forward(self, count: int) -> torch.Tensor:
-        return torch.randn(count, self.columns)
+    def __init__(self, make: Callable[[np.ndarray], np.ndarray]) -> None:
+        torch.nn.Module.__init__(self)
+        self.make = make
+
+    def forward(self, conditions: torch.Tensor) -> torch.Tensor:
+        return torch.tensor(self.make(conditions.numpy()))
+
+
+def stand_ins(adapted: ClassGenerator, real: SampleSet, context: Context) -> dict[str, StandIn]:
+    """Each is fitted to the rows that the GAN was trained on."""
+    random = np.random.default_rng(context.seed)
+    if adapted.design.architecture.representation != "sequences":
+        return {"Gaussian noise": StandIn(lambda given: random.normal(size=(len(given), adapted.design.columns)))}
+    rows, conditions = np.hsplit(represent(cleaned(real.x), real.y, "sequences", context)[1], [COLUMNS])
+    line = RidgeCV(np.geomspace(0.01, 1000, 11)).fit(conditions, rows)
+
+    def gaussian(like: np.ndarray, count: int) -> np.ndarray:
+        return random.multivariate_normal(like.mean(axis=0), np.cov(like.T), count, method="eigh")
+
+    return {
+        "Gaussian noise": StandIn(lambda given: gaussian(rows, len(given))),
+        "Gaussian noise, given the conditions": StandIn(
+            lambda given: line.predict(given) + gaussian(rows - line.predict(conditions), len(given))
+        ),
+        "the nearest real sequences": StandIn(lambda given: rows[cdist(given, conditions).argmin(axis=1)]),
+    }
 
 
 def family(name: str, count: int) -> SampleSet:
@@ -45,67 +70,50 @@ def family(name: str, count: int) -> SampleSet:
         if case == name:
             simulated = simulate_wind(WindSettings(preset=case, count=count), Context(seed=7))
             return replace(simulated, x=simulated.x.astype(float))
+    if name == "grid events":
+        with tempfile.TemporaryDirectory() as scratch:
+            given = {"events": count, "terminals": 1, "duration_s": 40, "kinds": NATURAL_KINDS + FORCED_KINDS}
+            events = SampleSet.load(run_job("simulate", Path(scratch), 7, **given))
+            return take(replace(events, x=cleaned(events.x[:, 0].astype(float))), np.arange(count))
     windows, rate_hz = draw_family(name, count, seed=7)
-    return SampleSet(windows, np.zeros(count, int), np.arange(count).astype(str), rate_hz, "simulated")
+    return SampleSet(
+        windows, np.full(count, LABELS.get(name, NATURAL)), np.arange(count).astype(str), rate_hz, "simulated"
+    )
 
 
 def trial(real: SampleSet, held_out: np.ndarray, seed: int, ablate: bool) -> dict[str, float]:
-    pretrained, context = Generator.load(None), Context(seed=seed)
-    adapted = fit_generator(real, pretrained, Training(), context, "")
+    """The report's figures, those of the real windows, and the classifier's accuracy with each thing taken out."""
+    start, context = Transfer(Generator.load(None)), Context(seed=seed)
+    adapted = fit_generator(real, start, Training(), context, "")
+    taken = adapted.design.architecture.representation
     judge = Judge(real.x, held_out, real.rate_hz, adapted.design.modes, seed)
-    makers = {"ours": adapted}
-    if ablate:
-        makers["noise"] = replace(adapted, network=PlainNoise(adapted.design.architecture, adapted.design.columns))
-        makers["scratch"] = fit_generator(real, pretrained.design.architecture, Training(), context, "")
-    measured: dict[str, float] = {}
-    for maker, generator in makers.items():
-        for figure in judge.report(judge.measure(generator.sample(HELD_OUT, context).x))["figures"]:
-            measured |= {f"{maker} {figure['name']}": figure["value"], f"real {figure['name']}": figure["real"]}
+    measured = {"sequences": float(taken == "sequences")}
+    for figure in judge.report(judge.measure(adapted.sample(len(held_out), context)[0]))["figures"]:
+        measured |= {figure["name"]: figure["value"], f"real {figure['name']}": figure["real"]}
+    others = {
+        name: replace(adapted, network=each) for name, each in stand_ins(adapted, real, context).items() if ablate
+    }
+    if ablate and taken == "sequences":
+        untrained = replace(start, representation=taken, weights=False)
+        others["no pretraining"] = fit_generator(real, untrained, Training(), context, "")
+    for name, generator in others.items():
+        made = judge.measure(generator.sample(len(held_out), context)[0])
+        measured[f"with {name}"] = float(two_sample_test(judge.held_out, made, seed).mean())
     return measured
 
 
-def quality(name: str, seeds: int, ablate: bool) -> Iterator[Figure]:
+def quality(name: str, seeds: int) -> Iterator[Figure]:
     windows = family(name, HELD_OUT + seeds * TRAINING)
     parts = np.arange(HELD_OUT, len(windows)).reshape(seeds, TRAINING)
-    trials = [trial(take(windows, rows), windows.x[:HELD_OUT], seed, ablate) for seed, rows in enumerate(parts)]
-    median = {key: float(np.median([each[key] for each in trials])) for key in trials[0]}
-    compared = [(key, "real", "the 80 real windows") for key in (*SHOWN, "dtw_index", "frequency_damping_index")]
-    if ablate:
-        compared += [("classifier_accuracy", "noise", "Gaussian noise in place of the GAN")]
-        compared += [
-            (key, "scratch", "from scratch")
-            for key in ("classifier_accuracy", "frequency_damping_index", "frequency_damping_gap")
-        ]
-    for key, other, words in compared:
-        yield Figure(f"{name}, {key.replace('_', ' ')}", median[f"ours {key}"], "", median[f"{other} {key}"], words)
-
-
-def ablations(rounds: int) -> Iterator[Figure]:
-    """Short trainings from scratch on the source domain, judged before the screen."""
-    source = family("source", HELD_OUT + 600)
-    real = take(source, np.arange(HELD_OUT, len(source)))
-    judge = Judge(real.x, source.x[:HELD_OUT], real.rate_hz, 1, 0)
-    for name, architecture in ABLATIONS.items():
-        generator = fit_generator(real, architecture, TrainGeneratorSettings(rounds=rounds), Context(), "")
-        for figure in judge.report(judge.measure(generator.draw(HELD_OUT, 0)))["figures"]:
-            if figure["name"] in SHOWN[:4]:
-                yield Figure(f"{name}, {figure['label']}", figure["value"], "", figure["real"], "real windows")
-
-
-def augmentation(folds: int) -> Iterator[Figure]:
-    study = find_job("study-augmentation")
-    with tempfile.TemporaryDirectory() as folder:
-        unaided, *aided = study.execute(study.settings.parse({"folds": folds}), Context(Path(folder)))["summary"]
-    for row in aided:
-        name = f"Accuracy with {row['added_percent']}% added by {row['method']}"
-        note = f"spread {row['spread']:.1%} against {unaided['spread']:.1%}; error of the gain {row['gain_error']:.1%}"
-        yield Figure(name, 100 * row["accuracy"], "%", 100 * unaided["accuracy"], "none added", note)
+    trials = [trial(take(windows, rows), windows.x[:HELD_OUT], seed, True) for seed, rows in enumerate(parts)]
+    mean = {key: float(np.mean([each[key] for each in trials if key in each])) for key in trials[0]}
+    yield Figure(f"{name}, trials made as sequences", seeds * mean["sequences"], f"of {seeds}")
+    for key in CHECKS:
+        yield Figure(f"{name}, {key.replace('_', ' ')}", mean[key], "", mean[f"real {key}"], "the 80 real windows")
+    for key in (key for key in mean if key.startswith("with ")):
+        yield Figure(f"{name}, classifier accuracy", mean["classifier_accuracy"], "", mean[key], key)
 
 
 def run(quick: bool) -> Iterator[Figure]:
-    yield from augmentation(2 if quick else 10)
-    for name in (*CASES, "two modes"):
-        yield from quality(name, 1 if quick else 5, ablate=True)
-    yield from ablations(20 if quick else 400)
-    for name in () if quick else [name for name in FAMILIES if name != "two modes"]:
-        yield from quality(name, 3, ablate=False)
+    for name in ("retuned", "unlike events") if quick else (*CASES, *FAMILIES, "grid events"):
+        yield from quality(name, 1 if quick else 2)

@@ -53,6 +53,39 @@ def _drifting(draw: Draw, noise: Callable[[int], np.ndarray]) -> np.ndarray:
     return wave + 0.05 * wave.std(axis=1, keepdims=True) * noise(256)
 
 
+def _noise_driven(draw: Draw, noise: Callable[[int], np.ndarray]) -> np.ndarray:
+    poles = np.exp(2 * np.pi * draw(0.5, 1.2) / 30 * (1j - draw(0.005, 0.04)))[:, 0]
+    swings = np.array([lfilter([1], [1, -pole], row) for pole, row in zip(poles, noise(3000), strict=True)])
+    swings = swings[:, -600:].real * np.sqrt(1 - abs(poles[:, None]) ** 2)
+    return draw(200, 500) + np.exp(draw(1, 2.5)) * swings + 0.15 * noise(600)
+
+
+def _square_wave(draw: Draw, noise: Callable[[int], np.ndarray]) -> np.ndarray:
+    high = (draw(0.3, 1) * PMU_TIME_S + draw(0, 1)) % 1 < draw(0.4, 0.6)
+    return draw(80, 120) + draw(2, 8) * high + 0.1 * noise(600)
+
+
+def _cyclic_load(draw: Draw, noise: Callable[[int], np.ndarray]) -> np.ndarray:
+    """A square wave that is switched on, perhaps off again, and seen through a lag."""
+    since_s = PMU_TIME_S - draw(1, 8)
+    high = (draw(0.6, 1.5) * since_s % 1 < 0.5) & (since_s > 0) & (since_s < draw(7, 25))
+    return draw(300, 600) + draw(5, 20) * lfilter([0.5], [1, -0.5], high) + 0.2 * noise(600)
+
+
+def _unlike_events(draw: Draw, noise: Callable[[int], np.ndarray]) -> np.ndarray:
+    """Ringdowns, growing swings, bursts of forcing and beats, over a decade of frequency and of size."""
+    since_s, hz = PMU_TIME_S - draw(0, 8), np.exp(draw(np.log(0.3), np.log(3)))
+    envelopes = (
+        np.exp(-draw(0.1, 0.6) * abs(since_s)) * (since_s > 0),
+        1 / np.sqrt(1 + np.exp(-draw(0.3, 1) * (since_s - 8))),
+        (since_s > 0) & (since_s < draw(6, 20)),
+        np.cos(np.pi * draw(0.04, 0.12) * since_s),
+    )
+    swing = np.choose(draw(0, 4).astype(int), envelopes) * np.sin(2 * np.pi * hz * since_s)
+    slow = lfilter([0.1], [1, -0.97], noise(700))[:, 100:]
+    return draw(100, 900) + np.exp(draw(1, 3.3)) * swing + slow + draw(0.05, 0.3) * noise(600)
+
+
 # Each with its sample rate in Hz.
 FAMILIES: dict[str, tuple[Family, float]] = {
     "two modes": (_two_modes, 200),
@@ -61,6 +94,10 @@ FAMILIES: dict[str, tuple[Family, float]] = {
     "PMU ringdown": (_pmu_ringdown, 30),
     "PMU forced": (_pmu_forced, 30),
     "drifting": (_drifting, 500),
+    "noise-driven": (_noise_driven, 30),
+    "square wave": (_square_wave, 30),
+    "cyclic load": (_cyclic_load, 30),
+    "unlike events": (_unlike_events, 30),
 }
 
 

@@ -16,7 +16,7 @@ from engine.context import Context
 from engine.learning.device import CALLS_BEFORE_CAPTURE, choose_device
 from engine.simulation.wind.dataset import simulate_wind
 from engine.simulation.wind.settings import WindSettings
-from engine.synthesis.networks import Critic, GeneratorNetwork
+from engine.synthesis.networks import Critic, GeneratorNetwork, build_networks
 from engine.synthesis.settings import TrainGeneratorSettings
 from engine.synthesis.training import Trainer
 
@@ -37,7 +37,7 @@ class PlainCritic(Critic):
 
 def plain_round_s(paper: TrainGeneratorSettings, device: torch.device) -> float:
     """Two critic updates with the exact second derivative, then one of the generator."""
-    generator, critic = GeneratorNetwork(paper, SAMPLES).to(device), PlainCritic(paper, SAMPLES).to(device)
+    generator, critic = GeneratorNetwork(paper, SAMPLES, 0).to(device), PlainCritic(paper, SAMPLES, 0).to(device)
     optimizers = {part: torch.optim.Adam(part.parameters(), 2e-4, (0.5, 0.9)) for part in (generator, critic)}
     real = torch.randn(BATCH, SAMPLES, device=device)
 
@@ -49,20 +49,21 @@ def plain_round_s(paper: TrainGeneratorSettings, device: torch.device) -> float:
     def one_round() -> float:
         for _ in range(2):
             with torch.no_grad():
-                fake = generator(BATCH)
+                fake = generator(real[:, :0])
             mixed = real.lerp(fake, torch.rand(BATCH, 1, device=device)).requires_grad_()
             with torch.backends.cudnn.flags(enabled=False):
                 slope = torch.autograd.grad(critic(mixed).sum(), mixed, create_graph=True)[0].norm(dim=1)
             update(critic, critic(fake).mean() - critic(real).mean() + 10 * (slope - 1).square().mean())
-        update(generator, loss := -critic(generator(BATCH)).mean())
+        update(generator, loss := -critic(generator(real[:, :0])).mean())
         return loss.item()
 
     return seconds(one_round, repeats=2)
 
 
 def trainer_for(settings: TrainGeneratorSettings, device: torch.device) -> Trainer:
-    networks = GeneratorNetwork(settings, SAMPLES).to(device), Critic(settings, SAMPLES).to(device)
-    return Trainer(*networks, np.random.default_rng(0).normal(size=(BATCH, SAMPLES)), 0, settings)
+    generator, critic = build_networks(settings, SAMPLES)
+    rows = np.random.default_rng(0).normal(size=(BATCH, SAMPLES))
+    return Trainer(generator.to(device), critic.to(device), rows, np.zeros(SAMPLES), settings, *settings.pace("raw"))
 
 
 def round_s(settings: TrainGeneratorSettings, device: torch.device) -> float:

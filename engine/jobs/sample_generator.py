@@ -5,6 +5,7 @@ import numpy as np
 from engine.context import Context
 from engine.jobs import Job
 from engine.jobs.synthesize import PRODUCT
+from engine.synthesis.quality.text import describe_windows
 from engine.synthesis.results import Sampled
 from engine.synthesis.settings import SampleSettings
 
@@ -27,7 +28,7 @@ JOB = Job(
     "Make more synthetic windows from a trained generator.",
     SampleSettings,
     run,
-    lambda result: "\n".join([f"Made {result['windows']} synthetic windows.", *result["limits"]]),
+    lambda result: "\n".join([describe_windows(result["windows"], result), *result["limits"]]),
     needs_out=True,
     product=PRODUCT,
     imports=("engine.learning.weights", "engine.synthesis.generator"),

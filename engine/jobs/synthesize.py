@@ -4,7 +4,7 @@ import numpy as np
 
 from engine.context import Context
 from engine.jobs import Job, offers
-from engine.synthesis.quality.text import describe_quality
+from engine.synthesis.quality.text import describe_quality, describe_windows
 from engine.synthesis.results import Synthesized
 from engine.synthesis.settings import SynthesizeSettings
 
@@ -17,12 +17,12 @@ def run(settings: SynthesizeSettings, context: Context) -> Synthesized:
     real = load_windows(settings.datasets, settings)
     check_count(settings.count, real.x.shape[1])
 
+    from engine.synthesis.fitting import Transfer
     from engine.synthesis.generator import Generator
-    from engine.synthesis.quality.holdout import train_and_assess
+    from engine.synthesis.quality.holdout import lessons, train_and_assess
 
-    pretrained = Generator.load(settings.generator)
-    start = pretrained if settings.transfer else pretrained.design.architecture
-    assessed = train_and_assess(real, start, settings, context.stage(0, 0.9))
+    start = Transfer(Generator.load(settings.generator), settings.representation, settings.transfer)
+    assessed = train_and_assess(lessons(real, settings, context.seed), start, settings, context.stage(0, 0.9))
     if assessed.refusal:
         raise assessed.refusal
     synthetic = assessed.generator.sample(settings.count, context.stage(0.9, 1))
@@ -38,10 +38,11 @@ JOB = Job(
     "Adapt the pretrained generator to a few real windows, make more like them, and report their quality.",
     SynthesizeSettings,
     run,
-    describe_quality,
+    lambda result: f"{describe_windows(result['windows'], result)}\n{describe_quality(result)}",
     needs_out=True,
     product=PRODUCT,
     imports=(
+        "engine.synthesis.fitting",
         "engine.synthesis.generator",
         "engine.synthesis.quality.holdout",
         "engine.synthesis.real_windows",

@@ -4,32 +4,32 @@ from dataclasses import replace
 
 from engine.context import Context
 from engine.jobs import Job, offers
-from engine.simulation.wind.dataset import simulate_wind
-from engine.simulation.wind.settings import WindSettings
 from engine.synthesis.quality.text import describe_quality
 from engine.synthesis.results import GeneratorTraining
 from engine.synthesis.settings import Architecture, TrainGeneratorSettings
 
-# Beyond any seed that a user can give, so that no stored dataset holds the events that are simulated here.
-_PRIVATE_SEED = 2**32
-
 
 def run(settings: TrainGeneratorSettings, context: Context) -> GeneratorTraining:
+    from engine.synthesis.fitting import Transfer
     from engine.synthesis.generator import Generator
-    from engine.synthesis.quality.holdout import train_and_assess
+    from engine.synthesis.pretraining import all_simulators, source_domain
+    from engine.synthesis.quality.holdout import all_at_once, lessons, train_and_assess
     from engine.synthesis.real_windows import load_windows
 
-    start: Generator | Architecture = Architecture(**settings.model_dump(include=set(Architecture.model_fields)))
+    architecture = Architecture(**settings.model_dump(include=set(Architecture.model_fields)))
+    start: Transfer | Architecture = architecture
     if settings.start_from:
-        start = Generator.load(settings.start_from)
+        generator = Generator.load(settings.start_from)
+        architecture = generator.classes[0].design.architecture
+        start = Transfer(generator, architecture.representation)
     if settings.datasets:
-        real = load_windows(settings.datasets, settings)
+        classes = lessons(load_windows(settings.datasets, settings), settings, context.seed)
     else:
-        source = simulate_wind(WindSettings(), replace(context.stage(0, 0.1), seed=_PRIVATE_SEED + context.seed))
-        real = replace(source, x=source.x.astype(float))
-    assessed = train_and_assess(real, start, settings, context.stage(0.1, 1))
+        simulate = all_simulators if architecture.representation == "sequences" else source_domain
+        classes = all_at_once(simulate(context.stage(0, 0.1)), context.seed)
+    assessed = train_and_assess(classes, start, settings, context.stage(0.1, 1))
     if not settings.datasets:
-        assessed.generator.design.source_events = sorted(set(assessed.generator.design.source_events) - set(real.event))
+        assessed = replace(assessed, generator=assessed.generator.without_source_events(set(classes[0].real.event)))
     if not assessed.refusal:
         assessed.save(context)
     return assessed.report
@@ -44,7 +44,9 @@ JOB = Job(
     describe_quality,
     needs_out=True,
     imports=(
+        "engine.synthesis.fitting",
         "engine.synthesis.generator",
+        "engine.synthesis.pretraining",
         "engine.synthesis.quality.holdout",
         "engine.synthesis.real_windows",
     ),

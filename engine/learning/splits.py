@@ -8,6 +8,8 @@ import numpy as np
 from engine.errors import InputError
 
 TEST_SHARE = 0.25
+# In a synthetic event's name, this comes before the real event that it is modelled on.
+MODELLED_ON = "-like-"
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,11 @@ def folds_by_event(y: np.ndarray, event: np.ndarray, folds: int, seed: int) -> n
     fold = np.empty(len(label), int)
     fold[shuffled[np.argsort(label[shuffled], kind="stable")]] = np.arange(len(label)) % folds
     return fold[event_of_row]
+
+
+def modelled_on(synthetic_event: np.ndarray, real_event: np.ndarray) -> np.ndarray:
+    """Which synthetic rows are modelled on one of these real events. A test on that event must not train on them."""
+    return np.isin([name.partition(MODELLED_ON)[2] for name in synthetic_event.tolist()], real_event)
 
 
 def _events(y: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """What is measured of a window: its dominant mode, and the paper's 20 features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from scipy import fft
 from engine.modes.esprit import detrend, estimate_modes_batch
 from engine.threads import map_on_threads
 
+# The columns of the mean, the standard deviation, the RMS and the peak.
+LEVELS = np.array([0, 1, 5, 6])
 _TINY = 1e-300
 _BLOCK_SAMPLES = 12_000
 
@@ -29,6 +32,13 @@ class Measured:
     def __getitem__(self, rows: np.ndarray | slice) -> "Measured":
         return Measured(**{name: values[rows] for name, values in vars(self).items()})
 
+    @classmethod
+    def joined(cls, parts: Sequence["Measured"]) -> "Measured":
+        """Where their numbers of modes differ, with the lowest modes that all have."""
+        modes = min(part.modes_hz.shape[1] for part in parts)
+        arrays = [vars(part) | {"modes_hz": part.modes_hz[:, :modes]} for part in parts]
+        return cls(**{name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]})
+
 
 def spectra(windows: np.ndarray) -> np.ndarray:
     """Amplitude spectra of the detrended windows."""
@@ -38,8 +48,7 @@ def spectra(windows: np.ndarray) -> np.ndarray:
 def measure(windows: np.ndarray, rate_hz: float, modes: int = 1) -> Measured:
     """The strongest of `modes` modes is the dominant one. A window without any counts as 0 Hz, all off-mode."""
     blocks = np.array_split(windows, -(-windows.size // _BLOCK_SAMPLES))
-    parts = map_on_threads(lambda block: vars(_measure(block, rate_hz, modes)), blocks)
-    return Measured(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    return Measured.joined(map_on_threads(lambda block: _measure(block, rate_hz, modes), blocks))
 
 
 def _measure(windows: np.ndarray, rate_hz: float, modes: int) -> Measured:

@@ -1,129 +1,111 @@
-"""Least-squares fits of one waveform model to many windows at once."""
+"""Fits a generator to real windows, from scratch or by transfer."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
-from engine.synthesis.waveform import Kind, Term, Waveform
+from engine.context import Context
+from engine.errors import InputError
+from engine.learning.device import choose_device, one_thread
+from engine.learning.training import seed_torch
+from engine.samples import UNLABELLED, SampleSet
+from engine.synthesis.features import measure
+from engine.synthesis.generator import BUNDLED_GENERATOR, BUNDLED_SEQUENCES, ClassGenerator, Design, Generator
+from engine.synthesis.networks import build_networks
+from engine.synthesis.real_windows import cleaned
+from engine.synthesis.representations import REPRESENTATIONS, represent
+from engine.synthesis.screen import Screen
+from engine.synthesis.sequences.representation import COLUMNS, CONDITIONS, modelled_rows
+from engine.synthesis.settings import Architecture, Training
+from engine.synthesis.training import Trainer
 
-# Single precision cannot fit more closely than this share of a window's energy.
-_EXACT = 1e-8
-
-
-def prior_weights(waveform: Waveform) -> np.ndarray:
-    """Weak priors, as inverse variances, that hold a value still where a window says nothing about it."""
-
-    def spread(term: Term) -> float:
-        if term.kind in (Kind.AMPLITUDE, Kind.PHASE):
-            return 30.0 if term.order < 2 else 0.5
-        return np.inf if term.kind in (Kind.BASELINE, Kind.PATTERN) else 1.0
-
-    return np.array([spread(term) for term in waveform.terms]) ** -2.0
-
-
-def normal_matrix(jacobian: np.ndarray, weights: np.ndarray, noise_variance: np.ndarray) -> np.ndarray:
-    """Each window's Gauss-Newton matrix, with priors."""
-    matrix = (jacobian @ jacobian.transpose(0, 2, 1)).astype(float)
-    diagonal = np.arange(len(weights))
-    matrix[:, diagonal, diagonal] *= 1 + 1e-6
-    matrix[:, diagonal, diagonal] += noise_variance[:, None] * weights + 1e-30
-    return matrix
+# Room for the largest waveform model and its noise levels.
+_TRACK_COLUMNS = 32
+# Noise on the conditions, so that the network cannot look a real window up by them.
+_CONDITION_BLUR = 0.05
+# For the progress bar: representing the windows takes about as long as this many rounds, and so does judging.
+FITTING_ROUNDS = 150
 
 
 @dataclass(frozen=True)
-class Fit:
-    windows: np.ndarray
-    waveform: Waveform
-    # Windows by terms: the fitted values, and the centres of their priors.
-    values: np.ndarray
-    centres: np.ndarray
+class Transfer:
+    """Start from this generator where it has the representation that is taken, and otherwise from a bundled one."""
 
-    @cached_property
-    def residual(self) -> np.ndarray:
-        return self.windows - self.waveform.render(self.values).windows
+    generator: Generator
+    representation: str = "auto"
+    # Without the weights, only the architecture is taken.
+    weights: bool = True
 
-    def with_terms(self, starts: dict[Term, np.ndarray | float]) -> Self:
-        added = np.column_stack([np.broadcast_to(start, len(self.windows)) for start in starts.values()])
-        return replace(
-            self,
-            waveform=replace(self.waveform, terms=(*self.waveform.terms, *starts)),
-            values=np.hstack([self.values, added]),
-            centres=np.hstack([self.centres, added]),
-        )
+    @property
+    def wanted(self) -> str:
+        is_raw = self.generator.classes[0].design.architecture.representation == "raw"
+        return "raw" if is_raw and self.representation == "auto" else self.representation
 
-    def without(self, terms: set[Term]) -> Self:
-        kept = {column: term for column, term in enumerate(self.waveform.terms) if term not in terms}
-        waveform = replace(self.waveform, terms=tuple(kept.values()))
-        return replace(self, waveform=waveform, values=self.values[:, [*kept]], centres=self.centres[:, [*kept]])
-
-    def choose(self, keep: np.ndarray, other: Self) -> Self:
-        """This fit for the windows to keep, and another of the same model for the rest."""
-        values = np.where(keep[:, None], self.values, other.values)
-        return replace(self, values=values, centres=np.where(keep[:, None], self.centres, other.centres))
-
-    def with_values(self, columns: list[int], given: np.ndarray) -> Self:
-        values, centres = self.values.copy(), self.centres.copy()
-        values[:, columns] = centres[:, columns] = given
-        return replace(self, values=values, centres=centres)
-
-    def refined(self, steps: int, held: Sequence[int] = ()) -> Self:
-        """Levenberg-Marquardt. Each window keeps its own damping, and stops when it has converged.
-
-        The `held` columns stay at their centres.
-        """
-        weights, samples = prior_weights(self.waveform), self.waveform.samples
-        weights[list(held)] = 1e8
-        floor = _EXACT * self.windows.var(axis=1)
-        diagonal = np.arange(len(weights))
-
-        def linearize(rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            rendered = self.waveform.render(values)
-            residual, pull = self.windows[rows] - rendered.windows, values - self.centres[rows]
-            variance = np.mean(np.square(residual, dtype=float), axis=1) + floor[rows]
-            gradient = (rendered.jacobian @ residual[:, :, None])[:, :, 0] - variance[:, None] * weights * pull
-            cost = samples * np.log(variance) + pull**2 @ weights
-            return cost, gradient, normal_matrix(rendered.jacobian, weights, variance)
-
-        values, rows = self.values.copy(), np.arange(len(self.values))
-        damping = np.full(len(values), 1e-4)
-        with np.errstate(over="ignore", invalid="ignore"):
-            cost, gradient, matrix = linearize(rows, values)
-            for _ in range(steps):
-                damped = matrix[rows]
-                damped[:, diagonal, diagonal] *= 1 + damping[rows, None]
-                trial = values[rows] + np.linalg.solve(damped, gradient[rows, :, None])[:, :, 0]
-                new_cost, new_gradient, new_matrix = linearize(rows, trial)
-                gain = cost[rows] - new_cost
-                better = (gain > 0) & np.isfinite(new_matrix).all(axis=(1, 2))
-                kept = rows[better]
-                values[kept], cost[kept] = trial[better], new_cost[better]
-                gradient[kept], matrix[kept] = new_gradient[better], new_matrix[better]
-                damping[rows] *= np.where(better, 0.1, 50)
-                rows = rows[~(abs(gain) < 0.1)]
-                if not len(rows):
-                    break
-        return replace(self, values=values)
-
-    @cached_property
-    def misfit(self) -> np.ndarray:
-        """Minus twice the log-likelihood of each window, with the residual taken as coloured noise.
-
-        Allowing for colour keeps slow noise from being taken for further modes and trends.
-        """
-        power = fft.dct(self.residual.astype(float), norm="ortho") ** 2 + _EXACT * self.windows.var(axis=1)[:, None]
-        weights = _whitenings(power.shape[1])
-        whitening = weights[np.argmin(weights @ np.mean(power / power.mean(axis=1)[:, None], axis=0))]
-        return len(whitening) * np.log(power @ whitening)
+    def source(self, representation: str, label: int) -> ClassGenerator:
+        suited = [each for each in self.generator.classes if each.design.architecture.representation == representation]
+        bundled = BUNDLED_SEQUENCES if representation == "sequences" else BUNDLED_GENERATOR
+        return max(suited or Generator.load(bundled).classes, key=lambda each: each.design.label == label)
 
 
-@cache
-def _whitenings(samples: int) -> np.ndarray:
-    """Inverse spectra of white noise plus slow noise, in many mixes, each with a geometric mean of 1."""
-    corner, strength = np.geomspace(0.003, 1, 16)[:, None, None], np.geomspace(0.01, 1e6, 50)[:, None]
-    frequency = np.sin(np.pi / 2 * np.arange(samples) / samples)
-    logs = -np.log1p(strength / (1 + (frequency / corner) ** 2)).reshape(-1, samples)
-    return np.exp(logs - logs.mean(axis=1, keepdims=True))
+def fit_generator(
+    real: SampleSet, start: Transfer | Architecture, settings: Training, context: Context, name: str
+) -> ClassGenerator:
+    """From an architecture it trains from scratch; from a generator it transfers, by FreezeD.
+
+    `name` tells apart the checkpoints of one run.
+    """
+    windows = cleaned(real.x) if settings.clean else real.x
+    label = int(real.y[0]) if np.ptp(real.y) == 0 else UNLABELLED
+    fitted_at = FITTING_ROUNDS / (FITTING_ROUNDS + (settings.rounds or 0) + 1)
+    wanted = start.wanted if isinstance(start, Transfer) else start.representation
+    representation, rows = represent(windows, real.y, wanted, context.stage(0, fitted_at))
+    taken = next(key for key, kind in REPRESENTATIONS.items() if isinstance(representation, kind))
+
+    source = start.source(taken, label) if isinstance(start, Transfer) else None
+    architecture = source.design.architecture if source else start
+    assert isinstance(architecture, Architecture)
+    rows, blur, columns = _padded(rows, architecture, settings.blur)
+    seed_torch(context.seed)
+    network, critic = build_networks(architecture, columns)
+    seen = set(real.event.tolist())
+    if source and isinstance(start, Transfer) and start.weights:
+        if source.design.columns != columns:
+            raise InputError(
+                f"this raw generator makes windows of {source.design.samples} samples, not {windows.shape[1]}"
+            )
+        network.load_state_dict(source.network.state_dict())
+        critic.load_state_dict(source.critic.state_dict())
+        critic.lower.requires_grad_(False)
+        seen |= set(source.design.source_events)
+
+    device = choose_device(context.device)
+    trainer = Trainer(network.to(device), critic.to(device), rows, blur, settings, *settings.pace(taken))
+    with one_thread(taken != "raw"):
+        history = trainer.train(context.stage(fitted_at, 1), name)
+    design = Design(
+        architecture=architecture,
+        columns=columns,
+        samples=windows.shape[1],
+        rate_hz=real.rate_hz,
+        unit=real.unit,
+        label=label,
+        modes=representation.modes,
+        source_events=sorted(seen),
+        model_events=real.event[modelled_rows(len(real))].tolist() if taken == "sequences" else [],
+    )
+    screen = Screen.of(measure(windows, real.rate_hz, representation.modes))
+    return ClassGenerator(design, network.cpu(), critic.cpu(), representation, screen, history)
+
+
+def _padded(rows: np.ndarray, architecture: Architecture, blur: float) -> tuple[np.ndarray, np.ndarray, int]:
+    """The rows at the networks' width, the noise to add to each column, and how many columns the generator makes.
+
+    Columns that the data does not fill hold fresh noise, so one network serves any number of modes.
+    """
+    if architecture.representation == "sequences":
+        return rows, np.repeat([0, _CONDITION_BLUR], [COLUMNS, CONDITIONS]), COLUMNS
+    filled, blur = (_TRACK_COLUMNS, blur) if architecture.representation == "tracks" else (rows.shape[1], 0)
+    columns = -(-filled // architecture.patch) * architecture.patch
+    spare = (0, columns - rows.shape[1])
+    noise = np.pad(np.full(rows.shape[1], blur), spare, constant_values=1)
+    return np.pad(rows * np.sqrt(1 - blur**2), ((0, 0), spare)), noise, columns

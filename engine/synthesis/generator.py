@@ -1,7 +1,8 @@
-"""A trained generator: fitting one to windows, drawing from it, and keeping it on disk."""
+"""A trained generator: drawing from it, and keeping it on disk."""
 
 import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,28 +13,22 @@ from pydantic import BaseModel, ValidationError
 from engine.context import Context
 from engine.errors import InputError
 from engine.learning.arrays import with_prefix, without_prefix
-from engine.learning.device import choose_device, one_thread
+from engine.learning.splits import MODELLED_ON
 from engine.learning.state import load_module, module_arrays
 from engine.learning.training import History, seed_torch
 from engine.learning.weights import BUNDLED, ModelCard, load_model, save_model
 from engine.samples import SampleSet
-from engine.signals.spikes import without_glitches
 from engine.synthesis.features import measure
-from engine.synthesis.networks import Critic, GeneratorNetwork
-from engine.synthesis.real_windows import LABELS, check_count
-from engine.synthesis.representations import REPRESENTATIONS, Raw, Tracks
+from engine.synthesis.networks import Critic, GeneratorNetwork, build_networks
+from engine.synthesis.real_windows import check_count, class_name
+from engine.synthesis.representations import REPRESENTATIONS, Representation
 from engine.synthesis.results import GeneratorFacts
 from engine.synthesis.screen import Screen
-from engine.synthesis.settings import Architecture, Training
-from engine.synthesis.training import Trainer
+from engine.synthesis.settings import Architecture
 
 BUNDLED_GENERATOR = BUNDLED / "generator"
-# Room for the largest waveform model and its noise levels.
-TRACK_COLUMNS = 32
-_MOST_LSTM_OUTPUTS = 40_000
+BUNDLED_SEQUENCES = BUNDLED_GENERATOR / "sequences"
 _BATCH = 500
-# For the progress bar: fitting the tracks takes about as long as this many rounds, and so does judging.
-FITTING_ROUNDS = 150
 
 
 class EmitsNoise(InputError):
@@ -41,7 +36,7 @@ class EmitsNoise(InputError):
 
 
 class Design(BaseModel):
-    """What a generator's card holds besides its figures."""
+    """What a generator's card holds of one class."""
 
     architecture: Architecture
     columns: int
@@ -52,61 +47,124 @@ class Design(BaseModel):
     modes: int
     # The events that it, or a generator that it started from, has seen.
     source_events: list[str]
+    # The event of each real window that new ones are modelled on, where they are.
+    model_events: list[str] = []
 
 
 @dataclass(frozen=True)
-class Generator:
+class ClassGenerator:
+    """The networks for one class, and what turns their rows into windows."""
+
     design: Design
     network: GeneratorNetwork
     critic: Critic
-    representation: Raw | Tracks
+    representation: Representation
     screen: Screen
     # Of the training that made it; not stored.
     history: History = field(default_factory=list)
 
-    def draw(self, count: int, seed: int) -> np.ndarray:
-        """Windows as the network makes them, before the screen."""
+    def draw(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Windows as the network makes them, before the screen, and the event that each is modelled on, if any."""
         seed_torch(seed, count)
-        with torch.no_grad():
-            rows = self.network.eval()(count).double().numpy()
-        if not np.isfinite(rows).all():
-            raise InputError("training diverged: the generator emits NaN; lower the learning rates")
-        return self.screen.normalize(self.representation.decode(rows, np.random.default_rng(seed)))
+        random, events = np.random.default_rng(seed), np.array(self.design.model_events or count * [""])
+        picks = np.resize(random.permutation(len(events)), count)
+        return self.screen.normalize(self.representation.make(picks, self._rows, random)), events[picks]
 
-    def sample(self, count: int, context: Context) -> SampleSet:
-        design = self.design
-        check_count(count, design.samples)
-        kept: list[np.ndarray] = []
-        seeds = np.random.default_rng(context.seed)
-        while (made := sum(map(len, kept))) < count:
+    def sample(self, count: int, context: Context) -> tuple[np.ndarray, np.ndarray]:
+        """As `draw`, but only windows that pass the screen."""
+        kept: list[tuple[np.ndarray, np.ndarray]] = []
+        seeds = np.random.default_rng([context.seed, self.design.label + 1])
+        while (made := sum(len(windows) for windows, _ in kept)) < count:
             context.progress(made / count, "Making windows")
-            drawn = self.draw(min(_BATCH, 64 + count), int(seeds.integers(2**62)))
-            passes = self.screen.passes(measure(drawn, design.rate_hz, design.modes))
+            drawn, events = self.draw(min(_BATCH, 64 + count - made), int(seeds.integers(2**62)))
+            passes = self.screen.passes(measure(drawn, self.design.rate_hz, self.design.modes))
             if passes.mean() < 0.25:
                 raise EmitsNoise(
                     f"the generator is not fit to use: {1 - passes.mean():.0%} of its windows are unlike any real one "
                     "(training diverged or was too short)"
                 )
-            kept.append(drawn[passes])
-        windows = np.vstack(kept)[:count]
-        event = np.array([f"synthetic-{hashlib.sha256(window).hexdigest()[:16]}" for window in windows])
-        about = {"source_events": design.source_events}
-        return SampleSet(
-            windows, np.full(count, design.label), event, design.rate_hz, "synthetic", design.unit, {}, about
-        )
+            kept.append((drawn[passes], events[passes]))
+        windows, events = map(np.concatenate, zip(*kept, strict=True))
+        return windows[:count], events[:count]
+
+    def _rows(self, conditions: np.ndarray) -> np.ndarray:
+        with torch.no_grad():
+            rows = self.network.eval()(torch.tensor(conditions, dtype=torch.float32)).double().numpy()
+        if not np.isfinite(rows).all():
+            raise InputError("training diverged: the generator emits NaN; lower the learning rates")
+        return rows
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        arrays = module_arrays(self.network, "network.") | module_arrays(self.critic, "critic.")
+        arrays |= with_prefix("representation.", self.representation.to_arrays())
+        return arrays | with_prefix("screen.", vars(self.screen))
+
+    @classmethod
+    def from_arrays(cls, design: Design, arrays: Mapping[str, np.ndarray]) -> Self:
+        stored = without_prefix("representation.", arrays)
+        representation = REPRESENTATIONS[design.architecture.representation].from_arrays(stored)
+        network, critic = build_networks(design.architecture, design.columns)
+        load_module(network, arrays, "network.")
+        load_module(critic, arrays, "critic.")
+        return cls(design, network, critic, representation, Screen(**without_prefix("screen.", arrays)))
+
+
+@dataclass(frozen=True)
+class Generator:
+    # They share one length, rate and unit.
+    classes: tuple[ClassGenerator, ...]
+
+    @property
+    def source_events(self) -> list[str]:
+        return sorted({event for each in self.classes for event in each.design.source_events})
+
+    def sample(self, count: int, context: Context) -> SampleSet:
+        """`count` windows in all: as many of each class, one class after another."""
+        design, shares = self.classes[0].design, np.array_split(np.arange(count), len(self.classes))
+        check_count(count, design.samples)
+        made = [
+            each.sample(len(rows), context.stage(rows[0] / count, (rows[-1] + 1) / count))
+            for each, rows in zip(self.classes, shares, strict=True)
+            if len(rows)
+        ]
+        windows, models = map(np.concatenate, zip(*made, strict=True))
+        y = np.repeat([each.design.label for each in self.classes], list(map(len, shares)))
+        names = [f"synthetic-{hashlib.sha256(window).hexdigest()[:16]}" for window in windows]
+        event = np.char.add(names, np.where(models == "", "", np.char.add(MODELLED_ON, models)))
+        about = {"source_events": self.source_events}
+        return SampleSet(windows, y, event, design.rate_hz, "synthetic", design.unit, {}, about)
+
+    def without_source_events(self, events: set[str]) -> Self:
+        """For events that no dataset holds."""
+        designs = [
+            each.design.model_copy(
+                update={"source_events": sorted(set(each.design.source_events) - events), "model_events": []}
+            )
+            for each in self.classes
+        ]
+        return type(self)(tuple(replace(each, design=own) for each, own in zip(self.classes, designs, strict=True)))
 
     def facts(self) -> GeneratorFacts:
-        design = self.design
-        label = next((name for name, value in LABELS.items() if value == design.label), None)
+        designs = [each.design for each in self.classes]
         return GeneratorFacts(
-            samples=design.samples, rate_hz=design.rate_hz, unit=design.unit, modes=design.modes, label=label
+            samples=designs[0].samples,
+            rate_hz=designs[0].rate_hz,
+            unit=designs[0].unit,
+            modes=max(design.modes for design in designs),
+            label=class_name(designs[0].label) if len(designs) == 1 else None,
+            classes=[
+                {"label": class_name(design.label), "representation": design.architecture.representation}
+                for design in designs
+            ],
         )
 
     def save(self, folder: Path, metrics: dict[str, float], limits: list[str]) -> None:
-        arrays = module_arrays(self.network, "network.") | module_arrays(self.critic, "critic.")
-        arrays |= with_prefix("representation.", self.representation.to_arrays())
-        card = ModelCard(kind="generator", architecture=self.design.model_dump(), metrics=metrics, limits=limits)
-        save_model(folder, card, arrays | with_prefix("screen.", vars(self.screen)))
+        first, *others = (each.design.model_dump() for each in self.classes)
+        card = ModelCard(kind="generator", architecture=first | {"others": others}, metrics=metrics, limits=limits)
+        arrays: dict[str, np.ndarray] = {}
+        for place, each in enumerate(self.classes):
+            arrays |= with_prefix(_prefix(place), each.to_arrays())
+        save_model(folder, card, arrays)
 
     @classmethod
     def load(cls, folder: Path | None) -> Self:
@@ -114,65 +172,12 @@ class Generator:
         folder = folder or BUNDLED_GENERATOR
         card, arrays = load_model(folder, "generator")
         try:
-            design = Design.model_validate(card.architecture)
-            stored = without_prefix("representation.", arrays)
-            representation = REPRESENTATIONS[design.architecture.representation].from_arrays(stored)
-            screen = Screen(**without_prefix("screen.", arrays))
+            designs = map(Design.model_validate, [card.architecture, *card.architecture.get("others", [])])
+            parts = [(design, without_prefix(_prefix(place), arrays)) for place, design in enumerate(designs)]
+            return cls(tuple(ClassGenerator.from_arrays(*part) for part in parts))
         except (ValidationError, KeyError, TypeError):
             raise InputError(f"{folder.name}: the generator's files are damaged") from None
-        network, critic = _networks(design.architecture, design.columns)
-        load_module(network, arrays, "network.")
-        load_module(critic, arrays, "critic.")
-        return cls(design, network, critic, representation, screen)
 
 
-def fit_generator(
-    real: SampleSet, start: Generator | Architecture, settings: Training, context: Context, name: str
-) -> Generator:
-    """From an architecture it trains from scratch; from a generator it transfers, by FreezeD.
-
-    `name` tells apart the checkpoints of one run.
-    """
-    architecture = start.design.architecture if isinstance(start, Generator) else start
-    samples, tracks = real.x.shape[1], architecture.representation == "tracks"
-    columns = -(-(TRACK_COLUMNS if tracks else samples) // architecture.patch) * architecture.patch
-    seed_torch(context.seed)
-    network, critic = _networks(architecture, columns)
-    seen = set(real.event.tolist())
-    if isinstance(start, Generator):
-        if start.design.columns != columns:
-            raise InputError(f"this raw generator makes windows of {start.design.samples} samples, not {samples}")
-        network.load_state_dict(start.network.state_dict())
-        critic.load_state_dict(start.critic.state_dict())
-        critic.lower.requires_grad_(False)
-        seen |= set(start.design.source_events)
-
-    windows = without_glitches(real.x) if settings.clean else real.x
-    random = np.random.default_rng(context.seed)
-    fitted_at = FITTING_ROUNDS / (FITTING_ROUNDS + settings.rounds)
-    stage = context.stage(0, fitted_at)
-    representation, rows = REPRESENTATIONS[architecture.representation].of(windows, random, stage)
-    modes = representation.waveform.modes if isinstance(representation, Tracks) else 1
-    measured = measure(windows, real.rate_hz, modes)
-
-    device = choose_device(context.device)
-    trainer = Trainer(network.to(device), critic.to(device), rows, settings.blur if tracks else 0.0, settings)
-    with one_thread(tracks):
-        history = trainer.train(context.stage(fitted_at, 1), name)
-    design = Design(
-        architecture=architecture,
-        columns=columns,
-        samples=samples,
-        rate_hz=real.rate_hz,
-        unit=real.unit,
-        label=int(real.y[0]),
-        modes=modes,
-        source_events=sorted(seen),
-    )
-    return Generator(design, network.cpu(), critic.cpu(), representation, Screen.of(measured), history)
-
-
-def _networks(architecture: Architecture, columns: int) -> tuple[GeneratorNetwork, Critic]:
-    if architecture.bilstm and 2 * architecture.hidden * columns // architecture.patch > _MOST_LSTM_OUTPUTS:
-        raise InputError("the LSTM would be too large for windows of this length; raise the patch size")
-    return GeneratorNetwork(architecture, columns), Critic(architecture, columns)
+def _prefix(place: int) -> str:
+    return f"class-{place}." if place else ""

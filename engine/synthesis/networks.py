@@ -6,30 +6,41 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from engine.errors import InputError
+from engine.synthesis.sequences.representation import CONDITIONS
 from engine.synthesis.settings import Architecture
 
 _KERNELS, _KERNEL_SIZE = 16, 5
 _LEAK = 0.2
+_MOST_LSTM_OUTPUTS = 40_000
 
 
 class Reader(nn.Module):
-    """A bidirectional LSTM over a row, a patch to a step. Without the LSTM, the row as it is."""
+    """A bidirectional LSTM over a row, a patch to a step. Without the LSTM, the row as it is.
 
-    def __init__(self, architecture: Architecture, columns: int) -> None:
+    A row ends in its conditions, if it has any. They go to every step, and to the next layer.
+    """
+
+    def __init__(self, architecture: Architecture, columns: int, conditions: int) -> None:
         super().__init__()
-        self.patch, hidden = architecture.patch, architecture.hidden
-        self.lstm = nn.LSTM(self.patch, hidden, bidirectional=True, batch_first=True) if architecture.bilstm else None
-        self.outputs = 2 * hidden * (columns // self.patch) if architecture.bilstm else columns
+        self.patch, self.columns, hidden = architecture.patch, columns, architecture.hidden
+        inputs = self.patch + conditions
+        self.lstm = nn.LSTM(inputs, hidden, bidirectional=True, batch_first=True) if architecture.bilstm else None
+        self.outputs = (2 * hidden * (columns // self.patch) if architecture.bilstm else columns) + conditions
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        return rows if self.lstm is None else self.lstm(rows.view(len(rows), -1, self.patch))[0].flatten(1)
+        if self.lstm is None:
+            return rows
+        steps, conditions = rows[:, : self.columns].unflatten(1, (-1, self.patch)), rows[:, self.columns :]
+        steps = torch.cat([steps, conditions[:, None].expand(-1, steps.shape[1], -1)], dim=2)
+        return torch.cat([self.lstm(steps)[0].flatten(1), conditions], dim=1)
 
 
 class GeneratorNetwork(nn.Module):
-    def __init__(self, architecture: Architecture, columns: int) -> None:
+    def __init__(self, architecture: Architecture, columns: int, conditions: int) -> None:
         super().__init__()
         self.columns, width = columns, architecture.width
-        reader = Reader(architecture, columns)
+        reader = Reader(architecture, columns, conditions)
         layers: list[nn.Module] = [reader]
         for inputs in (reader.outputs, width):
             layers += [
@@ -41,14 +52,16 @@ class GeneratorNetwork(nn.Module):
         # No tanh at the end: it could not reach standardized values beyond 1.
         self.layers = nn.Sequential(*layers, nn.Linear(width, columns))
 
-    def forward(self, count: int) -> torch.Tensor:
-        return self.layers(torch.randn(count, self.columns, device=next(self.parameters()).device))
+    def forward(self, conditions: torch.Tensor) -> torch.Tensor:
+        """A new row for each row of conditions, which it ends in."""
+        noise = torch.randn(len(conditions), self.columns, device=conditions.device)
+        return torch.cat([self.layers(torch.cat([noise, conditions], dim=1)), conditions], dim=1)
 
 
 class Critic(nn.Module):
-    def __init__(self, architecture: Architecture, columns: int) -> None:
+    def __init__(self, architecture: Architecture, columns: int, conditions: int) -> None:
         super().__init__()
-        width, reader = architecture.width, Reader(architecture, columns)
+        width, reader = architecture.width, Reader(architecture, columns, conditions)
         # FreezeD holds these still in transfer.
         self.lower = nn.Sequential(reader, nn.Linear(reader.outputs, width))
         self.upper = nn.Sequential(nn.Linear(width, width // 2), nn.LeakyReLU(_LEAK))
@@ -69,6 +82,16 @@ class Critic(nn.Module):
         if self.kernels is not None:
             features = torch.cat([features, _likeness(self.kernels(features))], dim=2)
         return self.score(features)[..., 0]
+
+
+def build_networks(architecture: Architecture, columns: int) -> tuple[GeneratorNetwork, Critic]:
+    """Untrained, for rows of this many columns besides their conditions."""
+    if architecture.bilstm and 2 * architecture.hidden * columns // architecture.patch > _MOST_LSTM_OUTPUTS:
+        raise InputError("the LSTM would be too large for windows of this length; raise the patch size")
+    if columns % architecture.patch:
+        raise InputError(f"the patch size must divide the {columns} values of a window's sequences")
+    conditions = CONDITIONS if architecture.representation == "sequences" else 0
+    return GeneratorNetwork(architecture, columns, conditions), Critic(architecture, columns, conditions)
 
 
 def _likeness(projected: torch.Tensor) -> torch.Tensor:

@@ -14,6 +14,7 @@ from engine.modes.esprit import detrend
 from engine.recording import Quantity
 from engine.results import Nature
 from engine.samples import FORCED, NATURAL, USUAL_WINDOW_S, USUAL_WINDOW_SAMPLES, SampleSet
+from engine.signals.spikes import find_jumps, without_glitches
 from engine.synthesis.settings import RealWindows
 
 T = TypeVar("T", float, int, str)
@@ -23,6 +24,7 @@ FEWEST_WINDOWS = 20
 SHORTEST, LONGEST = 32, 4096
 # In values: what is read, what is learned from, and what is made in one run.
 _MOST_READ, _MOST_LEARNED, _MOST_MADE = 100_000_000, 3_000_000, 20_000_000
+_MOST_GLITCHES = 5
 _PREFERRED = (Quantity.ACTIVE_POWER, Quantity.FREQUENCY, Quantity.CURRENT, Quantity.VOLTAGE)
 _UNFIT = (Quantity.STATUS, Quantity.WAVEFORM, Quantity.VOLTAGE_ANGLE, Quantity.CURRENT_ANGLE)
 
@@ -63,15 +65,23 @@ def load_windows(paths: Sequence[Path], settings: RealWindows) -> SampleSet:
     return replace(windows, x=windows.x.astype(float), unit=unit or "")
 
 
-def one_class(windows: SampleSet, label: Nature | None) -> SampleSet:
-    """The windows of one class. Unlabelled data is taken to be of the class that is named."""
+def class_name(label: int) -> Nature | None:
+    return next((name for name, value in LABELS.items() if value == label), None)
+
+
+def of_class(windows: SampleSet, label: Nature | None) -> SampleSet:
+    """The windows of one class, or all. Unlabelled data is taken to be of the class that is named."""
     if label is None:
-        if len(set(windows.y.tolist())) > 1:
-            raise InputError("the data holds more than one class; set the label to forced or natural")
         return windows
     if np.all(windows.y < 0):
         return replace(windows, y=np.full(len(windows), LABELS[label]))
     return take(windows, windows.y == LABELS[label])
+
+
+def cleaned(windows: np.ndarray) -> np.ndarray:
+    """With glitches bridged, except in windows that jump so often that it is their waveform."""
+    jumps = np.bincount(find_jumps(np.diff(windows)).row, minlength=len(windows))
+    return np.where(jumps[:, None] > _MOST_GLITCHES, windows, without_glitches(windows))
 
 
 def check_learnable(windows: np.ndarray) -> None:

@@ -1,20 +1,30 @@
-"""What the networks see of a window: its samples, or the standardized parameters of its tracks."""
+"""What the networks see of a window, and which of the three ways suits a family."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import fft
 
 from engine.context import Context
-from engine.learning.arrays import with_prefix, without_prefix
-from engine.synthesis.coordinates import Coordinates
-from engine.synthesis.residual import Noise
-from engine.synthesis.search import fit_family
-from engine.synthesis.standardization import Standardization
-from engine.synthesis.waveform import Kind, Term, Waveform
+from engine.errors import InputError
+from engine.modes.esprit import detrend
+from engine.synthesis.sequences.cycles import has_edges
+from engine.synthesis.sequences.demodulation import CLEAR_LINE, Parts, strongest_line, take_apart
+from engine.synthesis.sequences.representation import Sequences
+from engine.synthesis.sequences.splines import centred, rms, unit
+from engine.synthesis.tracks.representation import Tracks
+from engine.synthesis.tracks.search import fit_family
 
-_BATCH_SAMPLES = 100_000
+_COMPARED = 40
+# As a share of the mode's frequency.
+_SLOW = 0.6
+# A formula fails a window if it leaves this many times what sequences do, and the excess is this share of the window's
+# power, or the window's amplitude lies this far from the plane that the others' span.
+_LEFT_RATIO, _LEFT_SHARE, _UNLIKE = 1.1, 0.015, 0.2
+# Tracks are given up where they fail, or edges appear in, more than this share of the windows.
+_MOST_FAILED = 0.25
 
 
 @dataclass(frozen=True)
@@ -24,15 +34,19 @@ class Raw:
     mean: np.ndarray
     spread: np.ndarray
     columns: np.ndarray
+    modes = 1
 
     @classmethod
-    def of(cls, windows: np.ndarray, random: np.random.Generator, context: Context) -> tuple[Self, np.ndarray]:
+    def of(cls, windows: np.ndarray) -> tuple[Self, np.ndarray]:
         """The representation, and the windows in it."""
         mean, spread = windows.mean(), windows.std()
         return cls(mean, spread, np.array(windows.shape[1])), (windows - mean) / spread
 
-    def decode(self, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        return self.mean + self.spread * rows[:, : int(self.columns)]
+    def make(
+        self, picks: np.ndarray, network: Callable[[np.ndarray], np.ndarray], random: np.random.Generator
+    ) -> np.ndarray:
+        """A new window for each pick. Here the network has no conditions, and a window no model."""
+        return self.mean + self.spread * network(np.empty((len(picks), 0)))[:, : int(self.columns)]
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return vars(self)
@@ -42,103 +56,43 @@ class Raw:
         return cls(**arrays)
 
 
-@dataclass(frozen=True)
-class Tracks:
-    waveform: Waveform
-    coordinates: Coordinates
-    noise: Noise
-    # Of the columns that outline a window, and then of its details and noise levels given those.
-    outline: Standardization
-    detail: Standardization
-    # The windows' typical size, in their own unit.
-    scale: np.ndarray
+Representation = Raw | Tracks | Sequences
+REPRESENTATIONS: dict[str, type[Representation]] = {"raw": Raw, "tracks": Tracks, "sequences": Sequences}
 
-    @classmethod
-    def of(cls, windows: np.ndarray, random: np.random.Generator, context: Context) -> tuple[Self, np.ndarray]:
-        """The representation, and the windows in it."""
+
+def represent(
+    windows: np.ndarray, labels: np.ndarray, wanted: str, context: Context
+) -> tuple[Representation, np.ndarray]:
+    """A representation of windows by samples, and its rows to train on.
+
+    For `auto`, that is tracks where one formula explains the windows as well as sequences do, and otherwise sequences.
+    """
+    random = np.random.default_rng(context.seed)
+    if wanted == "raw":
+        return Raw.of(windows)
+    some = np.random.default_rng(context.seed).permutation(len(windows))[:_COMPARED]
+    parts = take_apart(windows[some]) if wanted == "auto" else None
+    if wanted != "sequences" and not (parts and has_edges(parts.modes[0].cycle).mean() > _MOST_FAILED):
         offsets, scale = windows.mean(axis=1), np.median(windows.std(axis=1))
         fit = fit_family(((windows - offsets[:, None]) / scale).astype(np.float32), random, context)
-        waveform, values = fit.waveform, fit.values.copy()
-        values[:, waveform.column(Kind.BASELINE)] += offsets / scale
-        noise, coordinates = Noise.of(fit, random), Coordinates.of(waveform, values)
-        table, outlines = coordinates.forward(waveform, values), _outlines(waveform)
-
-        first = table[:, outlines & ~coordinates.random]
-        outline = Standardization.of(
-            first, _orders([waveform.terms[j] for j in np.flatnonzero(outlines & ~coordinates.random)])
-        )
-        given = np.hstack([first, _sizes(waveform, values)])
-        rest = np.hstack([given, table[:, ~outlines & ~coordinates.random], noise.log_levels(fit.residual)])
-        detail = Standardization.of(rest, [np.arange(given.shape[1], rest.shape[1])])
-        tracks = cls(waveform, coordinates, noise, outline, detail, scale)
-        return tracks, np.hstack([outline.forward(first), detail.forward(rest)])
-
-    def decode(self, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        batches = np.array_split(rows, -(-len(rows) * self.waveform.samples // _BATCH_SAMPLES))
-        return np.vstack([self._decode_batch(batch, random) for batch in batches])
-
-    def _decode_batch(self, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        waveform, coordinates, outlines = self.waveform, self.coordinates, _outlines(self.waveform)
-        outline_scores, detail_scores, _ = np.hsplit(rows, np.cumsum([len(self.outline.order), len(self.detail.order)]))
-        table = random.uniform(-np.pi, np.pi, (len(rows), len(waveform.terms)))
-        table[:, outlines & ~coordinates.random] = first = self.outline.inverse(outline_scores, rows[:, :0])
-        rest = self.detail.inverse(
-            detail_scores, np.hstack([first, _sizes(waveform, coordinates.inverse(waveform, table))])
-        )
-        table[:, ~outlines & ~coordinates.random], log_levels = np.hsplit(rest, [-len(self.noise.band_starts)])
-        values = coordinates.inverse(waveform, table)
-        # An offset can dwarf the oscillation, so it stays out of single precision.
-        offset = waveform.column(Kind.BASELINE)
-        offsets, values[:, offset] = values[:, [offset]], 0
-        rendered = waveform.render(values)
-        return self.scale * (offsets + rendered.windows + self.noise.draw(waveform, rendered, log_levels, random))
-
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        arrays = {"terms": np.array(self.waveform.terms), "patterns": self.waveform.patterns, "scale": self.scale}
-        for name in ("coordinates", "noise", "outline", "detail"):
-            arrays |= with_prefix(f"{name}.", vars(getattr(self, name)))
-        return arrays
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(
-            Waveform(tuple(Term(*term) for term in arrays["terms"].tolist()), arrays["patterns"]),
-            Coordinates(**without_prefix("coordinates.", arrays)),
-            Noise(**without_prefix("noise.", arrays)),
-            Standardization(**without_prefix("outline.", arrays)),
-            Standardization(**without_prefix("detail.", arrays)),
-            arrays["scale"],
-        )
+        if fit and not (parts and _fails(scale * fit.residual[some], parts, windows[some])):
+            return Tracks.of(fit, offsets, scale, random)
+        if not fit and (wanted == "tracks" or not _oscillate(windows[some])):
+            raise InputError("most of these windows hold no oscillation that stands out from their noise")
+    context.progress(0.9, "Following each window's amplitude and frequency")
+    return Sequences.of(windows, labels, random)
 
 
-REPRESENTATIONS: dict[str, type[Raw] | type[Tracks]] = {"raw": Raw, "tracks": Tracks}
+def _fails(formula_left: np.ndarray, parts: Parts, windows: np.ndarray) -> bool:
+    """Slow noise, which both model well, is left out of the comparison."""
+    fast = np.arange(windows.shape[1]) / 2 > _SLOW * parts.modes[0].cycles
+    formula, sequences, whole = (rms(fast * fft.dct(each)) for each in (formula_left, parts.noise, detrend(windows)))
+    amplitudes = centred(unit(abs(parts.modes[0].envelope)).T).T
+    usual = np.linalg.svd(amplitudes, full_matrices=False)[2][:2]
+    unlike = rms(amplitudes - amplitudes @ usual.T @ usual) > _UNLIKE
+    failed = (formula > _LEFT_RATIO * sequences) & (unlike | (formula**2 - sequences**2 > _LEFT_SHARE * whole**2))
+    return bool(failed.mean() > _MOST_FAILED)
 
 
-def _outlines(waveform: Waveform) -> np.ndarray:
-    """Which terms outline a window: its offset, its modes' envelopes, and their frequencies and starting phases."""
-    return np.array(
-        [
-            term.kind in (Kind.AMPLITUDE, Kind.CEILING, Kind.CLIP, Kind.ONSET)
-            or (term.kind == Kind.PHASE and term.order < 2)
-            or term == Term(Kind.BASELINE)
-            for term in waveform.terms
-        ]
-    )
-
-
-def _sizes(waveform: Waveform, values: np.ndarray) -> np.ndarray:
-    """What details and noise tend to follow: the envelope's size, its log, and how hard it presses on a ceiling."""
-    envelopes = [waveform.log_envelope(values, mode)[0] for mode in range(waveform.modes)]
-    size = np.sqrt(sum(np.exp(2 * envelope).mean(axis=1) for envelope in envelopes))
-    pressure = np.mean(waveform.track(values, Kind.AMPLITUDE, 0) - envelopes[0], axis=1)
-    return np.column_stack([size, np.log(size), np.sqrt(abs(pressure))])
-
-
-def _orders(terms: list[Term]) -> list[np.ndarray]:
-    """Orders in which columns may cause each other: frequency and damping first, or the operating point first."""
-    leading = [Term(Kind.PHASE, 0, 1), Term(Kind.AMPLITUDE, 0, 1), Term(Kind.AMPLITUDE, 0, 0)]
-    orders = []
-    for first in (leading, [Term(Kind.BASELINE), *leading]):
-        columns = [terms.index(term) for term in first]
-        orders.append(np.array(columns + [j for j in range(len(terms)) if j not in columns]))
-    return orders
+def _oscillate(windows: np.ndarray) -> bool:
+    return bool(np.mean(strongest_line(windows, [])[1] > CLEAR_LINE) > _MOST_FAILED)

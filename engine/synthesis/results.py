@@ -1,8 +1,15 @@
 """The results of training a generator, of sampling one, and of the augmentation study."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 from engine.results import Result, Versioned
+
+
+class GeneratedClass(TypedDict):
+    label: str | None
+    representation: str
 
 
 class GeneratorFacts(TypedDict):
@@ -12,7 +19,10 @@ class GeneratorFacts(TypedDict):
     rate_hz: float
     unit: str
     modes: int
+    # None where it makes unlabelled windows, or both classes.
     label: str | None
+    # In the order of the windows, of which each has as many.
+    classes: NotRequired[list[GeneratedClass]]
 
 
 class Figure(TypedDict):

@@ -7,8 +7,10 @@ from engine.settings import Datasets, GeneratorFolder, Settings, setting
 
 
 class Architecture(Settings):
-    representation: Literal["tracks", "raw"] = setting(
-        "tracks", "What the networks see: amplitude and frequency tracks, or raw samples as in the paper", advanced=True
+    representation: Literal["tracks", "sequences", "raw"] = setting(
+        "tracks",
+        "What the networks see: a formula's parameters, amplitude and frequency over time, or the paper's raw samples",
+        advanced=True,
     )
     bilstm: bool = setting(True, "Begin both networks with a bidirectional LSTM", advanced=True)
     minibatch: bool = setting(True, "Give the critic a mini-batch discrimination layer", advanced=True)
@@ -19,21 +21,34 @@ class Architecture(Settings):
 
 
 class Training(Settings):
-    """The defaults are for transfer, with the paper's rounds and rates."""
+    """The defaults are for transfer."""
 
-    rounds: int = setting(10, "Generator updates", advanced=True, ge=1, le=200_000)
+    rounds: int | None = setting(
+        None, "Generator updates. Left out, the paper's 10, or 60 for sequences", advanced=True, ge=1, le=200_000
+    )
     critic_updates: int = setting(2, "Critic updates for each generator update", advanced=True, ge=1, le=10)
     batch_size: int = setting(64, "Windows in a batch", advanced=True, ge=8, le=512)
-    generator_rate: float = setting(3e-4, "The generator's learning rate", advanced=True, gt=0, le=1)
+    generator_rate: float | None = setting(
+        None,
+        "The generator's learning rate. Left out, the paper's 0.0003, or 0.002 for sequences",
+        advanced=True,
+        gt=0,
+        le=1,
+    )
     critic_rate: float = setting(2e-4, "The critic's learning rate", advanced=True, gt=0, le=1)
     penalty: float = setting(1.0, "Weight of the gradient penalty", advanced=True, ge=0, le=1000)
     moments: float = setting(
-        1.0, "Weight of matching means and covariances, which the paper does not do", advanced=True, ge=0, le=1000
+        1.0, "Weight of matching the real rows directly, which the paper does not do", advanced=True, ge=0, le=1000
     )
     blur: float = setting(
         0.6, "Noise mixed into standardized tracks, so that few windows are not memorized", advanced=True, ge=0, le=1
     )
     clean: bool = setting(True, "Bridge spikes, found by box plot", advanced=True)
+
+    def pace(self, representation: str) -> tuple[int, float]:
+        """The rounds and the generator's learning rate."""
+        rounds, rate = (60, 2e-3) if representation == "sequences" else (10, 3e-4)
+        return self.rounds or rounds, self.generator_rate or rate
 
 
 class RealWindows(Settings):
@@ -50,8 +65,8 @@ class RealWindows(Settings):
     )
 
 
-class OneClass(RealWindows):
-    label: Nature | None = setting(None, "The class to learn, where the data holds both")
+class Classes(RealWindows):
+    label: Nature | None = setting(None, "The one class to make; every class if left out")
     held_out: Datasets = setting(
         (),
         "Other real windows to judge the result on; without them, a quarter of the events is held out",
@@ -59,15 +74,29 @@ class OneClass(RealWindows):
     )
 
 
-class SynthesizeSettings(Training, OneClass):
-    count: int = setting(1000, "How many windows to make", ge=1, le=100_000)
+class SynthesizeSettings(Training, Classes):
+    count: int = setting(1000, "How many windows to make, shared equally among the classes", ge=1, le=100_000)
     generator: GeneratorFolder = setting(None, "The pretrained generator to adapt; the bundled one if left out")
+    representation: Literal["auto", "tracks", "sequences"] = setting(
+        "auto",
+        "Tracks suit windows that one formula explains, and sequences any; auto chooses for each class",
+        advanced=True,
+    )
     transfer: bool = setting(True, "Start from the generator's weights, and not from scratch", advanced=True)
 
 
-class TrainGeneratorSettings(Training, Architecture, OneClass):
+class TrainGeneratorSettings(Training, Architecture, Classes):
     presets = {
         "tracks": {},
+        "sequences": {
+            "representation": "sequences",
+            "patch": 16,
+            "hidden": 32,
+            "rounds": 8000,
+            "critic_updates": 1,
+            "generator_rate": 3e-3,
+            "penalty": 3.0,
+        },
         "paper": {
             "representation": "raw",
             "patch": 1,
@@ -83,8 +112,10 @@ class TrainGeneratorSettings(Training, Architecture, OneClass):
         },
     }
 
-    datasets: Datasets = setting((), "The real windows; the simulated source domain if left out", flag="files")
-    preset: Literal["tracks", "paper"] = setting("tracks", "The default generator, or the paper's, which takes hours")
+    datasets: Datasets = setting((), "The real windows; simulated ones if left out", flag="files")
+    preset: Literal["tracks", "sequences", "paper"] = setting(
+        "tracks", "One of the two bundled generators, or the paper's, which takes hours"
+    )
     rounds: int = setting(2000, "Generator updates", ge=1, le=200_000)
     generator_rate: float = setting(1e-3, "The generator's learning rate", advanced=True, gt=0, le=1)
     critic_rate: float = setting(2e-3, "The critic's learning rate", advanced=True, gt=0, le=1)
@@ -95,7 +126,7 @@ class TrainGeneratorSettings(Training, Architecture, OneClass):
 
 class SampleSettings(Settings):
     generator: GeneratorFolder = setting(None, "The generator; the bundled one if left out")
-    count: int = setting(1000, "How many windows to make", ge=1, le=100_000)
+    count: int = setting(1000, "How many windows to make, shared equally among the classes", ge=1, le=100_000)
 
 
 class AugmentationSettings(Training, RealWindows):

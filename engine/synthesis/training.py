@@ -1,4 +1,4 @@
-"""Trains the WGAN with a gradient penalty, on rows in either representation."""
+"""Trains the WGAN with a gradient penalty, on rows in any representation."""
 
 import copy
 import math
@@ -16,6 +16,8 @@ from engine.learning.optimizer import AdamW
 from engine.learning.state import Checkpoint
 from engine.learning.training import History, seed_torch
 from engine.synthesis.networks import Critic, GeneratorNetwork
+from engine.synthesis.sequences.description import CHANNELS
+from engine.synthesis.sequences.splines import KNOTS
 from engine.synthesis.settings import Training
 
 _BETAS = (0.5, 0.9)
@@ -46,24 +48,45 @@ def critic_terms(
     return scores[0] - scores[1], (pull * (above - below)).sum() / (2 * step)
 
 
+def _energy_score(real: torch.Tensor, fake: torch.Tensor) -> torch.Tensor:
+    """Least when the two rows made for each real one are drawn as it was, given its conditions.
+
+    Each channel is compared as it is, and by the spread of its values and of its curvature, whatever their timing.
+    """
+    values = torch.cat([real, fake])[:, : CHANNELS * KNOTS].unflatten(1, (KNOTS, CHANNELS)).mT
+    roughness = (values.diff(n=2).square() + 1e-4).pow(0.25).sort().values
+    gaps = []
+    for view in (values, values.sort().values, roughness):
+        truth, first, second = view.chunk(3)
+        gaps.append((first - truth).norm(dim=2) + (second - truth).norm(dim=2) - (first - second).norm(dim=2))
+    return torch.stack(gaps).sum() / len(real)
+
+
 class Trainer:
-    """`generator` becomes a running average of the generator in training, which steadies what it makes."""
+    """`generator` becomes a running average of the generator in training, which steadies what it makes.
+
+    `blur` is the noise that is added afresh to each column of the real rows.
+    """
 
     def __init__(
-        self, generator: GeneratorNetwork, critic: Critic, rows: np.ndarray, blur: float, settings: Training
+        self,
+        generator: GeneratorNetwork,
+        critic: Critic,
+        rows: np.ndarray,
+        blur: np.ndarray,
+        settings: Training,
+        rounds: int,
+        generator_rate: float,
     ) -> None:
         self.device = next(critic.parameters()).device
         self.averaged, self.generator, self.critic = generator.eval(), copy.deepcopy(generator).train(), critic.train()
         self.generator.to(self.device)  # Packs the copied LSTM's weights for cuDNN.
-        self.settings = settings
-        self.generator_optimizer = AdamW(self.generator, settings.generator_rate, betas=_BETAS)
+        self.settings, self.rounds = settings, rounds
+        self.generator_optimizer = AdamW(self.generator, generator_rate, betas=_BETAS)
         self.critic_optimizer = AdamW(critic, settings.critic_rate, betas=_BETAS)
         self.batch_size = min(settings.batch_size, len(rows))
 
-        # Columns that the data does not fill hold fresh noise, so one network serves any number of modes.
-        spare = (0, generator.columns - rows.shape[1])
-        self.rows = self._tensor(np.pad(rows * math.sqrt(1 - blur**2), ((0, 0), spare)))
-        self.blur = self._tensor(np.pad(np.full(rows.shape[1], blur), spare, constant_values=1))
+        self.rows, self.blur = self._tensor(rows), self._tensor(blur)
         extended = pad(self.rows, (0, 1), value=1)
         self.moments = extended.T @ extended / len(rows) + pad(self.blur**2, (0, 1)).diag()
         self.summed_distance = self._tensor(np.zeros(()))
@@ -75,7 +98,7 @@ class Trainer:
         parts = ("averaged", "generator", "critic", "generator_optimizer", "critic_optimizer")
         checkpoint = Checkpoint(context.checkpoints, name, {part: getattr(self, part) for part in parts})
         history: History = (checkpoint.restore() or {"history": []})["history"]
-        rounds = self.settings.rounds
+        rounds = self.rounds
         stretch = min(-(-rounds // _REPORTS), _LONGEST_STRETCH)
         for first in range(len(history) * stretch, rounds, stretch):
             seed_torch(context.seed, first)
@@ -93,24 +116,29 @@ class Trainer:
         return history
 
     def _round(self) -> None:
-        updates, size = self.settings.critic_updates, self.batch_size
+        updates, size, columns = self.settings.critic_updates, self.batch_size, self.generator.columns
+        *reals, last = (self._batch() for _ in range(updates + 1))
         with torch.no_grad():
-            fakes = self.generator(updates * size).view(updates, size, -1)
-        for fake in fakes:
-            real = self.rows[torch.rand(len(self.rows), device=self.device).topk(size).indices]
-            real = real + self.blur * torch.randn_like(real)
+            fakes = self.generator(torch.cat(reals)[:, columns:]).split(size)
+        for real, fake in zip(reals, fakes, strict=True):
             mixed = real.lerp(fake, torch.rand(size, 1, device=self.device))
             distance, penalty = critic_terms(self.critic, real, fake, mixed)
             self.critic_optimizer.descend(self.settings.penalty * penalty - distance)
             self.summed_distance += distance.detach()
-        fake = self.generator(max(size, _MOMENT_ROWS) if self.settings.moments else size)
+        conditioned = last.shape[1] > columns
+        copies = 1 if not self.settings.moments else 2 if conditioned else 2 * -(-_MOMENT_ROWS // (2 * size))
+        fake = self.generator(last.repeat(copies, 1)[:, columns:])
         loss = -self.critic(fake[None, :size]).mean()
         if self.settings.moments:
-            loss = loss + self.settings.moments * self._moment_gap(fake)
+            loss = loss + self.settings.moments * (_energy_score(last, fake) if conditioned else self._moment_gap(fake))
         self.generator_optimizer.descend(loss)
         with torch.no_grad():
             for average, latest in zip(self.averaged.parameters(), self.generator.parameters(), strict=True):
-                average.lerp_(latest, min(1, 5 / self.settings.rounds))
+                average.lerp_(latest, min(1, 5 / self.rounds))
+
+    def _batch(self) -> torch.Tensor:
+        rows = self.rows[torch.rand(len(self.rows), device=self.device).topk(self.batch_size).indices]
+        return rows + self.blur * torch.randn_like(rows)
 
     def _moment_gap(self, fake: torch.Tensor) -> torch.Tensor:
         """The squared error of the means and covariances. Taken as a product of two halves', it has no bias."""

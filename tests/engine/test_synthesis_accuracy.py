@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.accuracy_synthesis import PlainNoise, family, trial
+from benchmarks.accuracy_synthesis import StandIn, family, trial
 from engine.context import Context
 from engine.samples import SampleSet
-from engine.synthesis.generator import fit_generator
+from engine.synthesis.fitting import fit_generator
 from engine.synthesis.real_windows import take
 from engine.synthesis.settings import Architecture, TrainGeneratorSettings
 
@@ -15,9 +15,9 @@ from engine.synthesis.settings import Architecture, TrainGeneratorSettings
 def test_eighty_windows_give_more_that_a_classifier_can_hardly_tell_from_real():
     windows = family("saturating", 480)
     measured = trial(take(windows, np.arange(80)), windows.x[80:], 0, ablate=False)
-    assert measured["ours classifier_accuracy"] < 0.63
-    assert measured["ours frequency_distance"] < 0.2 and measured["ours damping_distance"] < 0.3
-    assert 0.8 < measured["ours novelty_ratio"] < 1.25
+    assert measured["classifier_accuracy"] < 0.63
+    assert measured["frequency_distance"] < 0.2 and measured["damping_distance"] < 0.3
+    assert 0.8 < measured["novelty_ratio"] < 1.25
 
 
 def test_the_gan_learns_a_waveform_that_noise_in_its_place_does_not():
@@ -28,8 +28,8 @@ def test_the_gan_learns_a_waveform_that_noise_in_its_place_does_not():
     trained = fit_generator(real, architecture, TrainGeneratorSettings(rounds=150, generator_rate=3e-3), Context(), "")
 
     def share_in_the_tone(generator):
-        power = abs(np.fft.rfft(generator.draw(200, 0))) ** 2
+        power = abs(np.fft.rfft(generator.draw(200, 0)[0])) ** 2
         return power[:, 4].sum() / power.sum()
 
     assert share_in_the_tone(trained) > 0.9
-    assert share_in_the_tone(replace(trained, network=PlainNoise(architecture, 32))) < 0.1
+    assert share_in_the_tone(replace(trained, network=StandIn(lambda _: random.normal(size=(200, 32))))) < 0.1

@@ -9,13 +9,14 @@ from engine.context import Context
 from engine.datasets import Label, Manifest, RecordingEntry
 from engine.errors import InputError
 from engine.jobs import find_job
-from engine.learning.splits import TEST_SHARE, split_by_event
+from engine.learning.splits import TEST_SHARE, modelled_on, split_by_event
 from engine.recording import Channel, Quantity, Recording
 from engine.samples import FORCED, NATURAL, SampleSet
 from engine.signals.preparation import save_recording
 from engine.synthesis.features import measure
 from engine.synthesis.quality import augmentation
-from engine.synthesis.real_windows import load_windows, one_class
+from engine.synthesis.quality.holdout import lessons
+from engine.synthesis.real_windows import load_windows, of_class
 from engine.synthesis.settings import SynthesizeSettings
 
 WINDOWS = draw_family("saturating", 40, seed=0)[0]
@@ -48,24 +49,32 @@ def test_the_command_writes_new_windows_like_the_given_ones(tmp_path, capsys):
     assert np.median(new.off_mode) == pytest.approx(np.median(real.off_mode), rel=0.4)
 
 
-def test_a_synthetic_set_spares_a_detectors_test_events_and_its_generator_makes_it_again(tmp_path):
-    real = stored(tmp_path / "real", y=np.repeat([FORCED, NATURAL], [30, 10]))
-    unseen = stored(tmp_path / "unseen", draw_family("saturating", 20, seed=1)[0], FORCED)
-    result = execute(
-        "synthesize", tmp_path / "a", datasets=[real], held_out=[unseen], label="forced", count=20, rounds=2
-    )
-    assert (result["held_out_windows"], result["refitted"]) == (20, False)
-    made = SampleSet.load(tmp_path / "a")
-    assert (made.origin, made.unit, set(made.y)) == ("synthetic", "MW", {FORCED})
-    given = SampleSet.load(real)
-    detectors_training = split_by_event(given.y, given.event, TEST_SHARE, seed=0).train
-    assert set(made.about["source_events"]) == set(given.event[detectors_training[detectors_training < 30]])
-    assert result["reserved_events"] == 30 - len(made.about["source_events"]) > 0
+def test_every_class_is_made_away_from_a_detectors_test_events_and_the_generator_makes_them_again(tmp_path):
+    random = np.random.default_rng(0)
+    squares = 30 + np.sign(np.sin(random.uniform(0.15, 0.3, (28, 1)) * np.arange(200))) + 0.02 * NOISE[:28]
+    real = stored(tmp_path / "real", np.vstack([squares, WINDOWS[:28]]), np.repeat([FORCED, NATURAL], 28))
+    result = execute("synthesize", tmp_path / "a", datasets=[real], count=21, rounds=2)
+    assert [tuple(each.values()) for each in result["classes"]] == [("forced", "sequences"), ("natural", "tracks")]
+    assert (result["label"], result["held_out_windows"], result["reserved_events"]) == (None, 14, 14)
+    made, given = SampleSet.load(tmp_path / "a"), SampleSet.load(real)
+    assert (made.origin, made.unit, made.y.tolist()) == ("synthetic", "MW", 11 * [FORCED] + 10 * [NATURAL])
+    assert np.median(abs(abs(made.x[:11] - 30) - 1)) < 0.05
+    detectors_training = given.event[split_by_event(given.y, given.event, TEST_SHARE, seed=0).train]
+    assert set(made.about["source_events"]) == set(detectors_training)
+    np.testing.assert_array_equal(modelled_on(made.event, detectors_training), made.y == FORCED)
 
-    execute("sample-generator", tmp_path / "b", generator=tmp_path / "a", count=20)
+    execute("sample-generator", tmp_path / "b", generator=tmp_path / "a", count=21)
     again = SampleSet.load(tmp_path / "b")
     np.testing.assert_allclose(again.x, made.x)
-    assert again.about == made.about
+    assert (again.about, again.y.tolist()) == (made.about, made.y.tolist())
+
+
+def test_one_class_can_be_named_and_judged_on_other_windows(tmp_path):
+    real = stored(tmp_path / "real", y=np.repeat([FORCED, NATURAL], [30, 10]))
+    unseen = stored(tmp_path / "unseen", draw_family("saturating", 20, seed=1)[0], FORCED)
+    settings = SynthesizeSettings(datasets=[real], held_out=[unseen], label="forced")
+    (lesson,) = lessons(load_windows([real], settings), settings, seed=0)
+    assert (set(lesson.training.y), len(lesson.training), len(lesson.held_out)) == ({FORCED}, 22, 20)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +88,7 @@ def test_a_synthetic_set_spares_a_detectors_test_events_and_its_generator_makes_
         ([{}, {"rate_hz": 100.0}], "mixes sample rates"),
         ([{}, {"x": WINDOWS[:, :100]}], "mixes window lengths"),
         ([{}, {"unit": "kV"}], "mixes units"),
-        ([{}, {"y": FORCED}], "more than one class"),
+        ([{}, {"y": FORCED, "x": WINDOWS[:8]}], "of the forced class, too few windows.*set the label"),
         ([{"origin": "synthetic"}], "no real windows"),
     ],
 )
@@ -112,7 +121,7 @@ def test_windows_cut_from_recordings_are_of_one_quantity_and_class(tmp_path):
     (tmp_path / "manifest.json").write_text(manifest.model_dump_json())
 
     settings = SynthesizeSettings(datasets=[tmp_path / "manifest.json"], window_s=10)
-    windows = one_class(load_windows(settings.datasets, settings), "forced")
+    windows = of_class(load_windows(settings.datasets, settings), "forced")
     assert (windows.unit, windows.rate_hz, windows.x.shape[1], set(windows.event)) == ("MW", 30, 300, {"a"})
     np.testing.assert_allclose(windows.x.mean(axis=1), 100, atol=0.1)
 

@@ -43,6 +43,11 @@ def test_one_window_over_and_over_fails(missed):
     assert {"diversity_ratio", "frequency_distance"} <= missed(np.tile(OTHERS[0], (80, 1)))
 
 
+def test_rounding_does_not_give_normalized_windows_away():
+    real, other = stats.zscore(HELD_OUT.astype(np.float32), axis=1).astype(float), stats.zscore(OTHERS, axis=1)
+    assert indices.two_sample_test(measure(real, 200), measure(other, 200), 0).mean() < 0.6
+
+
 def ringdowns(damping_percent):
     hz = np.linspace(10, 20, 21)[:, None]
     decay = 2 * np.pi * hz * damping_percent(hz) / 100

@@ -9,17 +9,17 @@ from engine.context import Context
 from engine.signals.spikes import without_glitches
 from engine.synthesis.features import measure, spectra
 from engine.synthesis.marginals import fit_marginal, from_scores
-from engine.synthesis.representations import Tracks
+from engine.synthesis.representations import represent
 from engine.synthesis.screen import Screen
 from engine.synthesis.standardization import Standardization
-from engine.synthesis.waveform import Kind, Term, Waveform
+from engine.synthesis.tracks.waveform import Kind, Term, Waveform
 
 
 def remade(windows, count=400):
     """New windows from the representation alone, and its waveform model."""
     random = np.random.default_rng(0)
-    tracks, rows = Tracks.of(windows, random, Context())
-    return tracks.decode(random.normal(size=(count, rows.shape[1])), random), tracks.waveform
+    tracks, rows = represent(windows, np.zeros(len(windows)), "tracks", Context())
+    return tracks.make(np.arange(count), lambda _: random.normal(size=(count, rows.shape[1])), random), tracks.waveform
 
 
 def steady(count, random, phase=None):
@@ -64,8 +64,8 @@ def test_the_search_finds_how_a_family_was_made(name, modes, kinds):
 
 
 def test_equally_strong_modes_keep_their_numbers_across_batches(monkeypatch):
-    monkeypatch.setattr("engine.synthesis.search._SEARCH_SAMPLES", 1)
-    monkeypatch.setattr("engine.synthesis.search._BATCH_SAMPLES", 1000)
+    monkeypatch.setattr("engine.synthesis.tracks.search._SEARCH_SAMPLES", 1)
+    monkeypatch.setattr("engine.synthesis.tracks.search._BATCH_SAMPLES", 1000)
     random = np.random.default_rng(0)
     windows = steady(40, random) + np.cos(2 * np.pi * random.uniform(41, 49, (40, 1)) * SECOND)
     modes_hz = measure(remade(windows, count=50)[0], 200, modes=2).modes_hz

@@ -10,7 +10,8 @@ from engine.errors import InputError
 from engine.learning.splits import folds_by_event
 from engine.samples import SampleSet
 from engine.synthesis.features import measure
-from engine.synthesis.generator import Generator, fit_generator
+from engine.synthesis.fitting import Transfer, fit_generator
+from engine.synthesis.generator import Generator
 from engine.synthesis.real_windows import LABELS, check_learnable, take
 from engine.synthesis.results import AugmentationGain, AugmentedFold
 from engine.synthesis.settings import AugmentationSettings
@@ -39,7 +40,7 @@ def study(real: SampleSet, start: Generator, settings: AugmentationSettings, con
     fold_of = folds_by_event(real.y, real.event, settings.folds, context.seed)
     features, folds = measure(real.x, real.rate_hz).features, fold_of.max() + 1
     # Events that the pretrained generator has seen would flatter it in a test.
-    testable = ~np.isin(real.event, start.design.source_events)
+    testable = ~np.isin(real.event, start.source_events)
     if not testable.any():
         raise InputError("the generator has already seen all of these events, so none is left to test on")
 
@@ -71,8 +72,10 @@ def _added_features(
         own, stage = take(training, training.y == label), context.stage(place / 2, (place + 1) / 2)
         if len(own) < 10:
             raise InputError("too few windows: a fold leaves fewer than 10 of one class to learn from")
-        generator = fit_generator(own, start, settings, stage.stage(0, 0.9), f"fold-{context.seed}-class-{label}")
-        made = generator.sample(len(own), stage.stage(0.9, 1)).x, noise_and_shift(random.permutation(own.x), random)
+        generator = fit_generator(
+            own, Transfer(start), settings, stage.stage(0, 0.9), f"fold-{context.seed}-class-{label}"
+        )
+        made = generator.sample(len(own), stage.stage(0.9, 1))[0], noise_and_shift(random.permutation(own.x), random)
         for method, windows in zip(METHODS, made, strict=True):
             added[method][label] = measure(windows, training.rate_hz).features
     return added

@@ -1,4 +1,4 @@
-"""Trains a generator on some events and judges it on others."""
+"""Trains a generator on some events and judges it on others, class by class."""
 
 from dataclasses import dataclass, replace
 
@@ -7,20 +7,22 @@ import numpy as np
 from engine.context import Context
 from engine.errors import InputError
 from engine.learning.splits import TEST_SHARE, split_by_event
-from engine.results import Nature
 from engine.samples import SampleSet
-from engine.signals.spikes import without_glitches
-from engine.synthesis.generator import FITTING_ROUNDS, EmitsNoise, Generator, fit_generator
-from engine.synthesis.quality.report import MOST_WINDOWS, Judge
-from engine.synthesis.real_windows import check_learnable, load_windows, one_class, take
-from engine.synthesis.results import GeneratorTraining
+from engine.synthesis.features import Measured
+from engine.synthesis.fitting import FITTING_ROUNDS, Transfer, fit_generator
+from engine.synthesis.generator import ClassGenerator, EmitsNoise, Generator
+from engine.synthesis.quality.curves import CURVES, curves
+from engine.synthesis.quality.report import MOST_WINDOWS, Judge, together
+from engine.synthesis.real_windows import LABELS, check_learnable, class_name, cleaned, load_windows, of_class, take
+from engine.synthesis.results import GeneratorTraining, Quality
 from engine.synthesis.settings import Architecture, SynthesizeSettings, TrainGeneratorSettings
 
-CURVES = "curves.npz"
 # With fewer windows than this, those held out are worth a second training.
 _PLENTY = 400
 _FEWEST_HELD_OUT = 5
 _NOISE_RATIO = 3
+
+Settings = SynthesizeSettings | TrainGeneratorSettings
 
 
 @dataclass(frozen=True)
@@ -31,43 +33,119 @@ class Assessed:
     refusal: EmitsNoise | None
 
     def save(self, context: Context) -> None:
-        design = self.generator.design
-        ones = "simulated ones" if self.report["origin"] == "simulated" else "ones"
+        report = self.report
+        ones = "simulated ones" if report["origin"] == "simulated" else "ones"
         limits = [
-            f"Makes windows of {design.samples} samples at {design.rate_hz:g} Hz, like the "
-            f"{self.report['training_windows']:,} {ones} that it learned from. "
-            "It adds no kind of event that they lack.",
-            self.report["verdict"],
+            f"Makes windows of {report['samples']} samples at {report['rate_hz']:g} Hz, like the "
+            f"{report['training_windows']:,} {ones} that it learned from. It adds no kind of event that they lack.",
+            report["verdict"],
         ]
-        self.generator.save(context.folder, self.report["metrics"], limits)
+        self.generator.save(context.folder, report["metrics"], limits)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The windows of one class."""
+
+    # All that may be learned from, and those of them that the judged generator learns from.
+    real: SampleSet
+    training: SampleSet
+    held_out: SampleSet
+    reserved_events: int = 0
+
+
+@dataclass(frozen=True)
+class _Judged:
+    generator: ClassGenerator
+    judge: Judge
+    synthetic: Measured
+    report: Quality
+    refusal: EmitsNoise | None
+
+
+def lessons(windows: SampleSet, settings: Settings, seed: int) -> list[Lesson]:
+    """One for the class that is named, or else for each. Unlabelled windows count only where none is labelled."""
+    present = [name for name, label in LABELS.items() if label in windows.y]
+    names = [settings.label] if settings.label or not present else [*present]
+    judging = load_windows(settings.held_out, settings) if settings.held_out else None
+    if judging and (judging.rate_hz, judging.x.shape[1]) != (windows.rate_hz, windows.x.shape[1]):
+        raise InputError("the held-out windows differ in rate or length from the training windows")
+    spared, found = _detectors_test_events(windows, seed), []
+    for name in names:
+        own = of_class(windows, name)
+        real, reserved = (take(own, np.isin(own.event, spared, invert=learned)) for learned in (True, False))
+        try:
+            check_learnable(real.x)
+            parts = _split(real, reserved, of_class(judging, name) if judging else None, seed)
+        except InputError as error:
+            advice = f"of the {name} class, {error}; set the label to make one class only"
+            raise InputError(advice if len(names) > 1 else str(error)) from None
+        found.append(Lesson(real, *parts, len(set(reserved.event))))
+    return found
+
+
+def all_at_once(windows: SampleSet, seed: int) -> list[Lesson]:
+    """For pretraining, in which one network learns every class."""
+    return [Lesson(windows, *_split(windows, take(windows, np.arange(0)), None, seed))]
 
 
 def train_and_assess(
-    windows: SampleSet,
-    start: Generator | Architecture,
-    settings: SynthesizeSettings | TrainGeneratorSettings,
-    context: Context,
+    classes: list[Lesson], start: Transfer | Architecture, settings: Settings, context: Context
 ) -> Assessed:
     """Also writes the curves of the result page into the context's folder."""
-    real, reserved = _reserve_test_events(windows, settings.label, context.seed)
-    check_learnable(real.x)
-    training, held_out = _split(real, reserved, settings, context.seed)
-    refit = len(training) < len(real) < _PLENTY
-    training_rounds = FITTING_ROUNDS + settings.rounds
-    all_rounds = (1 + refit) * training_rounds + FITTING_ROUNDS
-    trained_at, judged_at = training_rounds / all_rounds, (training_rounds + FITTING_ROUNDS) / all_rounds
-    judging = context.stage(trained_at, judged_at)
-    # Of two trainings, the live curve shows the one that is kept.
-    first = replace(context, metrics=Context().metrics) if refit else context
-    generator = fit_generator(training, start, settings, first.stage(0, trained_at), "judged")
+    refits = [len(each.training) < len(each.real) < _PLENTY for each in classes]
+    training_rounds = FITTING_ROUNDS + (settings.rounds or 0)
+    trained_at = training_rounds / (training_rounds + FITTING_ROUNDS)
+    rounds = [training_rounds + FITTING_ROUNDS] * len(classes) + [training_rounds * refit for refit in refits]
+    ends = np.cumsum([0, *rounds]) / sum(rounds)
+    stages = [context.stage(*pair) for pair in zip(ends, ends[1:], strict=False)]
+    # The live curve shows one training: the first class's that is kept.
+    shown = len(classes) * refits[0]
+    stages = [stage if at == shown else replace(stage, metrics=Context().metrics) for at, stage in enumerate(stages)]
 
+    judged = [_judged(each, start, settings, stage, trained_at) for each, stage in zip(classes, stages, strict=False)]
+    generators = [each.generator for each in judged]
+    report = together({class_name(each.generator.design.label): each.report for each in judged})
+    if refusal := next((each.refusal for each in judged if each.refusal), None):
+        report |= {"fit_to_use": False, "verdict": f"No model was kept, because {refusal}."}
+        refits = [False] * len(classes)
+    for place in np.flatnonzero(refits):
+        design = generators[place].design
+        same = (
+            replace(start, representation=design.architecture.representation) if isinstance(start, Transfer) else start
+        )
+        stage = stages[len(classes) + place]
+        generators[place] = fit_generator(classes[place].real, same, settings, stage, f"final-{design.label}")
+
+    wasserstein = np.array([[step["round"], step["wasserstein"]] for step in generators[0].history]).T
+    drawn = curves([(each.judge, each.synthetic) for each in judged])
+    np.savez(context.folder / CURVES, allow_pickle=False, wasserstein=wasserstein, **drawn)
+    generator = Generator(tuple(generators))
+    trained: GeneratorTraining = {
+        **report,
+        **generator.facts(),
+        "training_windows": sum(
+            len(each.real if refit else each.training) for each, refit in zip(classes, refits, strict=True)
+        ),
+        "origin": classes[0].real.origin,
+        "refitted": any(refits),
+        "reserved_events": sum(each.reserved_events for each in classes),
+    }
+    return Assessed(generator, trained, refusal)
+
+
+def _judged(
+    lesson: Lesson, start: Transfer | Architecture, settings: Settings, context: Context, trained_at: float
+) -> _Judged:
+    name, judging = f"judged-{lesson.real.y[0]}", context.stage(trained_at, 1)
+    generator = fit_generator(lesson.training, start, settings, context.stage(0, trained_at), name)
     design, refusal = generator.design, None
     try:
-        synthetic = generator.sample(MOST_WINDOWS, judging.stage(0, 0.3)).x
+        synthetic = generator.sample(MOST_WINDOWS, judging.stage(0, 0.3))[0]
     except EmitsNoise as error:
-        synthetic, refusal = generator.draw(MOST_WINDOWS, context.seed), error
+        synthetic, refusal = generator.draw(MOST_WINDOWS, context.seed)[0], error
     judging.progress(0.3, "Comparing with held-out windows")
-    learned, unseen = (without_glitches(part.x) if settings.clean else part.x for part in (training, held_out))
+    learned, unseen = (cleaned(part.x) if settings.clean else part.x for part in (lesson.training, lesson.held_out))
     judge = Judge(learned, unseen, design.rate_hz, design.modes, context.seed)
     measured = judge.measure(synthetic)
     report = judge.report(measured)
@@ -77,44 +155,24 @@ def train_and_assess(
         refusal = EmitsNoise(
             f"the generator is not fit to use: its windows are {off_mode['value']:.0f} times as noisy as the real ones"
         )
-    if refusal:
-        report |= {"fit_to_use": False, "verdict": f"No model was kept, because {refusal}."}
-    elif refit:
-        generator = fit_generator(real, start, settings, context.stage(judged_at, 1), "final")
-    wasserstein = np.array([[step["round"], step["wasserstein"]] for step in generator.history]).T
-    np.savez(context.folder / CURVES, allow_pickle=False, wasserstein=wasserstein, **judge.curves(measured))
-    trained: GeneratorTraining = {
-        **report,
-        **generator.facts(),
-        "training_windows": len(real if refit else training),
-        "origin": real.origin,
-        "refitted": refit and not refusal,
-        "reserved_events": len(set(reserved.event)),
-    }
-    return Assessed(generator, trained, refusal)
+    return _Judged(generator, judge, measured, report, refusal)
 
 
-def _reserve_test_events(windows: SampleSet, label: Nature | None, seed: int) -> tuple[SampleSet, SampleSet]:
-    """One class, parted into what may be learned from and what a detector trained on the same data would test on.
+def _detectors_test_events(windows: SampleSet, seed: int) -> np.ndarray:
+    """The events that a detector trained on the same data would test on.
 
-    Events that a generator has seen cannot test a detector, so learning from them all would leave the class untested.
+    Events that a generator has seen cannot test a detector, so learning from them all would leave a class untested.
     """
-    own, labelled = one_class(windows, label), windows.y >= 0
-    reserved = np.zeros(len(own), bool)
-    if len(set(windows.y[labelled])) > 1:
-        events = windows.event[labelled]
-        reserved = np.isin(own.event, events[split_by_event(windows.y[labelled], events, TEST_SHARE, seed).test])
-    return take(own, ~reserved), take(own, reserved)
+    labelled = take(windows, windows.y >= 0)
+    if len(set(labelled.y)) < 2:
+        return labelled.event[:0]
+    return labelled.event[split_by_event(labelled.y, labelled.event, TEST_SHARE, seed).test]
 
 
-def _split(
-    real: SampleSet, reserved: SampleSet, settings: SynthesizeSettings | TrainGeneratorSettings, seed: int
-) -> tuple[SampleSet, SampleSet]:
-    if settings.held_out:
-        training, held_out = real, one_class(load_windows(settings.held_out, settings), settings.label)
-        if (held_out.rate_hz, held_out.x.shape[1]) != (real.rate_hz, real.x.shape[1]):
-            raise InputError("the held-out windows differ in rate or length from the training windows")
-        held_out = take(held_out, ~np.isin(held_out.event, real.event))
+def _split(real: SampleSet, reserved: SampleSet, given: SampleSet | None, seed: int) -> tuple[SampleSet, SampleSet]:
+    """The windows to learn from, and those to judge on."""
+    if given is not None:
+        training, held_out = real, take(given, ~np.isin(given.event, real.event))
     elif len(reserved) >= _FEWEST_HELD_OUT:
         training, held_out = real, reserved
     elif len(set(real.event)) < 2:

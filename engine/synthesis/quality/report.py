@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 from scipy.stats import wasserstein_distance
 
-from engine.synthesis.features import Measured, measure, spectra
+from engine.results import Nature
+from engine.synthesis.features import Measured, measure
 from engine.synthesis.quality import indices
 from engine.synthesis.results import Figure, Quality
 
@@ -15,7 +15,6 @@ MOST_WINDOWS = 1000
 _RESAMPLES = 100
 # An off-mode share below this is only rounding.
 _ROUNDING = 1e-4
-_SHOWN, _SCATTERED = 4, 400
 # A figure as a function of which held-out windows it is measured on.
 Score = Callable[[np.ndarray], float]
 
@@ -72,11 +71,30 @@ def _copying_distance(real_nearest: np.ndarray) -> float:
     return min(np.quantile(real_nearest, 0.05) / 2, np.median(real_nearest) / 5)
 
 
+def together(reports: dict[Nature | None, Quality]) -> Quality:
+    """The classes' reports as one, in which each figure names its class and each metric is their mean."""
+    first, *others = reports.values()
+    if not others:
+        return first
+    named = {str(name).capitalize(): report for name, report in reports.items()}
+    return {
+        "fit_to_use": all(report["fit_to_use"] for report in reports.values()),
+        "verdict": " ".join(f"{name} windows. {report['verdict']}" for name, report in named.items()),
+        "held_out_windows": sum(report["held_out_windows"] for report in reports.values()),
+        "figures": [
+            figure | {"label": f"{name}: {figure['label']}"}
+            for name, report in named.items()
+            for figure in report["figures"]
+        ],
+        "metrics": {key: float(np.mean([each["metrics"][key] for each in named.values()])) for key in first["metrics"]},
+    }
+
+
 class Judge:
     """Judges any windows against the held-out ones."""
 
     def __init__(self, training: np.ndarray, held_out: np.ndarray, rate_hz: float, modes: int, seed: int) -> None:
-        self._learned, self._rate_hz, self._modes, self._seed = training, rate_hz, modes, seed
+        self._learned, self.rate_hz, self._modes, self._seed = training, rate_hz, modes, seed
         learned, self.held_out = self.measure(training), self.measure(held_out)
         self._aligner = indices.PhaseAligner(learned, rate_hz)
         self._real_nearest, self._real_spread = self._nearest(self.held_out), self._spread(self.held_out)
@@ -86,7 +104,7 @@ class Judge:
 
     def measure(self, windows: np.ndarray) -> Measured:
         some = np.random.default_rng(self._seed).permutation(len(windows))[:MOST_WINDOWS]
-        return measure(windows[some], self._rate_hz, self._modes)
+        return measure(windows[some], self.rate_hz, self._modes)
 
     def report(self, synthetic: Measured) -> Quality:
         everyone = np.arange(len(self.held_out))
@@ -113,21 +131,11 @@ class Judge:
             "metrics": {figure["name"]: figure["value"] for figure in figures},
         }
 
-    def curves(self, synthetic: Measured) -> dict[str, np.ndarray]:
-        """What the result page draws."""
-        shown = synthetic.windows[:_SHOWN]
-        nearest = self._learned[self._aligner.distances(shown, self._learned).argmin(axis=1)]
-        arrays = {
-            "time_s": np.arange(shown.shape[1]) / self._rate_hz,
-            "nearest": self._aligner.turned(nearest, shown),
-            "spectrum_hz": fft.rfftfreq(shown.shape[1], 1 / self._rate_hz),
-            "damping_curves": indices.damping_curves(self.held_out, synthetic),
-        }
-        for name, each in (("real", self.held_out), ("synthetic", synthetic)):
-            arrays[f"{name}_windows"] = each.windows[:_SHOWN]
-            arrays[f"{name}_spectra"] = np.quantile(spectra(each.windows), [0.1, 0.5, 0.9], axis=0)
-            arrays[f"{name}_modes"] = np.array([each.frequency_hz, each.damping_percent])[:, :_SCATTERED]
-        return arrays
+    def nearest_learned(self, windows: np.ndarray) -> np.ndarray:
+        """The training window that is nearest to each, in its phase and on its baseline."""
+        return self._aligner.turned(
+            self._learned[self._aligner.distances(windows, self._learned).argmin(axis=1)], windows
+        )
 
     def _scores(self, other: Measured, nearest: np.ndarray) -> dict[str, Score]:
         held, right = self.held_out, indices.two_sample_test(self.held_out, other, self._seed)

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from engine.synthesis.waveform import Kind, Waveform
+from engine.synthesis.tracks.waveform import Kind, Waveform
 
 # Rayleigh's statistic, which chance exceeds once in 1,000 tries.
 _LOCKED = 7.0

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import fft
 
-from engine.synthesis.fitting import Fit, normal_matrix, prior_weights
-from engine.synthesis.waveform import Rendered, Waveform
+from engine.synthesis.tracks.fitting import Fit, normal_matrix, prior_weights
+from engine.synthesis.tracks.waveform import Rendered, Waveform
 
 _TINY = 1e-30
 _CALIBRATION_WINDOWS = 128

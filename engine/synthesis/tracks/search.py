@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from engine.context import Context
-from engine.errors import InputError
-from engine.synthesis.additions import (
+from engine.synthesis.tracks.additions import (
     MAX_MODES,
     Addition,
     add_mode,
@@ -16,9 +15,9 @@ from engine.synthesis.additions import (
     mode_columns,
     possible_additions,
 )
-from engine.synthesis.filling import filled_in
-from engine.synthesis.fitting import Fit
-from engine.synthesis.waveform import Kind, Term, Waveform
+from engine.synthesis.tracks.filling import filled_in
+from engine.synthesis.tracks.fitting import Fit
+from engine.synthesis.tracks.waveform import Kind, Term, Waveform
 
 MAX_TERMS = 26
 _TRIAL_STEPS, _SETTLING_STEPS = 6, 12
@@ -32,13 +31,13 @@ _CLEAR_MODE = 3.5
 Found = tuple[Fit, list[Addition]]
 
 
-def fit_family(windows: np.ndarray, random: np.random.Generator, context: Context) -> Fit:
-    """`windows` are single precision, with no offset and of about unit size."""
+def fit_family(windows: np.ndarray, random: np.random.Generator, context: Context) -> Fit | None:
+    """None where most have no clear mode. `windows` are single precision, with no offset and of about unit size."""
     samples = windows.shape[1]
     chosen = np.sort(random.permutation(len(windows))[: max(_FEWEST_SEARCHED, _SEARCH_SAMPLES // samples)])
     start = _one_mode(windows[chosen])
     if np.median(_trend(windows[chosen]).misfit - start.misfit) < _CLEAR_MODE * np.log(samples):
-        raise InputError("most of these windows hold no oscillation that stands out from their noise")
+        return None
     fit, additions = _best_search(start, context.stage(0, 0.6))
     if len(chosen) == len(windows):
         return add_shared_harmonic(filled_in(fit, random))

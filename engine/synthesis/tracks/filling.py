@@ -6,8 +6,8 @@ generator to saturate at any level. So it borrows the value of a window that doe
 
 import numpy as np
 
-from engine.synthesis.fitting import Fit
-from engine.synthesis.waveform import Kind
+from engine.synthesis.tracks.fitting import Fit
+from engine.synthesis.tracks.waveform import Kind
 
 # In minus twice the log-likelihood.
 _CHANCE = 8.0

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
-from engine.synthesis.fitting import Fit
-from engine.synthesis.waveform import Kind, Term, track_basis
+from engine.synthesis.tracks.fitting import Fit
+from engine.synthesis.tracks.waveform import Kind, Term, track_basis
 
 Addition = Callable[[Fit], Fit]
 
