@@ -1,7 +1,6 @@
 """What two dozen labelled events of a kind that the starter gets wrong do to the verdicts on it, and on all else."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from benchmarks.multimachine.events import PlantEvent, simulate
 from benchmarks.report import Figure
 from engine.detection.detector import Detector, load_detector
 from engine.signals.preparation import prepare
-from engine.verdicts.course import Sighting, trace
+from engine.verdicts.course import Sighting
 from engine.verdicts.training import LabelledEvent
 
 # A fault often throws such a plant straight onto its limit cycle, which then looks like forcing.
@@ -27,12 +26,13 @@ def _percent_wrong(detector: Detector, cases: Sequence[tuple[str, Sighting]]) ->
 
 
 def run(quick: bool) -> Iterator[Figure]:
-    hard = _sighted(simulate(TAUGHT + (16 if quick else 100), SEED + 1, (HARD_KIND,)))
+    draws, tested = (1, 16) if quick else (5, 150)
+    hard = _sighted(simulate(draws * TAUGHT + tested, SEED + 1, (HARD_KIND,)))
     others = _sighted([event for event in simulate(22 if quick else 220, SEED) if event.kind != HARD_KIND])
     starter = load_detector()
-    stage = starter.judging_stage.adapted([trace(sighting) for _, sighting in hard[:TAUGHT]], np.zeros(TAUGHT, bool))
-    for name, cases in (("its kind", hard[TAUGHT:]), ("the other kinds", others)):
-        after, before = (_percent_wrong(each, cases) for each in (replace(starter, event_stage=stage), starter))
-        yield Figure(
-            f"After {TAUGHT} events, not right on {name}", after, "%", before, "the starter", f"{len(cases)} events"
-        )
+    taught = [starter.taught((each, False) for _, each in hard[n * TAUGHT :][:TAUGHT]) for n in range(draws)]
+    for name, cases in (("its kind", hard[draws * TAUGHT :]), ("the other kinds", others)):
+        before, *after = (_percent_wrong(each, cases) for each in (starter, *taught))
+        note = f"{len(cases)} events; by draw {', '.join(f'{each:.1f}' for each in after)}"
+        title = f"After {TAUGHT} events, not right on {name}"
+        yield Figure(title, float(np.mean(after)), "%", before, "the starter", note)

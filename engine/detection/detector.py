@@ -3,9 +3,10 @@
 import hashlib
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from scipy.special import expit
@@ -23,7 +24,7 @@ from engine.errors import InputError
 from engine.learning.arrays import with_prefix, without_prefix
 from engine.learning.weights import BUNDLED, WEIGHTS, ModelCard, load_model, save_model
 from engine.threads import map_on_threads
-from engine.verdicts.course import Course, Sighting
+from engine.verdicts.course import Course, Sighting, trace
 from engine.verdicts.features import Features
 from engine.verdicts.judging import Judgement, Weighed, judge
 
@@ -127,9 +128,17 @@ class Detector:
         """The verdict on a whole event. `meter_rate_hz` is the rate before any thinning of the recording."""
 
         def weigh(course: Course, features: Features) -> Weighed:
-            return self.judging_stage.weigh(course, features)._replace(vote=self._vote(sighting, course.start_s))
+            return self.judging_stage.weigh(course, features, self._vote(sighting, course.start_s))
 
         return judge(sighting, weigh, meter_rate_hz)
+
+    def taught(self, sightings: Iterable[tuple[Sighting, bool]]) -> Self:
+        """With its verdicts on whole events adapted to these, each of which comes with whether it is forced."""
+        seen = [(course := trace(each), self._vote(each, course.start_s), forced) for each, forced in sightings]
+        if not seen:
+            return self
+        courses, votes, forced = zip(*seen, strict=True)
+        return replace(self, event_stage=self.judging_stage.adapted(courses, votes, np.array(forced)))
 
     @property
     def judging_stage(self) -> EventStage:

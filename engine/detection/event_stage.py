@@ -20,11 +20,11 @@ WAVELET: Wavelet = "db4"
 
 _PREFIX = "whole_event."
 # A team's event is moved until it has these log odds of its own class.
-_WANTED_LOG_ODDS = 3.0
+_WANTED_LOG_ODDS = 2.0
 # The kernel of that move, on points whose mean squared length is one.
-_REACH_GAMMA = 1.0
-# The ridge on a team's event, and on an anchor. Anchors are many, and each holds loosely.
-_EVENT_RIDGE, _ANCHOR_RIDGE = 0.1, 3.0
+_REACH_GAMMA = 8.0
+# The ridge on a team's event, and on an anchor. A looser fit to the team's events costs less on other kinds.
+_EVENT_RIDGE, _ANCHOR_RIDGE = 0.7, 0.3
 
 
 @dataclass(frozen=True)
@@ -44,19 +44,17 @@ class EventStage:
         """Events by principal components, from their knowledge features and their views."""
         return self.projection(np.hstack([knowledge, self._encode(views)]))
 
-    def log_odds(self, points: np.ndarray) -> np.ndarray:
-        return self.svm(points) + (self.correction(points) if self.correction else 0)
-
-    def weigh(self, course: Course, features: Features) -> Weighed:
-        point = self.points(features.as_vector()[None], event_view(course)[None])
+    def weigh(self, course: Course, features: Features, vote: float | None) -> Weighed:
+        point = self._point(course, features)
         taught = float(self.correction(point)[0]) if self.correction else 0.0
-        return Weighed(float(self.svm(point)[0]) + taught, taught, float(np.linalg.norm(point @ self.whitening)))
+        return Weighed(float(self.svm(point)[0]), vote, taught, float(np.linalg.norm(point @ self.whitening)))
 
-    def adapted(self, courses: Sequence[Course], forced: np.ndarray) -> Self:
+    def adapted(self, courses: Sequence[Course], votes: Sequence[float | None], forced: np.ndarray) -> Self:
         """Moved toward a team's labels near the team's events, by kernel ridge regression on what it gets wrong."""
-        knowledge = np.array([event_features(course).as_vector() for course in courses])
-        points, sign = self.points(knowledge, np.array([event_view(course) for course in courses])), 2 * forced - 1
-        wanted = sign * np.maximum(_WANTED_LOG_ODDS - sign * self.log_odds(points), 0)
+        features, sign = [event_features(course) for course in courses], 2 * forced - 1
+        points = np.vstack(list(map(self._point, courses, features)))
+        log_odds = np.array([weighed.pooled for weighed in map(self.weigh, courses, features, votes)])
+        wanted = sign * np.maximum(_WANTED_LOG_ODDS - sign * log_odds, 0)
         support = np.vstack([points, self.anchors])
         gamma = _REACH_GAMMA / np.mean(np.vecdot(self.anchors, self.anchors))
         ridge = np.repeat([_EVENT_RIDGE, _ANCHOR_RIDGE], [len(points), len(self.anchors)])
@@ -66,6 +64,9 @@ class EventStage:
         if self.correction:
             support, weights = np.vstack([support, self.correction.support]), np.r_[weights, self.correction.weights]
         return replace(self, correction=Svm(*(np.array(part, np.float32) for part in (support, weights, 0, gamma, 0))))
+
+    def _point(self, course: Course, features: Features) -> np.ndarray:
+        return self.points(features.as_vector()[None], event_view(course)[None])
 
     @cached_property
     def _encode(self) -> ArrayEncoder:
@@ -89,8 +90,8 @@ class EventStage:
         # Parts that do not fit together fail here, and not on a user's event.
         with np.errstate(all="ignore"):
             point = stage.points(np.zeros((1, len(Features.__annotations__))), np.zeros((1, TRACKS, STEPS)))
-            if not np.isfinite(
-                stage.log_odds(np.vstack([point, stage.anchors[:1]])).sum() + point @ stage.whitening
-            ).all():
+            both = np.vstack([point, stage.anchors[:1]])
+            log_odds = stage.svm(both) + (stage.correction(both) if stage.correction else 0)
+            if not np.isfinite(log_odds.sum() + point @ stage.whitening).all():
                 raise ValueError("the event stage gives no probability")
         return stage

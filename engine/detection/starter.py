@@ -69,7 +69,7 @@ def build_starter(on_grids: int, archetypes: int, context: Context) -> Detector:
 
     windows = _windows(unseen)
     metrics = classification_metrics(windows.y, (detector.classify(windows.x, USUAL_RATE_HZ) > 0.5).astype(int))
-    metrics["event_accuracy"] = float(np.mean((stage.log_odds(_points(stage, unseen)) > 0) == _events(unseen).y))
+    metrics["event_accuracy"] = float(np.mean((stage.svm(_points(stage, unseen)) > 0) == _events(unseen).y))
     return replace(
         detector,
         event_stage=stage,

@@ -1,6 +1,7 @@
 """Trains a detector from datasets, tests it on held-out events, and saves it with its evidence."""
 
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -10,9 +11,8 @@ import numpy as np
 from engine.context import Context
 from engine.datasets import Dataset, load_datasets
 from engine.detection.conditioning import without_mains
-from engine.detection.detector import Detector, event_digests, load_detector
+from engine.detection.detector import event_digests, load_detector
 from engine.detection.evaluation import Assessment, assess, whole_events
-from engine.detection.event_stage import EventStage
 from engine.detection.examples import MIN_EVENTS, Examples, labelled_windows, require_both_classes, window_shape
 from engine.detection.fitting import cross_calibrated, fit_classifier, learn_features
 from engine.detection.report_files import write_curves, write_predictions, write_splits
@@ -21,7 +21,7 @@ from engine.detection.settings import TrainDetectorSettings
 from engine.detection.starting import Start, as_read_by, choose_start
 from engine.errors import InputError
 from engine.learning.device import choose_device
-from engine.verdicts.course import trace
+from engine.verdicts.course import Sighting
 from engine.verdicts.training import LabelledEvent, recording_of
 
 logger = logging.getLogger(__name__)
@@ -57,7 +57,8 @@ def train_detector(settings: TrainDetectorSettings, context: Context) -> Detecto
     elif settings.calibration_share and not (start or learned.kept_back):
         detector = cross_calibrated(detector, read, settings, context.stage(0.7, 0.85))
     context.progress(0.85, "Adapting the verdict on whole events")
-    detector = replace(detector, event_stage=_adapted_stage(start or load_detector(), dataset, train, rate_hz))
+    detector = replace(detector, event_stage=start.event_stage if start else None)
+    detector = detector.taught(_sighted(dataset, train, rate_hz))
     context.progress(0.92, "Testing on held-out events")
     assessment = assess(detector, test, rate_hz, dataset)
     if len(assessment.events) < FEW_TEST_EVENTS:
@@ -144,8 +145,8 @@ def _fine_tuning(settings: TrainDetectorSettings, dataset: Dataset) -> tuple[lis
     return [Start(start)], start.samples, start.rate_hz
 
 
-def _adapted_stage(start: Detector, dataset: Dataset, train: Examples, rate_hz: float) -> EventStage | None:
-    """From the real training events: whole where the data has them so, and otherwise from one window of each."""
+def _sighted(dataset: Dataset, train: Examples, rate_hz: float) -> Iterator[tuple[Sighting, bool]]:
+    """The real training events: whole where the data has them so, and otherwise from one window of each."""
     real = train[~train.is_synthetic]
     whole = list(islice(whole_events(dataset, set(real.event.tolist())), MAX_WHOLE_EVENTS))
     rest = real.without(name for name, _ in whole)
@@ -155,8 +156,4 @@ def _adapted_stage(start: Detector, dataset: Dataset, train: Examples, rate_hz: 
         LabelledEvent(recording_of(x[None], rate_hz), bool(y))
         for x, y in zip(without_mains(rest.x, rate_hz), rest.y, strict=True)
     ]
-    found = [(trace(sighting), example.forced) for example in examples if (sighting := example.find())]
-    if not found:
-        return start.event_stage
-    courses, forced = zip(*found, strict=True)
-    return start.judging_stage.adapted(courses, np.array(forced))
+    return ((sighting, example.forced) for example in examples if (sighting := example.find()))

@@ -7,7 +7,7 @@ from engine.settings import Settings, setting
 
 
 class BuildStarterSettings(Settings):
-    grid_events: int = setting(1400, "Records of events on the built-in grids.", ge=30, le=50_000)
+    grid_events: int = setting(2800, "Records of events on the built-in grids.", ge=30, le=50_000)
     archetypes: int = setting(
         18_000, "Events on random linear systems. Nonlinear ones are in proportion.", ge=30, le=200_000
     )

@@ -3,7 +3,7 @@
 from engine.context import Context
 from engine.detection.results import DetectorStudy
 from engine.detection.studies.plan import StudyDetectorSettings
-from engine.jobs import OPTIMIZER_IMPORT, Job, offers
+from engine.jobs import Job, offers
 
 
 def run(settings: StudyDetectorSettings, context: Context) -> DetectorStudy:
@@ -37,10 +37,7 @@ JOB = Job(
     settings=StudyDetectorSettings,
     run=run,
     describe=describe,
-    imports=(
-        OPTIMIZER_IMPORT,
-        "engine.detection.studies.running",
-    ),
+    imports=("engine.detection.studies.running",),
     uses_gpu=True,
     purpose="measure",
     offers=offers.both_classes,

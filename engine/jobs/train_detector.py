@@ -3,7 +3,7 @@
 from engine.context import Context
 from engine.detection.results import DetectorTraining
 from engine.detection.settings import TrainDetectorSettings
-from engine.jobs import OPTIMIZER_IMPORT, Job, offers
+from engine.jobs import Job, offers
 
 
 def run(settings: TrainDetectorSettings, context: Context) -> DetectorTraining:
@@ -36,10 +36,7 @@ JOB = Job(
     run=run,
     describe=describe,
     needs_out=True,
-    imports=(
-        OPTIMIZER_IMPORT,
-        "engine.detection.training",
-    ),
+    imports=("engine.detection.training",),
     uses_gpu=True,
     purpose="train",
     offers=offers.detector_training,

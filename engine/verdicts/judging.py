@@ -38,27 +38,26 @@ _PLAIN_CHANGE, _PLAIN_MISFIT = 1.0, 0.015
 # A fault makes this many times an event's own activity.
 _PLAIN_FAULT = 5
 # A team's own events that move the log odds this far overrule a doubt about the onset.
-_TAUGHT = 1.0
+_TAUGHT = 0.5
 # The course and the window see the same data, so their log odds do not simply add.
 _COURSE_WEIGHT, _VOTE_WEIGHT = 0.7, 0.8
 _NO_ONSET = "The record begins after the onset, which is what tells forcing from a limit cycle or a weak mode."
 
 
 class Weighed(NamedTuple):
-    # Of forced: in all, and the part that comes from a team's own events.
-    log_odds: float
+    """Log odds of forced from the course, from a window around the onset if one fits, and from a team's own events."""
+
+    course: float
+    vote: float | None
     taught: float
     # Mahalanobis's, from the training events.
     distance: float
-    # The log odds that a window around the onset gives, where one fits the event.
-    vote: float | None = None
 
     @property
     def pooled(self) -> float:
-        """The two readings err on different events. Near a team's own events, those decide."""
-        if self.vote is None or abs(self.taught) > _TAUGHT:
-            return self.log_odds
-        return _COURSE_WEIGHT * self.log_odds + _VOTE_WEIGHT * self.vote
+        """The course and the window err on different events."""
+        read = self.course if self.vote is None else _COURSE_WEIGHT * self.course + _VOTE_WEIGHT * self.vote
+        return read + self.taught
 
 
 Weigh = Callable[[Course, Features], Weighed]

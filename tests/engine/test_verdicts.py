@@ -11,7 +11,7 @@ from engine.detection.event_stage import EventStage
 from engine.diagnosis import Scope, diagnose
 from engine.events.finder import find_events
 from engine.signals.preparation import open_prepared
-from engine.verdicts.course import Sighting, trace
+from engine.verdicts.course import Sighting
 from engine.verdicts.training import sighting_of
 from tests.engine.oscillations import recorded, resonance, ringdown, times, tone
 
@@ -167,7 +167,7 @@ def test_a_damaged_stage_does_not_load():
 def test_a_teams_own_events_move_the_verdict_on_their_like_and_no_other():
     # This team knows its steady whole-record lines to be limit cycles.
     own = [recorded(tone(times(60), 1 + seed / 10), seed=seed) for seed in range(9)]
-    stage = load_detector().event_stage.adapted([trace(sighted(each)) for each in own[:8]], np.zeros(8, bool))
+    stage = load_detector().taught((sighted(each), False) for each in own[:8]).event_stage
     tuned = replace(load_detector(), event_stage=EventStage.from_arrays(stage.to_arrays()))
     assert (verdict_on(own[8]).verdict, verdict_on(own[8], tuned).verdict) == ("forced", "natural")
     assert [verdict_on(case(name), tuned).verdict for name in CASES] == [truth for truth, _, _ in CASES.values()]
