@@ -59,7 +59,7 @@ class Architecture(Settings):
     )
     encoder: Encoder = advanced("dwt_cnn", "The network that learns the deep features.")
     wavelet: Wavelet = advanced("db4", "The wavelet of the DWT layers.")
-    widths: tuple[Width, ...] = advanced((32, 32, 32), "Channels of each layer.", min_length=1, max_length=6)
+    widths: tuple[Width, ...] = advanced((32, 32, 32, 32), "Channels of each layer.", min_length=1, max_length=6)
     first_dropout: float = advanced(0.0, "Dropout after the first layer.", ge=0, le=0.9)
     last_dropout: float = advanced(0.1, "Dropout after the last layer; it rises evenly in between.", ge=0, le=0.9)
     feature_groups: tuple[FeatureGroup, ...] = advanced(

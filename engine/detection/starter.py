@@ -34,7 +34,7 @@ from engine.verdicts.views import PHASE_TRACKS, STEPS
 
 SUBSYNCHRONOUS_RATE_HZ, SUBSYNCHRONOUS_SHORTEST_SHARE = 300.0, 0.05
 
-_WINDOWS = Pipeline(widths=(32, 32, 32, 32), epochs=10, altered_copies=0, calibration_share=0.06, last_dropout=0.05)
+_WINDOWS = Pipeline(epochs=10, altered_copies=0, calibration_share=0.06, last_dropout=0.05)
 _EVENTS = Pipeline(wavelet=event_stage.WAVELET, widths=(32, 48, 48, 48), epochs=14, pca_variance=0.97)
 _GATE = Pipeline(wavelet=gate.WAVELET, widths=(16, 16, 16, 16), epochs=6, last_dropout=0)
 _EVENT_PENALTY, _EVENT_GAMMA, _SVM_EVENTS, _ANCHORS = 1.0, 0.005, 12_000, 1500
