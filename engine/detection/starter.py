@@ -39,7 +39,7 @@ _EVENTS = Pipeline(wavelet=event_stage.WAVELET, widths=(32, 48, 48, 48), epochs=
 _GATE = Pipeline(wavelet=gate.WAVELET, widths=(16, 16, 16, 16), epochs=6, last_dropout=0)
 _EVENT_PENALTY, _EVENT_GAMMA, _SVM_EVENTS, _ANCHORS = 1.0, 0.005, 12_000, 1500
 # Nonlinear machines' and converters' events, and ambient windows, for each of the linear archetypes.
-_MACHINES_SHARE, _CONVERTERS_SHARE, _AMBIENT_SHARE = 0.5, 0.3, 0.5
+_MACHINES_SHARE, _CONVERTERS_SHARE, _AMBIENT_SHARE = 0.5, 0.3, 1.0
 _JITTER, _TRACK_DROPOUT = 0.1, 0.08
 _DISTORTED, _AT_ONCE_CYCLES, _AT_ONCE_KEPT_EVERY = 0.2, 3, 3
 _AMBIENT_PASSING = 0.02

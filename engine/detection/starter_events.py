@@ -33,6 +33,7 @@ _SYSTEMS_AT_ONCE, _VIEWS = 400, 3
 _FOUND_EVERY = 20
 # An event whose noise is this share of its level would not be found.
 _MOST_NOISE = 0.45
+_PLAIN_AMBIENT_SHARE = 0.3
 _WINDOWS_PER_EVENT, _WINDOW_CYCLES = 3, (5, 200)
 # A window is cut at one of these lengths, in samples, and then resampled.
 _WINDOW_LENGTHS = np.array([100, 150, 200, 300, 400, 600, 800, 1200, 1800, 2400, 3600])
@@ -95,7 +96,7 @@ def ambient_windows(number: int, rng: np.random.Generator) -> np.ndarray:
     windows = []
     for length in rng.choice(_WINDOW_LENGTHS[:-2], number, p=[0.04] * 7 + [0.68, 0.04]).tolist():
         rate_hz = float(rng.choice([30, 30, 30, 10, 60]))
-        values = draw_ambient(rng, length / rate_hz, rate_hz).values
+        values = draw_ambient(rng, length / rate_hz, rate_hz, plain=rng.random() < _PLAIN_AMBIENT_SHARE).values
         stage = Stage(rng, np.arange(values.shape[1]) / rate_hz, 1, 0)
         values = rng.standard_normal(values.shape) if stage.chance(0.07) else values
         values = np.cumsum(values, axis=1) if stage.chance(0.1) else values

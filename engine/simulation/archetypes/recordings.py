@@ -120,16 +120,25 @@ def _amplitude(values: np.ndarray, step: float) -> np.ndarray:
     return np.linalg.norm(fft.ifft(fft.fft(changes, size) * band)[:, : changes.shape[1]], axis=0)
 
 
-def draw_ambient(rng: np.random.Generator, duration_s: float, rate_hz: float = 30, channels: int = 1) -> Recording:
-    """Coloured noise with no event in it: up to five modes from 0.15 to 2 Hz, damped from 5% to 12%."""
-    samples, count = int(duration_s * rate_hz), int(rng.integers(1, 6))
-    damping = np.r_[0.05, rng.uniform(0.05, 0.12, count - 1)]
+def draw_ambient(
+    rng: np.random.Generator, duration_s: float, rate_hz: float = 30, channels: int = 1, plain: bool = False
+) -> Recording:
+    """Coloured noise with no event in it: up to five modes from 0.15 to 2 Hz, damped from 5% to 12%.
+
+    A `plain` one has a single mode and hardly any drift, which is as like an oscillation as ambient noise gets.
+    """
+    samples, count = int(duration_s * rate_hz), 1 if plain else int(rng.integers(1, 6))
+    damping = np.r_[rng.uniform(0.05, 0.12) if plain else 0.05, rng.uniform(0.05, 0.12, count - 1)]
     poles = 2 * np.pi * rng.uniform(0.15, 2, count) * (1j - damping / np.sqrt(1 - damping**2))
-    plant = Plant(poles, np.eye(count), rng.normal(size=(channels, count)) * np.sqrt(-poles.real), ())
+    # A mode's real part moves as a speed does, and its imaginary part as an angle or a flow.
+    outputs = rng.normal(size=(channels, count)) * np.sqrt(-poles.real) * (rng.choice([1, 1j, 1j]) if plain else 1)
+    plant = Plant(poles, np.eye(count), outputs, ())
     lead = int(60 * rate_hz)
     values = plant.observe(plant.states(rng.standard_normal((count, lead + samples)), 1 / rate_hz))[:, lead:]
     values /= values.std()
-    values += log_uniform(rng, 0.05, 5) * wander(rng, values.shape, log_uniform(rng, 2, 200) * rate_hz)
+    values += log_uniform(rng, *((0.005, 0.2) if plain else (0.05, 5))) * wander(
+        rng, values.shape, log_uniform(rng, 2, 200) * rate_hz
+    )
     values += log_uniform(rng, 0.003, 1) * rng.standard_normal(values.shape)
     names = tuple(Channel(f"x{row}") for row in range(channels))
     return Recording(np.arange(samples) / rate_hz, values, rate_hz, names)
