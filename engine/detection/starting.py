@@ -11,7 +11,7 @@ from engine.detection.examples import Examples
 from engine.detection.fitting import fit_classifier, learn_features
 from engine.detection.settings import Pipeline
 from engine.detection.svm_training import balanced_weights
-from engine.learning.splits import folds_by_event
+from engine.learning.splits import folds_by_event, modelled_on
 
 _FOLDS, _MOST_WINDOWS = 3, 1200
 # In points of accuracy. On a few events a smaller lead may be luck, and then the plainer choice is safer.
@@ -57,7 +57,9 @@ def choose_start(
         context.progress(done, f"Cross-validating: {start}")
         right = np.zeros(len(real), bool)
         for left_out in (fold == number for number in np.unique(fold)):
-            rest = real[~left_out].joined(synthetic) if start.with_synthetic else real[~left_out]
+            rest = real[~left_out]
+            if start.with_synthetic:
+                rest = rest.joined(synthetic[~modelled_on(synthetic.event, real.event[left_out])])
             detector = _trained(start, rest, rate_hz, pipeline, Context(seed=context.seed, device=context.device))
             right[left_out] = (detector.classify(real.x[left_out], rate_hz) > 0.5) == real.y[left_out]
         return float(np.average(right, weights=balanced_weights(real.y)))
