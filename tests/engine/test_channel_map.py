@@ -11,7 +11,7 @@ from engine.formats import ReadOptions, read_recording
 from engine.formats.channel_map import write_map
 from engine.signals.preparation import open_prepared, save_recording
 from engine.signals.readiness import terminal_states
-from tests.engine.test_format_exports import AMPS, MVAR, MW, VOLTS, polar, powers, table
+from tests.engine.terminal import AMPS, MVAR, MW, VOLTS, polar, powers, table
 
 # At a voltage that could as well be from phase to ground.
 COLUMNS = [np.abs(VOLTS) * 3**0.5 / 1e4, polar(VOLTS, 0, True)[1], *polar(10 * AMPS, 0, True)]

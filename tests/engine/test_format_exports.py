@@ -1,46 +1,13 @@
-"""Look-alikes of what makers' tools export. Each holds one terminal that carries 196.2 MW and 34.6 Mvar."""
-
-import struct
-from datetime import UTC, datetime, timedelta
+"""The names that makers' tools give channels, and the phasors that are paired by them."""
 
 import numpy as np
 import pytest
 
-from engine.errors import InputError
-from engine.formats import Ambiguous, ReadOptions, read_recording
+from engine.formats import read_recording
 from engine.formats.naming import all_conventions, describe, read_name
-from engine.recording import Quantity
 from engine.signals.preparation import open_prepared
-from tests.engine.format_files import lines, write
+from tests.engine.terminal import AMPS, HZ, MVAR, MW, ONE, PARTS, VOLTS, WOBBLE, T, polar, powers, table, three
 
-RATE_HZ, SAMPLES, START = 30, 300, datetime(2024, 3, 15, 10, 20, 55, tzinfo=UTC)
-T = np.arange(SAMPLES) / RATE_HZ
-WOBBLE = 1 + 1e-3 * np.sin(2 * np.pi * 0.7 * T) + np.random.default_rng(0).normal(0, 1e-5, SAMPLES)
-VOLTS, AMPS = 132_800 * WOBBLE * np.exp(1j * np.radians(20 + T)), 500 * WOBBLE * np.exp(1j * np.radians(10 + T))
-MW, MVAR, HZ = 196.17, 34.59, 60 * WOBBLE
-STAMPS = [START.replace(tzinfo=None) + timedelta(seconds=second) for second in T]
-
-
-def polar(phasor, turn=0, radians=False):
-    return [np.abs(phasor), np.angle(phasor * np.exp(-2j * np.pi * turn / 3), deg=not radians)]
-
-
-def three(phasor):
-    return [part for turn in range(3) for part in polar(phasor, turn)]
-
-
-def table(folder, names, columns, time=("Time", T)):
-    names = names.split(",") if isinstance(names, str) else names
-    return write(folder, a__csv=lines([[time[0], *names], *zip(time[1], *columns, strict=True)], ";"))
-
-
-def powers(recording):
-    wanted = (Quantity.ACTIVE_POWER, Quantity.REACTIVE_POWER)
-    return [row.mean() for row, one in zip(recording.values, recording.channels, strict=True) if one.quantity in wanted]
-
-
-ONE, PARTS = [*polar(VOLTS), *polar(AMPS)], [VOLTS.real, VOLTS.imag, AMPS.real, AMPS.imag]
-IN_RADIANS = [*polar(VOLTS, 0, True), *polar(AMPS, 0, True)]
 TERMINALS = {
     "plain": ("Oak Voltage magnitude,Oak Voltage angle,Oak Current magnitude,Oak Current angle", ONE),
     "numbered": ("Oak V1 Mag,Oak V1 Ang,Oak I1 Mag,Oak I1 Ang", ONE),
@@ -205,66 +172,6 @@ def test_an_angle_of_27000_is_none(tmp_path):
     assert (channel.quantity, channel.unit) == ("voltage", "V")
 
 
-def comtrade(folder, analogs, statuses=(), head="PDC,historian,2013", start="15/03/2024,10:20:55.000000", rate_hz=30):
-    """Each analog is its name, phase and unit, its values, and maybe what follows its offset."""
-    samples = len(analogs[0][1])
-    config = [head, f"{len(analogs) + len(statuses)},{len(analogs)}A,{len(statuses)}D"]
-    config += [f"{n},{one[0]},1,0,{one[2] if one[2:] else '0,-1e9,1e9,1,1,P'}" for n, one in enumerate(analogs, 1)]
-    config += [f"{n},{name},,0" for n, (name, _) in enumerate(statuses, 1)]
-    config += ["60", "1", f"{rate_hz},{samples}", start, start, "FLOAT32", "1"]
-    words = [
-        [sum(int(bits[row]) << at for at, (_, bits) in enumerate(statuses))] * bool(statuses) for row in range(samples)
-    ]
-    layout = f"<II{len(analogs)}f{'H' * bool(statuses)}"
-    data = b"".join(
-        struct.pack(layout, row + 1, 0, *(one[1][row] for one in analogs), *words[row]) for row in range(samples)
-    )
-    return write(folder, a__cfg="\r\n".join(config), a__dat=data)
-
-
-def annex_h(pmu, parts="ma", angle_unit="Rads", columns=IN_RADIANS):
-    units = ("V", angle_unit, "A", angle_unit) if parts == "ma" else "VVAA"
-    names = [f"{pmu}:{name},P{part}," for name in ("BUS1", "LINE1") for part in parts]
-    return [(f"{name},{unit}", values) for name, unit, values in zip(names, units, columns, strict=True)]
-
-
-ANNEX_H = {
-    "polar": annex_h("OAK"),
-    "rectangular": annex_h("OAK", "ri", columns=PARTS),
-    "degrees called radians": annex_h("OAK", columns=ONE),
-    "commas in names": annex_h("OAK, 230 kV"),
-    "secondary": [
-        (name, values / ratio, f"0,-1e9,1e9,{written},1,S")
-        for (name, values), ratio, written in zip(
-            annex_h("OAK"), (2000, 1, 240, 1), (2000, 2000, 240, 240), strict=True
-        )
-    ],
-}
-
-
-@pytest.mark.parametrize("analogs", ANNEX_H.values(), ids=ANNEX_H)
-def test_synchrophasor_comtrade_is_paired(analogs, tmp_path):
-    recording = open_prepared(comtrade(tmp_path, analogs, head="North, 230 kV,historian,2013"))
-    assert powers(recording) == pytest.approx([MW, MVAR], rel=1e-3)
-    assert (recording.channels[-1].bus[:3], recording.channels[-1].branch) == ("OAK", "LINE1")
-
-
-def test_secondary_values_with_no_ratio_give_no_power(tmp_path):
-    assert not powers(open_prepared(comtrade(tmp_path, [(*one, "0,-1e9,1e9,,,S") for one in annex_h("OAK")])))
-
-
-def test_one_pmus_bad_samples_leave_the_others_alone(tmp_path):
-    bad = (T >= 4) & (T < 6)
-    statuses = [
-        (f"{pmu}:{bit},S0", bad & (bit == "SYNC") & (pmu == "OAK"))
-        for pmu in ("OAK", "OAK2")
-        for bit in ("SYNC", "DTVLD")
-    ]
-    recording = read_recording(comtrade(tmp_path, annex_h("OAK") + annex_h("OAK2"), statuses))
-    np.testing.assert_array_equal(np.isnan(recording.values[:8]), [bad] * 4 + [bad & False] * 4)
-    assert not any(channel.far_bus for channel in recording.channels)
-
-
 @pytest.mark.parametrize(
     ("name", "good", "bad", "lost"),
     [
@@ -282,160 +189,6 @@ def test_samples_that_the_stat_word_disowns_are_missing(name, good, bad, lost, t
     marked = (T >= 4) & (T < 6)
     recording = read_recording(table(tmp_path, ["A Frequency", name], [HZ, [bad if one else good for one in marked]]))
     np.testing.assert_array_equal(np.isnan(recording.values[0]), marked & lost)
-
-
-@pytest.mark.parametrize(
-    ("start", "expected"),
-    [
-        ("03/15/2024,10:20:55.000000", START),
-        ("15/03/2024,10:20:55250000", START + timedelta(seconds=0.25)),
-        ("2024-03-15,10:20:55", START),
-        ("15/15/2024,10:20:55.0", None),
-    ],
-)
-def test_comtrade_start_times_as_recorders_write_them(start, expected, tmp_path):
-    recording = read_recording(comtrade(tmp_path, annex_h("OAK"), start=start))
-    assert recording.start_time == expected
-    assert bool(expected) != any("start time" in finding.message for finding in recording.findings)
-
-
-@pytest.mark.parametrize("byte", [b"\x1a", b"\0", b"\xff"])
-def test_comtrade_padding_is_no_data(byte, tmp_path):
-    config, data = comtrade(tmp_path, annex_h("OAK"))
-    data.write_bytes(data.read_bytes() + byte * 100)
-    recording = read_recording([config, data])
-    assert (len(recording.time_s), recording.findings) == (SAMPLES, ())
-
-
-def test_a_comtrade_refusal_names_the_line(tmp_path):
-    config, data = comtrade(tmp_path, annex_h("OAK"))
-    config.write_text(config.read_text().replace("A,1,0", "A,one,0"))
-    with pytest.raises(InputError, match=r"a\.cfg: line 5 .* an analog channel"):
-        read_recording([config, data])
-
-
-def test_a_comtrade_dat_needs_its_cfg(tmp_path):
-    paths = write(tmp_path, a__dat=lines([row + 1, row * 33_333, 19_614, -3] for row in range(99)))
-    with pytest.raises(InputError, match=r"needs its \.cfg"):
-        read_recording(paths, ReadOptions(rate_hz=30))
-
-
-@pytest.mark.parametrize("skew_us", [130, -200, 900])
-def test_skew_is_taken_out_and_a_recorder_is_at_its_station(skew_us, tmp_path):
-    def wave(time_s):
-        return np.cos(2 * np.pi * 60 * time_s) + 0.1 * np.cos(2 * np.pi * 260 * time_s)
-
-    time_s = np.arange(400) / 1920
-    analogs = [("VA,A,Birch,kV", wave(time_s)), ("IA,A,,A", wave(time_s + skew_us / 1e6), f"{skew_us},-9,9,1,1,P")]
-    recording = read_recording(comtrade(tmp_path, analogs, head="Birch,DFR,1999", rate_hz=1920))
-    np.testing.assert_allclose(*recording.values[:, 6:-6], atol=1e-4)
-    assert {(one.bus, one.branch, one.phase) for one in recording.channels} == {("Birch", None, "a")}
-
-
-def fractions(base):
-    return np.rint(T % 1 * base).astype(int)
-
-
-SOC = [int(START.timestamp() + second) for second in T]
-CLOCK = {part: [getattr(one, part) for one in STAMPS] for part in ("year", "month", "day", "hour", "minute", "second")}
-TIMES = {
-    "soc and fracsec": {"SOC": SOC, "FRACSEC": fractions(1e6)},
-    "fracsec of 24 bits, with flags": {"SOC": SOC, "FRACSEC": fractions(2**24 - 1) + (0x0B << 24)},
-    "milliseconds under any name": {"Time": [f"{one:%Y-%m-%d %H:%M:%S}" for one in STAMPS], "t2": fractions(1e3)},
-    "a count of frames": {"Time": [f"{one:%Y-%m-%d %H:%M:%S}" for one in STAMPS], "Frame": fractions(30) + 1},
-    "date parts": {**CLOCK, "Msec": fractions(1e3)},
-    "date parts with decimal seconds": CLOCK | {"second": np.add(CLOCK["second"], T % 1)},
-    "fnet": {"Date": ["031524"] * SAMPLES, "Time": [f"{one:%H%M%S}" for one in STAMPS], "ConvNum": fractions(30) + 1},
-    "milliseconds said twice": {"Time": STAMPS, "ms": fractions(1e3), "t2": fractions(1e3)},
-    "ticks and a counter": {"Time": STAMPS, "EOF": np.rint(T * 1e7) + 6e14, "Seq": np.arange(SAMPLES) % 128},
-}
-
-
-@pytest.mark.parametrize("times", TIMES.values(), ids=TIMES)
-def test_columns_of_time_are_no_signals(times, tmp_path):
-    first, *others = times
-    recording = read_recording(table(tmp_path, [*others, "x"], [*map(times.get, others), HZ], (first, times[first])))
-    assert [channel.name for channel in recording.channels if channel.quantity != Quantity.STATUS] == ["x"]
-    assert (recording.start_time, recording.rate_hz) == (START, RATE_HZ)
-    np.testing.assert_allclose(recording.time_s, T, atol=1e-3)
-
-
-ROWS = [
-    [stamp.isoformat(" ", "microseconds"), round(hz, 4), round(3 * hz, 3)] for stamp, hz in zip(STAMPS, HZ, strict=True)
-]
-SUMS = [[word, 60.1, 180.2] for word in ("Average", "Maximum", "Minimum")]
-HEADER = ["Time", "OAK Frequency", "OAK MW"]
-LAYOUTS = {
-    "sums above the header": [["Trend export"], [], *SUMS, [], HEADER, *ROWS],
-    "sums below the header": [HEADER, *SUMS, *ROWS],
-    "a time for each tag": [
-        ["OAK.FREQ", "", "OAK.MW", ""],
-        ["Number of Values:", 300] * 2,
-        *([t, f, t, p] for t, f, p in ROWS),
-    ],
-    "elements above variables": [
-        ["Results", "OAK", "OAK"],
-        ["b:tnow in s", "m:fehz in Hz", "m:Psum:bus1 in MW"],
-        *([t, *row[1:]] for t, row in zip(T, ROWS, strict=True)),
-    ],
-    "pscad's domain, and zeros to fill": [
-        ["Domain", *HEADER[1:]],
-        *([t, *row[1:]] for t, row in zip(T, ROWS, strict=True)),
-        *[[0, 0, 0]] * 200,
-    ],
-}
-
-
-@pytest.mark.parametrize("rows", LAYOUTS.values(), ids=LAYOUTS)
-def test_names_survive_the_layout(rows, tmp_path):
-    recording = read_recording(write(tmp_path, a__csv=lines(rows)))
-    found = [(channel.quantity, channel.unit, channel.bus) for channel in recording.channels]
-    assert found == [("frequency", "Hz", "OAK"), ("active_power", "MW", "OAK")]
-    assert recording.values.T.tolist() == [row[1:] for row in ROWS]
-
-
-def test_decimal_commas_between_commas_are_refused(tmp_path):
-    rows = [[t, *(str(value).replace(".", ",") for value in values)] for t, *values in ROWS]
-    with pytest.raises(InputError, match="line 2 has 5 cells and its header 3, as when decimal commas"):
-        read_recording(write(tmp_path, a__csv=lines([HEADER, *rows])))
-
-
-@pytest.mark.parametrize(
-    ("rows", "cause"),
-    [([[*ROWS[100], 5]], "line 104 has more values"), ([["soon", 1, 2]] * 99, "from line 104 on")],
-)
-def test_a_refusal_names_the_line(rows, cause, tmp_path):
-    with pytest.raises(InputError, match=cause):
-        read_recording(
-            write(tmp_path, a__csv=lines([["Title"], HEADER, *ROWS[:50], [], *ROWS[50:100], *rows, *ROWS[101:]]))
-        )
-
-
-FLUSHES = np.r_[np.flatnonzero(np.random.default_rng(1).random(SAMPLES - 1) < 0.2), SAMPLES - 1]
-FLUSHED = FLUSHES[np.searchsorted(FLUSHES, np.arange(SAMPLES))]
-ARRIVALS = {"each second": T // 1 + T % 1 / 4, "at random": T[FLUSHED] + (np.arange(SAMPLES) - FLUSHED) * 1e-4}
-
-
-@pytest.mark.parametrize("times", ARRIVALS.values(), ids=ARRIVALS)
-def test_bunched_times_ask_for_the_rate(times, tmp_path):
-    with pytest.raises(Ambiguous, match="in bunches .* 30 a second.*--rate"):
-        read_recording(table(tmp_path, "F", [HZ], ("Time", times)))
-
-
-def test_bunched_frames_that_were_put_on_a_grid_are_not_analysed(tmp_path):
-    bursts = np.where(T % 1 < 0.26, HZ, np.nan)
-    with pytest.raises(InputError, match="with empty rows between"):
-        read_recording(table(tmp_path, "F", [bursts]))
-    assert np.isnan(read_recording(table(tmp_path, "A F,B F", [bursts, HZ])).values).all(axis=1).tolist() == [
-        True,
-        False,
-    ]
-
-
-def test_lost_frames_are_not_taken_for_bunches(tmp_path):
-    for seed in range(10):
-        kept = np.repeat(np.random.default_rng(seed).random(SAMPLES // 5) < 0.72, 5)
-        assert read_recording(table(tmp_path, "F", [HZ[kept]], ("Time", T[kept]))).rate_hz == RATE_HZ
 
 
 def test_the_iberian_recording_is_three_voltages_and_a_frequency(shared_data):

@@ -9,8 +9,8 @@ from oscweb.library.diagnoses import diagnose
 from oscweb.library.labelling import new_label, save_new
 from oscweb.library.models import ChannelMap, Recording
 from oscweb.library.views import recording_settings
+from tests.engine.terminal import MW, powers, table
 from tests.engine.test_channel_map import COLUMNS, MAP
-from tests.engine.test_format_exports import MW, powers, table
 from tests.minute_files import minute_files
 from tests.web.library.conftest import file
 from tests.web.working import work
