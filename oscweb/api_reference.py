@@ -1,13 +1,28 @@
 """The OpenAPI schema, as it is served and as the browsable reference needs it."""
 
+from functools import cache
 from typing import Any
 
+from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.views import SpectacularAPIView
 
 MULTIPART = "multipart/form-data"
 
 
+@cache
+def _schema() -> dict[str, Any]:
+    """It takes a second to build, and is the same for everyone."""
+    return SchemaGenerator().get_schema(public=True)
+
+
+class _BuiltOnce(SchemaGenerator):
+    def get_schema(self, request: Any = None, public: bool = False) -> dict[str, Any]:
+        return _schema()
+
+
 class SchemaView(SpectacularAPIView):
+    generator_class = _BuiltOnce
+
     def perform_content_negotiation(self, request: Any, force: bool = False) -> Any:
         """DRF's own `?format=` is off, since routes take `format` as a parameter of theirs."""
         named = [renderer for renderer in self.get_renderers() if renderer.format == request.GET.get("format")]

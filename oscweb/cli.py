@@ -1,6 +1,7 @@
 """The `oscweb` command: the engine's commands, and the server's."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -17,8 +18,13 @@ def _perform(function: str, options: list[str], arguments: argparse.Namespace) -
     import django
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "oscweb.settings"
+    # Imports make no garbage, and a search of all that they did make would stall a request now and then.
+    gc.disable()
     django.setup()
-    resolve_name(function)(*(getattr(arguments, name) for name in options))
+    perform = resolve_name(function)
+    gc.freeze()
+    gc.enable()
+    perform(*(getattr(arguments, name) for name in options))
 
 
 def port(text: str) -> int:

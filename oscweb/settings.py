@@ -175,7 +175,7 @@ SPECTACULAR_SETTINGS = {
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
     "SWAGGER_UI_DIST": "SIDECAR",
     # The validator badge would send the schema's address to another host.
-    "SWAGGER_UI_SETTINGS": {"validatorUrl": None, "defaultModelsExpandDepth": -1},
+    "SWAGGER_UI_SETTINGS": {"validatorUrl": None, "defaultModelsExpandDepth": -1, "docExpansion": "none"},
     "POSTPROCESSING_HOOKS": ["oscweb.api_errors.add_error_responses", "oscweb.api_reference.offer_file_pickers"],
 }
 

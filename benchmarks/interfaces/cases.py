@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.accuracy_scan import write_minutes
+from benchmarks.converters.records import write_event
 from benchmarks.jobs import run_job
 from engine.datasets import load_datasets
 from engine.formats.csv_export import write_csv
 from engine.simulation.archetypes.recordings import draw_ambient
+from engine.simulation.archive import Archive
 
 # No default or bundled model was chosen on this seed's data.
 SEED = 2718
@@ -24,6 +27,10 @@ class Case:
     # Files that are sent with the work, and those that the web has stored as a dataset beforehand.
     files: tuple[Path, ...] = ()
     datasets: tuple[Path, ...] = ()
+    # An archive, which the server reads where it lies.
+    folder: Path | None = None
+    # More than one where the work is so short that one trial says little.
+    trials: int = 1
 
 
 def _as_npz(folder: Path, samples: int, rate_hz: float) -> Path:
@@ -49,18 +56,24 @@ def cases(scratch: Path, quick: bool) -> Iterator[Case]:
     most = sizes(3, 50)[-1]
     events = run_job("simulate", scratch, SEED, grid=["npcc"], events=most, recordings=most)
     recordings = tuple(sorted((events / "recordings").iterdir()))
-    yield Case("Diagnose a minute of 16 PMUs", "diagnose", files=recordings[:1])
+    yield Case("Diagnose a minute of 16 PMUs", "diagnose", files=recordings[:1], trials=7)
+    write_event(SEED, scratch / "plants")
+    records = tuple(sorted([*scratch.glob("plants/*.cfg"), *scratch.glob("plants/*.dat")]))
+    yield Case("Diagnose four plants' waveform records", "diagnose", files=records, trials=3)
     if not quick:
         yield Case("Diagnose an hour of 100 channels", "diagnose", files=(_long_recording(scratch / "hour.csv", 60),))
     for count in sizes(3, 50):
         yield Case(f"Classify {count} recordings", "classify-batch", files=recordings[:count])
-    for count in sizes(5, 200):
+    for minutes in sizes(10, 60):
+        archive = Archive(60 * minutes, plants=16, rate_hz=30, events=1, seed=SEED)
+        yield Case(f"Scan {minutes} minute files", "scan", folder=write_minutes(archive, scratch / f"{minutes}-files"))
+    for count in sizes(5, 100):
         yield Case(f"Simulate {count} events", "simulate", {"events": count})
-    for count in sizes(20, 200):
+    for count in sizes(20, 80):
         events = run_job("simulate", scratch, SEED, grid=["npcc"], events=count, terminals=50, duration_s=40)
         yield Case(f"Train a detector on {count} events", "train-detector", datasets=(_as_npz(events, 1200, 30),))
     for count in sizes(80, 2000):
         windows = run_job("simulate-wind", scratch, SEED, preset="forced", count=count)
         yield Case(f"Synthesize from {count:,} windows", "synthesize", datasets=(_as_npz(windows, 200, 200),))
-    for count in sizes(500, 10_000):
+    for count in sizes(500, 2000):
         yield Case(f"Train a localizer on {count:,} samples", "train-localizer", {"samples": count, "epochs": 10})

@@ -6,7 +6,7 @@ from typing import Any
 from django.conf import settings
 from django.core.files import File
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import FileResponse, Http404
 
 from engine.formats import ReadOptions
@@ -18,7 +18,7 @@ from oscweb.library.grids import ENDED_BADLY, add_grid
 from oscweb.library.models import Dataset, Grid, Recording, Upload
 from oscweb.long_writes import in_turns
 from oscweb.runs.extensions import Reference, Resolved
-from oscweb.runs.models import Run, TrainedModel
+from oscweb.runs.models import ACTIVE, Run, TrainedModel
 from oscweb.runs.submission import submit
 
 
@@ -114,6 +114,16 @@ def read_again(recording: Recording, user: User | None, options: Mapping[str, An
     recording.latest_run = _ingest(recording.upload, user, options, itself)
     recording.save(update_fields=["latest_run"])
     return recording.latest_run
+
+
+def unfinished(uploads: QuerySet[Upload]) -> QuerySet[Upload]:
+    """Those that are still being read, stored or diagnosed."""
+    return uploads.filter(
+        Q(unstored__isnull=False)
+        | Q(run__state__in=ACTIVE)
+        | Q(recordings__latest_run__state__in=ACTIVE)
+        | Q(earlier_recordings__latest_run__state__in=ACTIVE)
+    )
 
 
 def unreadable(project: Project) -> QuerySet[Upload]:

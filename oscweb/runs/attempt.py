@@ -1,13 +1,10 @@
-"""One attempt at a run: start its process, keep the lease alive, and record how it ended."""
+"""One attempt at a run: hand it to a process, keep the lease alive, and record how it ended."""
 
-import contextlib
 import json
 import logging
 import signal
 import time
 from collections.abc import Callable
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from typing import Any, cast
 
 from django.conf import settings
@@ -16,9 +13,8 @@ from django.db import DatabaseError, close_old_connections
 from engine.context import Device
 from engine.errors import InputError
 from oscweb.disk import has_no_room
-from oscweb.runs import child, lifecycle
-from oscweb.runs.fork_server import processes
-from oscweb.runs.models import LEASE, Run, State
+from oscweb.runs import child, job_process, lifecycle
+from oscweb.runs.models import Run, State
 from oscweb.runs.storage import remove
 from oscweb.runs.submission import job_values
 
@@ -74,7 +70,6 @@ def _order(run: Run) -> child.Order:
         checkpoints=run.checkpoints,
         log_file=run.log_file,
         curves_file=run.curves_file,
-        lease_s=LEASE.total_seconds(),
     )
 
 
@@ -83,26 +78,21 @@ def _watch(run: Run, keep_going: Callable[[], bool]) -> dict[str, Any]:
     order = _order(run)
     for earlier in range(1, run.attempt):
         remove(run.home / f"attempt-{earlier}")
-    reports, child_reports = processes.Pipe(duplex=False)
-    child_pulse, pulse = processes.Pipe(duplex=False)
-    process = processes.Process(target=child.work, args=(order, child_reports, child_pulse))
-    with reports, pulse:
-        with child_reports, child_pulse:
-            process.start()
-        try:
-            return _follow(run, process, reports, pulse, keep_going)
-        except EOFError:
-            process.join()
-            return {"exit_code": process.exitcode}
-        finally:
-            process.kill()
-            process.join()
-            process.close()
+    job, ending = job_process.take(run.queue), {}
+    try:
+        job.pulse()
+        job.connection.send(order)
+        ending = _follow(run, job, keep_going)
+    except (EOFError, ConnectionError):
+        job.process.join()
+        ending = {"exit_code": job.process.exitcode}
+    finally:
+        job_process.keep(run.queue, job) if ending.get("done") else job.end()
+    return ending
 
 
-def _follow(
-    run: Run, process: BaseProcess, reports: Connection, pulse: Connection, keep_going: Callable[[], bool]
-) -> dict[str, Any]:
+def _follow(run: Run, job: job_process.JobProcess, keep_going: Callable[[], bool]) -> dict[str, Any]:
+    reports = job.connection
     progress, step = 0.0, run.step
     next_beat = time.monotonic() + HEARTBEAT_S
     while True:
@@ -115,7 +105,7 @@ def _follow(
             continue
         next_beat = time.monotonic() + HEARTBEAT_S
         # Processes that the job forked may hold the pipe open after its death.
-        if not process.is_alive() and not reports.poll():
+        if not job.process.is_alive() and not reports.poll():
             raise EOFError
         try:
             if not (keep_going() and lifecycle.heartbeat(run, progress, step)):
@@ -125,8 +115,7 @@ def _follow(
             logger.warning("Run %s missed a heartbeat: %s", run.pk, error)
             close_old_connections()
             continue
-        with contextlib.suppress(BrokenPipeError):
-            pulse.send_bytes(b"")
+        job.pulse()
 
 
 def _crash_reason(exit_code: int) -> str:

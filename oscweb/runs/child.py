@@ -25,6 +25,8 @@ from oscweb.disk import is_full_disk
 PROGRESS_EVERY_S = 0.1
 FULL_DISK = "the disk is full; free some space and run it again"
 OUT_OF_MEMORY = "it ran out of memory; try less data or a smaller batch"
+# The pulses that a guard takes. After a rest, it waits for as long as the worker lives.
+WORKING, RESTING = b"working", b"resting"
 logger = logging.getLogger(__name__)
 
 
@@ -38,18 +40,26 @@ class Order:
     checkpoints: Path
     log_file: Path
     curves_file: Path
-    lease_s: float
 
 
-def work(order: Order, reports: Connection, pulse: Connection) -> None:
-    """Carry out the order. The last report is `{"done": true}` or `{"error": ...}`."""
+def serve(worker: Connection, pulse: Connection, lease_s: float) -> None:
+    """Carry out the worker's orders in turn. The last report on each is `{"done": true}` or `{"error": ...}`."""
     os.setpgid(0, 0)
-    _start_guard(pulse, reports, order.lease_s)
+    _start_guard(pulse, worker, lease_s)
     # A collection would otherwise copy every page that holds one of the server's objects.
     gc.freeze()
     with contextlib.suppress(OSError):
         # When memory runs out, Linux should end this job and not the server.
         Path("/proc/self/oom_score_adj").write_text("1000")
+    with contextlib.suppress(EOFError):
+        while True:
+            worker.send_bytes(json.dumps(_carry_out(worker.recv(), worker)).encode())
+            # A run's files may be deleted next, so none stays open or mapped.
+            _log_to(Path(os.devnull))
+            gc.collect()
+
+
+def _carry_out(order: Order, reports: Connection) -> dict[str, Any]:
     try:
         order.checkpoints.mkdir(parents=True, exist_ok=True)
         # Keeps the job of a frozen worker from overlapping its successor.
@@ -64,7 +74,7 @@ def work(order: Order, reports: Connection, pulse: Connection) -> None:
         logger.error("%s", ending["error"], exc_info=not isinstance(error, InputError))
     with contextlib.suppress(OSError):
         sys.stdout.flush()
-    reports.send_bytes(json.dumps(ending).encode())
+    return ending
 
 
 def report_gpu(reports: Connection) -> None:
@@ -81,8 +91,9 @@ def _start_guard(pulse: Connection, reports: Connection, lease_s: float) -> None
         return
     try:
         reports.close()
-        while pulse.poll(lease_s):
-            pulse.recv_bytes()
+        last = WORKING
+        while pulse.poll(lease_s if last == WORKING else None):
+            last = pulse.recv_bytes()
     finally:
         os.killpg(0, signal.SIGKILL)
 

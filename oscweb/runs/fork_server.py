@@ -5,14 +5,17 @@ So each starts at once, and CUDA never meets a fork.
 
 import contextlib
 import multiprocessing
+import pkgutil
 
 import psutil
 
+from engine.formats import readers
 from engine.jobs import all_jobs
 from oscweb.runs import child
 
+READERS = [found.name for found in pkgutil.iter_modules(readers.__path__, f"{readers.__name__}.")]
 # Besides what the jobs name: a job's process imports its worker's command, and the readers once it has a file.
-ALSO_NEEDED = [child.__name__, "oscweb.cli", "engine.formats.readers.text"]
+ALSO_NEEDED = [child.__name__, "oscweb.cli", *READERS]
 
 processes = multiprocessing.get_context("forkserver")
 

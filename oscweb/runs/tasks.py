@@ -12,7 +12,7 @@ from oscweb.celery import app, every, send, stopping
 from oscweb.runs import fork_server, lifecycle, sweeping, worker
 from oscweb.runs.attempt import attempt
 from oscweb.runs.models import LEASE, QUEUES, Worker
-from oscweb.runs.waking import send_to, wake
+from oscweb.runs.waking import looking, send_to, wake
 
 SWEEP_EVERY_S = 900
 # A worker executes one run of a queue at a time; its other threads are for other tasks.
@@ -31,19 +31,23 @@ def _hurry(sender: str, **_: Any) -> None:
 
 @app.task(bind=True)
 def execute_run(task: Task, queue: str) -> str:
-    """Execute the run whose turn it is. It is chosen only now, so that the order of messages decides nothing."""
+    """Execute the waiting runs in turn. Each is chosen only now, so that the order of messages decides nothing."""
     if stopping.is_set() or queue not in worker.ready or not _executing[queue].acquire(blocking=False):
         return "Not free"
+    row, executed = worker.ready[queue], 0
+    looking.add(row.name)
     try:
-        if run := lifecycle.claim(worker.ready[queue], worker.versions()):
+        while not stopping.is_set() and (run := lifecycle.claim(row, worker.versions())):
             if request := worker_state.requests.get(task.request.id):
                 # For `celery inspect active`.
                 request.kwargs.update(run=run.pk, kind=run.kind)
             attempt(run, lambda: not stopping.is_set())
+            executed += 1
     finally:
+        looking.discard(row.name)
         _executing[queue].release()
     wake(queue)
-    return f"Run {run.pk} ({run.kind})" if run else "No run was waiting"
+    return f"Runs executed: {executed}"
 
 
 @every(LEASE.total_seconds() / 5)

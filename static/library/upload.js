@@ -33,7 +33,8 @@ function send(found) {
   if (request) return;
   const placed = found.filter(({ file, folder }) => !folder || !/(^|\/)\./.test(`${folder}/${file.name}`));
   const total = placed.reduce((sum, { file }) => sum + file.size, 0);
-  const { maxBytes, maxFiles } = form.dataset;
+  // The form's field called "dataset" hides its own property of that name.
+  const [maxBytes, maxFiles] = ["data-max-bytes", "data-max-files"].map((name) => Number(form.getAttribute(name)));
   if (!placed.length) return stop("There are no files in it.");
   if (total > maxBytes) return stop(`${megabytes(total)} is more than the limit of ${megabytes(maxBytes)} at a time.`);
   if (placed.length > maxFiles) return stop(`${placed.length} files are more than the limit of ${maxFiles} at a time.`);
@@ -50,7 +51,7 @@ function send(found) {
     show(`Sent ${megabytes(event.loaded)} of ${megabytes(event.total)}`);
   };
   request.upload.onload = () => {
-    show("Storing");
+    show("Reading");
     // The server has it all by now, and would keep it.
     cancel.hidden = true;
   };
@@ -80,12 +81,16 @@ for (const input of inputs) {
   const chosen = () => [...input.files].map((file) => ({ file, folder: folderOf(file.webkitRelativePath) }));
   input.addEventListener("change", () => input.files.length && send(chosen()));
 }
+// The next page draws figures. A browser that has compiled their library meanwhile starts it five times as fast.
+const prepare = () => window.oscCharts?.plotly();
+for (const input of inputs) input.addEventListener("click", prepare);
 cancel.addEventListener("click", () => request?.abort());
 // The whole page takes the drop, since a near miss would make the browser open the file instead.
 document.addEventListener("dragover", (event) => {
   if (!event.dataTransfer.types.includes("Files")) return;
   event.preventDefault();
   form.classList.add("dragging");
+  prepare();
 });
 document.addEventListener("dragleave", (event) => event.relatedTarget || form.classList.remove("dragging"));
 document.addEventListener("drop", (event) => {

@@ -126,8 +126,7 @@ function filterChannels() {
 function refresh() {
   const full = shownChannels().length >= root.dataset.maxChannels;
   for (const box of boxes) box.disabled = full && !box.checked;
-  fetchAndDraw(main);
-  fetchAndDraw(overview);
+  for (const figure of [main, overview]) oscCharts.lead(() => fetchAndDraw(figure));
 }
 
 function showMatching() {

@@ -11,8 +11,10 @@ window.oscCharts ??= (() => {
   const prepared = new WeakSet();
   let plotlyLoaded;
   let lastTurn = Promise.resolve();
+  let leader;
 
   const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+  const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   const plotOf = (figure) => figure.querySelector(".chart-plot");
   const captionOf = (figure) => figure.querySelector(".chart-caption").textContent;
   const withQuery = (url, query) => url + (url.includes("?") ? "&" : "?") + query;
@@ -83,8 +85,16 @@ window.oscCharts ??= (() => {
 
   // Figures below the screen are drawn one to a frame, so that those in view are painted first.
   function laterTurn() {
-    const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
     return (lastTurn = lastTurn.then(painted));
+  }
+
+  // A page's first figure has the server and the browser to itself, and the others follow once it is drawn.
+  function lead(drawing) {
+    if (leader) return leader.then(drawing);
+    plotly();
+    const drawn = drawing();
+    leader = Promise.allSettled([drawn]).then(() => document.hidden || painted());
+    return drawn;
   }
 
   async function load(figure, url) {
@@ -199,10 +209,11 @@ window.oscCharts ??= (() => {
   async function prepareFigure(figure) {
     const embedded = figure.querySelector("script[type='application/json']");
     if (embedded) return draw(figure, JSON.parse(embedded.textContent));
-    while (figure.isConnected && figure.dataset.url) {
-      if (!document.hidden || !plotOf(figure).data) await load(figure, figure.dataset.url);
-      if (!("live" in figure.dataset)) break;
+    if (!figure.dataset.url) return;
+    await lead(() => load(figure, figure.dataset.url));
+    while (figure.isConnected && "live" in figure.dataset) {
       await new Promise((done) => setTimeout(done, LIVE_EVERY_MS));
+      if (figure.isConnected && (!document.hidden || !plotOf(figure).data)) await load(figure, figure.dataset.url);
     }
   }
 
@@ -224,5 +235,5 @@ window.oscCharts ??= (() => {
   document.addEventListener("htmx:afterSettle", scan);
   document.addEventListener("DOMContentLoaded", scan);
   if (document.readyState === "complete") scan();
-  return { draw, load, plain };
+  return { draw, lead, load, plain, plotly };
 })();

@@ -16,7 +16,8 @@ from oscweb.library.drops import left_in_archive, passed_over
 from oscweb.library.filters import NamedFilter
 from oscweb.library.grids import choose_grid
 from oscweb.library.models import Dataset, Upload
-from oscweb.library.uploads import add_uploads, dismiss, file_response, read_upload
+from oscweb.library.uploads import add_uploads, dismiss, file_response, read_upload, unfinished
+from oscweb.runs.api.waiting import WaitingViewSet
 
 
 class QuestionSerializer(serializers.Serializer):
@@ -86,12 +87,13 @@ class ReceiptSerializer(serializers.Serializer):
     left_out = shared.texts(help_text="The files in folders that were passed over as no recordings.")
 
 
-class Uploads(shared.StoredViewSet):
+class Uploads(WaitingViewSet, shared.StoredViewSet):
     queryset = Upload.objects.select_related("run", "created_by").prefetch_related(
         "recordings__latest_run", "earlier_recordings__latest_run", "sample_sets"
     )
     serializer_class = UploadSerializer
     filterset_class = NamedFilter
+    unfinished = staticmethod(unfinished)
 
     @extend_schema(request={MultiPartParser.media_type: NewUploadsSerializer}, responses={202: ReceiptSerializer})
     def create(self, request: Request) -> Response:

@@ -19,11 +19,15 @@ from oscweb.library.drops import left_in_archive, passed_over
 from oscweb.library.forms import UploadForm
 from oscweb.library.ids import ticked
 from oscweb.library.models import Upload
-from oscweb.library.uploads import add_uploads, dismiss, file_response, read_upload, unreadable
+from oscweb.library.uploads import add_uploads, dismiss, file_response, read_upload, unfinished, unreadable
 from oscweb.library.views.shared import after_upload, confirm_deletion, reporting_errors
 from oscweb.runs.forms import SettingsForm
+from oscweb.runs.models import Worker
+from oscweb.runs.waiting import wait_until_none
 
 READING_OPTIONS = [name for name in ReadOptions.model_fields if name not in MAP_OPTIONS]
+# An answer that is ready by then is shown straight away, with no page of progress before it.
+SHORT_WAIT_S = 1.5
 
 
 @require_POST
@@ -43,6 +47,8 @@ def receive(request: Any, project_id: int) -> HttpResponse:
         if repeated := [upload.name for upload in made if upload.repeated]:
             names = ", ".join(repeated[:5]) + ", and more" * (len(repeated) > 5)
             messages.info(request, f"Uploaded before, and not stored twice: {names}.")
+        if len(made) == 1 and Worker.objects.alive().filter(queue="quick").exists():
+            wait_until_none(unfinished(Upload.objects.filter(pk=made[0].pk)), SHORT_WAIT_S)
         then = made[0] if len(made) == 1 else project if made else grid or project
         return after_upload(request, then.get_absolute_url())
     return after_upload(request, project.get_absolute_url())

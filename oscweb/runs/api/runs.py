@@ -13,8 +13,9 @@ from rest_framework.response import Response
 from oscweb.api import Conflict, IdFilter, ProjectFilter, ProjectViewSet
 from oscweb.runs import lifecycle, tracking
 from oscweb.runs.api.requests import NewRun, NewSweep
+from oscweb.runs.api.waiting import WaitingViewSet
 from oscweb.runs.kinds import offered_job
-from oscweb.runs.models import Comment, Run, Sweep
+from oscweb.runs.models import ACTIVE, Comment, Run, Sweep
 from oscweb.runs.serializers import CommentSerializer, RunDetailSerializer, RunSerializer, SweepSerializer
 from oscweb.runs.submission import KeyReused, submit, submit_sweep
 from oscweb.runs.uploads import earlier_uploads
@@ -43,9 +44,10 @@ CURVES = {
 }
 
 
-class Runs(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, ProjectViewSet):
+class Runs(mixins.ListModelMixin, mixins.DestroyModelMixin, WaitingViewSet):
     queryset = Run.objects.all()
     filterset_class = tracking.RunFilter
+    unfinished = staticmethod(lambda runs: runs.filter(state__in=ACTIVE))
 
     def get_queryset(self) -> QuerySet:
         return tracking.with_details(super().get_queryset())

@@ -1,8 +1,12 @@
+import os
+import signal
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
+from benchmarks.trial.chaos import have_ended, processes_of
+from benchmarks.trial.services import wait_until
 from engine.errors import InputError
 from oscweb.runs import extensions, lifecycle
 from oscweb.runs.models import LEASE, Run, State, TrainedModel, Worker
@@ -174,3 +178,25 @@ def test_deleting_a_project_deletes_its_runs_files(finished, project, django_cap
     with django_capture_on_commit_callbacks(execute=True):
         project.delete()
     assert not run.home.exists()
+
+
+def test_quick_runs_share_a_process_until_one_fails_and_each_keeps_its_own_log(queued):
+    runs = [queued(fault=fault) for fault in ("none", "none", "raise", "none", "segfault", "none")]
+    Run.objects.update(queue="quick")
+    drain("quick")
+    first, second, third, fourth, _, last = (processes_of(run) for run in runs)
+    assert first == second == third != fourth != last
+    assert have_ended(third + fourth) and not have_ended(last)
+    assert [run.log_tail().count("Finished") for run in runs] == [1, 1, 0, 1, 0, 1]
+
+    # As when the system ends it for memory while it rests.
+    os.kill(*last, signal.SIGKILL)
+    wait_until(lambda: have_ended(last))
+    run = queued()
+    Run.objects.update(queue="quick")
+    drain("quick")
+    assert Run.objects.values_list("state", "attempt").get(pk=run.pk) == (State.SUCCEEDED, 1)
+
+
+def test_a_training_has_a_process_of_its_own(finished):
+    assert have_ended(processes_of(finished()))
