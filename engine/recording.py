@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 import numpy as np
@@ -15,6 +15,12 @@ _FINGERPRINT_STRETCHES, _FINGERPRINT_SAMPLES = 32, 64
 def zoned(moment: datetime) -> datetime:
     """A clock time that names no zone is in UTC."""
     return moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
+def clock_time(zero: datetime, time_s: float) -> str:
+    """In ISO 8601 and in the zone of `zero`, whose clocks may have changed since."""
+    moment = zoned(zero).astimezone(UTC) + timedelta(seconds=time_s)
+    return moment.astimezone(zoned(zero).tzinfo).isoformat(timespec="milliseconds")
 
 
 PHASES = ("a", "b", "c", "ab", "bc", "ca", "neutral", "positive", "negative", "zero")

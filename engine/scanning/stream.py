@@ -10,13 +10,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from engine.diagnosis import clock_time
 from engine.errors import InputError
 from engine.events.blocks import Block, Cutter, Grid, part_of
 from engine.events.settings import FINDER
 from engine.modes.meter import ModeMeter
 from engine.modes.results import ModeWindow
-from engine.recording import Recording, zoned
+from engine.recording import Recording, clock_time, zoned
 from engine.scanning.files import EPOCH
 from engine.signals.preparation import prepare
 

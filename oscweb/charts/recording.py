@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 from pydantic import NonNegativeInt
 
 from engine.diagnosis_results import DiagnosedEvent
+from engine.signals.powers import SOLE_BRANCH
 from oscweb.charts import Outcome, chart, table
 from oscweb.charts.theme import MUTED, SEQUENTIAL, SERIES, VERDICT_COLOURS, figure, panels
 
@@ -173,7 +174,7 @@ def strongest_channels(outcome: Outcome, event: int = 0) -> Rows:
 def line_swings(outcome: Outcome, event: int = 0) -> Rows:
     return [
         {
-            "Line": line["branch"] or line["channel"],
+            "Line": line["channel"] if line["branch"] in (None, "", SOLE_BRANCH) else line["branch"],
             "Metered at": line["bus"],
             "Peak to peak (MW)": 2.0 * line["amplitude_mw"],
         }

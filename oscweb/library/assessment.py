@@ -1,8 +1,9 @@
 """What a diagnosed event means for an operator: when it was, how severe it is, and what is usually done about it."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime
 
+from engine import recording as signals
 from engine.diagnosis_results import DiagnosedEvent
 from engine.localization.results import Source
 from engine.recording import Quantity
@@ -110,15 +111,18 @@ def remedies_for(event: DiagnosedEvent) -> list[str]:
     return remedies + [SUBSYNCHRONOUS_REMEDY] * (event["frequency_hz"] >= SUBSYNCHRONOUS_FROM_HZ)
 
 
-def clock_time(recording: Recording, time_s: float) -> str | None:
+def shown_time(recording: Recording, time_s: float) -> str | None:
     """In the recording's own zone."""
     if (start := recording.signal.start_time) is None:
         return None
     try:
-        moment = start + timedelta(seconds=time_s)
+        moment = datetime.fromisoformat(signals.clock_time(start, time_s))
     except OverflowError:
         return None
     return f"{moment:%Y-%m-%d %H:%M:%S.%f}"[:-3] + f" {moment:%Z}".rstrip()
+
+
+clock_time = shown_time
 
 
 def assessed_events(recording: Recording) -> list[AssessedEvent]:
@@ -131,7 +135,7 @@ def _assessed(recording: Recording, event: DiagnosedEvent, rank: int) -> Assesse
     return {
         **event,
         "rank": rank,
-        "clock": {name: clock_time(recording, time_s) for name, time_s in times_s.items()},
+        "clock": {name: shown_time(recording, time_s) for name, time_s in times_s.items()},
         "severity": severity_of(event, recording.project),
         "remedies": remedies_for(event),
         "ranked_sources": [

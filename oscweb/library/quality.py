@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from engine.recording import Finding
+from engine.signals.readiness import terminal_states
 from oscweb.library.models import Recording
 
 # These are listed even when there are none, since their absence is worth knowing.
@@ -26,6 +27,19 @@ def _caveats(recording: Recording) -> list[str]:
     return list(dict.fromkeys([*warnings, *losses]))
 
 
+def _unused_terminals(recording: Recording) -> str:
+    """Energy flow names the likeliest of the terminals that it can use, which misleads if the source is at another."""
+    terminals = terminal_states(recording.signal.channels)
+    unused = [terminal for terminal in terminals if terminal["lacks_for_source"]]
+    if not unused or recording.grid_id:
+        return ""
+    place = ", ".join(filter(None, [unused[0]["bus"], unused[0]["branch"]])) or "one"
+    return (
+        f"The source may lie elsewhere, since {len(unused):,} of {len(terminals):,} terminals could not be used: "
+        f"{place} needs {unused[0]['lacks_for_power'] or unused[0]['lacks_for_source']}."
+    )
+
+
 def _channel_list(names: list[str]) -> str:
     more = len(names) - NAMED_CHANNELS
     return ", ".join(names[:NAMED_CHANNELS]) + (f" and {more:,} more" if more > 0 else "")
@@ -43,6 +57,7 @@ def quality_of(recording: Recording) -> dict[str, Any]:
         "counts": [(title, counts[kind]) for kind, title in ALWAYS_COUNTED.items()],
         "faults": len(faults),
         "caveats": _caveats(recording),
+        "unused_terminals": _unused_terminals(recording),
         "notes": [finding.message for finding in findings if finding.kind not in (*ALWAYS_COUNTED, *LOSSES)],
         "rows": [
             {

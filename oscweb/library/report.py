@@ -18,7 +18,7 @@ from oscweb.charts import Outcome
 from oscweb.charts import recording as charts
 from oscweb.charts.sources import energy_over_time
 from oscweb.charts.topology import topology_figure
-from oscweb.library.assessment import AssessedEvent, assessed_events, clock_time
+from oscweb.library.assessment import AssessedEvent, assessed_events, shown_time
 from oscweb.library.diagnoses import grid_used, is_narrowed
 from oscweb.library.files import download_name
 from oscweb.library.models import Grid, Recording
@@ -83,7 +83,7 @@ def report_response(recording: Recording, user: User) -> HttpResponse:
         "sections": [_section(recording, run, event) for event in events[:DETAILED_EVENTS]],
         "waveforms": None if events else figure_of(recording, View(channels=telling_channels(recording, None))),
         "spectrum": charts.spectrum(Outcome(run.folder)),
-        "starts": clock_time(recording, recording.start_s),
+        "starts": shown_time(recording, recording.start_s),
         "labels": recording.present_labels,
         "quality": quality | {"rows": quality["rows"][:LISTED_FAULTS]},
         "author": user,

@@ -78,7 +78,8 @@ class NamedModeForm(forms.ModelForm):
 class OwnerReportForm(forms.Form):
     event = forms.TypedChoiceField(coerce=int)
     terminals = forms.MultipleChoiceField(
-        widget=forms.CheckboxSelectMultiple, help_text="The report holds nothing of any other terminal."
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Tick only this owner’s. The report holds nothing of any other terminal.",
     )
     note = forms.CharField(
         required=False,

@@ -22,7 +22,7 @@ from engine.results import result_json
 from engine.scanning.repeats import same_oscillation
 from oscweb.accounts.models import Project
 from oscweb.library.diagnoses import is_narrowed
-from oscweb.library.models import Recording, Upload
+from oscweb.library.models import Dataset, Recording, Upload
 from oscweb.library.uploads import add_uploads
 from oscweb.monitoring.models import LoggedEvent
 from oscweb.runs import storage
@@ -53,7 +53,7 @@ def describe(entry: LoggedEvent, event: DiagnosedEvent) -> LoggedEvent:
     entry.source = ""
     if event["localization"].get("origin") == "grid":
         entry.source = "the grid, not a metered plant"
-    elif event["sources"]:
+    elif event["sources"] and event["localization"].get("answer") != "none of these":
         source = event["sources"][0]
         entry.source = ", ".join(filter(None, [str(Place(source["bus"], source["beyond"])), source["kind"]]))
     return entry
@@ -176,11 +176,12 @@ def _file_name(entry: LoggedEvent) -> str:
     return f"{entry.frequency_hz:.3g} Hz at {entry.start_time:%Y-%m-%d %H.%M.%S}.csv"
 
 
-def open_excerpt(entry: LoggedEvent, user: Any) -> Upload:
-    """Its excerpt as an upload, which is read and diagnosed as any other."""
+def open_excerpt(entry: LoggedEvent, user: Any, dataset: Dataset | None = None) -> Upload:
+    """Its excerpt as an upload, which is read and diagnosed as any other, with its scan's grid."""
     _require_excerpt(entry)
+    chosen: dict[str, Any] = {"dataset": dataset, "grid": entry.scan.grid if entry.scan else None}
     with entry.excerpt_path.open("rb") as content:
-        (entry.upload,), _ = add_uploads(entry.project, user, [File(content, _file_name(entry))])
+        (entry.upload,), _ = add_uploads(entry.project, user, [File(content, _file_name(entry))], **chosen)
         entry.save(update_fields=["upload"])
     return entry.upload
 

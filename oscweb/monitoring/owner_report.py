@@ -16,9 +16,10 @@ from engine.diagnosis_results import DiagnosedEvent
 from engine.errors import InputError
 from engine.localization.results import Source
 from engine.recording import Channel, Quantity
+from engine.signals.powers import SOLE_BRANCH
 from engine.signals.thinning import thin
 from oscweb.charts.theme import MUTED, SERIES, panels
-from oscweb.library.assessment import SUBSYNCHRONOUS_FROM_HZ, clock_time
+from oscweb.library.assessment import SUBSYNCHRONOUS_FROM_HZ, shown_time
 from oscweb.library.models import Recording
 from oscweb.library.report import SCRIPTS, STYLES, inlined
 
@@ -44,9 +45,10 @@ _SIGNALS_BY_KIND = {
 
 
 def terminal_of(channel: Channel) -> str:
-    if channel.branch and channel.bus and not channel.branch.startswith(f"{channel.bus}-"):
-        return f"{channel.bus}, {channel.branch}"
-    return channel.branch or channel.bus or channel.name
+    branch = None if channel.branch == SOLE_BRANCH else channel.branch
+    if branch and channel.bus and not branch.startswith(f"{channel.bus}-"):
+        return f"{channel.bus}, {branch}"
+    return branch or channel.bus or channel.name
 
 
 def terminals_of(recording: Recording) -> dict[str, list[int]]:
@@ -66,6 +68,13 @@ def _source_among(event: DiagnosedEvent, channels: Sequence[Channel]) -> Source 
         if any(one.bus == source["bus"] and source["beyond"] in (None, one.branch) for one in channels):
             return source
     return None
+
+
+def terminals_at_source(recording: Recording, event: DiagnosedEvent) -> list[str]:
+    """The terminals that the event's source lies at or behind: those that its owner is most likely asked about."""
+    channels = recording.signal.channels
+    terminals = terminals_of(recording).items()
+    return [name for name, rows in terminals if _source_among(event, [channels[row] for row in rows])][:MOST_TERMINALS]
 
 
 def _figure(recording: Recording, event: DiagnosedEvent, rows: list[int]) -> go.Figure:
@@ -134,8 +143,8 @@ def owner_report_response(recording: Recording, rank: int, picked: Sequence[str]
         "frequency_hz": float(f"{event['frequency_hz']:.3g}"),
         "period_s": 1 / event["frequency_hz"],
         "duration_s": event["end_s"] - event["start_s"],
-        "began": clock_time(recording, event["start_s"]),
-        "ended": clock_time(recording, event["end_s"]),
+        "began": shown_time(recording, event["start_s"]),
+        "ended": shown_time(recording, event["end_s"]),
         "is_source": source is not None,
         "is_behind": bool(source and source["beyond"]),
         "is_sure": event["localization"]["confidence"] == "high",

@@ -10,6 +10,9 @@ from django.db.models.functions import Now
 
 from engine.errors import InputError
 from engine.scanning.results import ScanEvent
+from oscweb.accounts.models import User
+from oscweb.celery import app, send
+from oscweb.library.models import Dataset
 from oscweb.long_writes import in_turns
 from oscweb.monitoring import log
 from oscweb.monitoring.models import LoggedEvent, ModeEstimates, Problem, Scan, ScanPart
@@ -22,6 +25,8 @@ from oscweb.runs.submission import submit
 MOST_PARTS = 32
 GATHERING_LEASE = timedelta(seconds=60)
 _ROWS_AT_ONCE = 500
+# Storing more excerpts would outlast a request.
+OPENED_AT_ONCE = 500
 
 
 @transaction.atomic
@@ -71,10 +76,37 @@ def delete(scan: Scan) -> None:
     scan.delete()
 
 
+def open_events(scan: Scan, user: User) -> tuple[Dataset, int]:
+    """Makes recordings of its events, to be labelled. Gives their dataset, and how many are left for another call."""
+    events = scan.events.exclude(excerpt="").defer("details")
+    if not (scan.finished_at and events.exists()):
+        raise InputError("This scan has no events to open.")
+    own = {"project": scan.project, "name": f"Events of {scan}"[:200]}
+    dataset = Dataset.objects.filter(**own).first() or Dataset.objects.create(**own, created_by=user)
+    waiting = events.exclude(upload__dataset=dataset)
+    for (entry,) in in_turns(waiting[:OPENED_AT_ONCE], 1):
+        log.open_excerpt(entry, user, dataset)
+    return dataset, waiting.count()
+
+
+def _lacking_a_part() -> Q:
+    return Q(pk__in=ScanPart.objects.exclude(run__state=State.SUCCEEDED).values("scan"))
+
+
+def unfinished(scans: QuerySet[Scan]) -> QuerySet[Scan]:
+    """Those with a part under way, or with all their parts done and yet to be gathered."""
+    return scans.filter(Q(parts__run__state__in=ACTIVE) | ~_lacking_a_part(), finished_at=None)
+
+
+def gather_soon(run: Run) -> None:
+    """Without waiting for the recurring task, which makes up for a lost message."""
+    if run.kind == "scan":
+        send(app.signature("oscweb.monitoring.tasks.gather_scans"))
+
+
 def gather_finished() -> None:
-    unfinished = ScanPart.objects.exclude(run__state=State.SUCCEEDED).values("scan")
     free = Scan.objects.filter(Q(lease_ends_at=None) | Q(lease_ends_at__lt=Now()), finished_at=None)
-    for scan in free.exclude(pk__in=unfinished):
+    for scan in free.exclude(_lacking_a_part()):
         if free.filter(pk=scan.pk).update(lease_ends_at=Now() + GATHERING_LEASE):
             _gather(scan)
 

@@ -20,6 +20,7 @@ urlpatterns = [
     path("events/logged/<int:pk>/excerpt/", log.excerpt, name="logged-event-excerpt"),
     path("events/logged/<int:pk>/delete/", log.delete, name="logged-event-delete"),
     path("events/scans/<int:pk>/", scans.scan, name="scan"),
+    path("events/scans/<int:pk>/open/", scans.open_events, name="scan-open"),
     path("events/scans/<int:pk>/cancel/", scans.cancel, name="scan-cancel"),
     path("events/scans/<int:pk>/resume/", scans.resume, name="scan-resume"),
     path("events/scans/<int:pk>/delete/", scans.delete, name="scan-delete"),

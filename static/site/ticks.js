@@ -4,14 +4,16 @@ const [{ type: arrival } = {}] = performance.getEntriesByType("navigation");
 const cameFromHere = arrival !== "navigate" || new URL(document.referrer || "about:blank").pathname === location.pathname;
 const ticks = new Set(cameFromHere ? JSON.parse(sessionStorage.getItem(key)) : []);
 const listed = () => document.querySelector("form[data-keep-ticks]");
-const boxesOf = (form) => [...form.querySelectorAll(`[type=checkbox][name=${form.dataset.keepTicks}]`)];
+// A form's field called "dataset" hides the form's own property of that name.
+const nameIn = (form) => form.getAttribute("data-keep-ticks");
+const boxesOf = (form) => [...form.querySelectorAll(`[type=checkbox][name=${nameIn(form)}]`)];
 
 function show() {
   const form = listed();
   sessionStorage.setItem(key, JSON.stringify([...ticks]));
   // A viewer's list has nothing to tick.
   if (!form?.querySelector("[data-count]")) return;
-  const [name, elsewhere] = [form.dataset.keepTicks, new Set(ticks)];
+  const [name, elsewhere] = [nameIn(form), new Set(ticks)];
   for (const box of boxesOf(form)) box.checked = elsewhere.delete(box.value);
   for (const stale of form.querySelectorAll(`[type=hidden][name=${name}]`)) stale.remove();
   for (const value of elsewhere) form.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));

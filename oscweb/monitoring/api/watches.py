@@ -20,6 +20,7 @@ from oscweb.monitoring.api.shared import EngineField, ListedViewSet, OwnedSerial
 from oscweb.monitoring.models import Minute, Monitor, NamedMode, Problem, Scan
 from oscweb.monitoring.modes import tracks_of
 from oscweb.monitoring.places import passing
+from oscweb.runs.api.waiting import WaitingViewSet
 from oscweb.runs.models import State
 
 _ADMINISTRATORS_SEE = "Null to all but administrators."
@@ -69,12 +70,18 @@ class ScanSerializer(OwnedSerializer):
         return scans.start(Scan(**given, created_by=self.context["request"].user), parts)
 
 
-class Scans(mixins.DestroyModelMixin, ListedViewSet):
+class OpenedEventsSerializer(serializers.Serializer):
+    dataset = serializers.IntegerField()
+    left = serializers.IntegerField(help_text=f"One call opens {scans.OPENED_AT_ONCE}. Repeat it for these.")
+
+
+class Scans(mixins.DestroyModelMixin, WaitingViewSet, ListedViewSet):
     """Scans of folders on the server. Their events are in the log, under `?scan=ID`, and outlive them."""
 
     queryset = Scan.objects.select_related("created_by").prefetch_related("parts__run")
     serializer_class = ScanSerializer
     administered = ("create", "resume")
+    unfinished = staticmethod(scans.unfinished)
 
     @extend_schema(responses={202: ScanSerializer})
     def create(self, request: Request) -> Response:
@@ -100,6 +107,13 @@ class Scans(mixins.DestroyModelMixin, ListedViewSet):
         """Run again the parts that failed or were cancelled."""
         scans.resume(self.get_object())
         return self.retrieve(request)
+
+    @extend_schema(request=None, responses={202: OpenedEventsSerializer})
+    @action(["post"], detail=True)
+    def open(self, request: Any, pk: str) -> Response:
+        """Make recordings of its events, in one dataset, to label and train on."""
+        dataset, left = scans.open_events(self.get_object(), request.user)
+        return Response({"dataset": dataset.pk, "left": left}, HTTPStatus.ACCEPTED)
 
     @extend_schema(responses=ModesSerializer)
     @action(["get"], detail=True)

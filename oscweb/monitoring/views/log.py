@@ -19,7 +19,7 @@ from oscweb.monitoring.filters import LogFilter
 from oscweb.monitoring.forms import OwnerReportForm
 from oscweb.monitoring.listing import groups_of, log_csv, seen_words
 from oscweb.monitoring.models import Alert, LoggedEvent
-from oscweb.monitoring.owner_report import owner_report_response, terminals_of
+from oscweb.monitoring.owner_report import owner_report_response, terminals_at_source, terminals_of
 from oscweb.monitoring.views.shared import figure_or, page_of
 
 FILTERS = ["since", "until", "min_frequency_hz", "max_frequency_hz", "verdict", "origin", "source"]
@@ -126,7 +126,9 @@ def owner_report(request: Any, pk: int) -> HttpResponse:
     if not (found := recording.found_events):
         messages.error(request, f"{recording} has no event to report on.")
         return redirect(recording)
-    summaries, initial = [one["summary"] for one in found], {"event": request.GET.get("event")}
+    summaries, asked = [one["summary"] for one in found], request.GET.get("event")
+    rank = int(asked) if is_id(asked) and int(asked) < len(found) else 0
+    initial = {"event": rank, "terminals": terminals_at_source(recording, found[rank])}
     given = request.GET if "note" in request.GET else None
     form = OwnerReportForm(summaries, list(terminals_of(recording)), given, initial=initial)
     if form.is_valid():

@@ -3,6 +3,7 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.html import format_html
 from django.views.decorators.http import require_POST, require_safe
 
 from oscweb.accounts.access import get_allowed
@@ -46,6 +47,19 @@ def scan(request: Any, pk: int) -> HttpResponse:
     if request.htmx and not scan.is_active:
         response["HX-Refresh"] = "true"
     return response
+
+
+@require_POST
+def open_events(request: Any, pk: int) -> HttpResponse:
+    scan = get_allowed(request, Scan, pk)
+    with reporting_errors(request):
+        dataset, left = scans.open_events(scan, request.user)
+        words = 'The scan’s events are recordings now. Label them, then train on their dataset, <a href="{}">{}</a>.'
+        messages.success(request, format_html(words, dataset.get_absolute_url(), dataset))
+        if left:
+            messages.info(request, f"For the other {left:,}, choose “Label its events” on the scan’s page again.")
+        return redirect(f"{scan.project.get_absolute_url()}?dataset={dataset.pk}")
+    return redirect(scan)
 
 
 @require_POST

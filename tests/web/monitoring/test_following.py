@@ -14,6 +14,7 @@ from engine.signals.preparation import prepare
 from engine.simulation.archive import START, Archive, Episode
 from engine.streams.replay import Replay
 from engine.streams.stations import as_stream
+from oscweb.library.models import Upload
 from oscweb.monitoring import monitors, tasks
 from oscweb.monitoring.following import Follower
 from oscweb.monitoring.models import Alert, LoggedEvent, Monitor, Scan
@@ -120,5 +121,8 @@ def test_a_scan_in_parts_finds_what_a_scan_in_one_does(project, administrator, b
     assert all(entry.excerpt_path.is_file() for entry in LoggedEvent.objects.all())
     page = browser.get(f"/events/scans/{split['id']}/").text
     assert "6 events" in page and page.count("000001.csv</td>") == 1
+    opened, again = (rest.post(f"/api/v1/scans/{split['id']}/open/").json() for _ in range(2))
+    assert opened == again and opened["left"] == 0
+    assert Upload.objects.filter(dataset=opened["dataset"]).count() == Run.objects.count() == 6
     modes = rest.get(f"/api/v1/scans/{split['id']}/modes/").json()["modes"]
     assert [mode["frequency_hz"] for mode in modes] == pytest.approx(archive.modes_hz, rel=0.03)
