@@ -9,8 +9,10 @@ run: .venv/installed
 	@exec $(BIN)/oscweb up --port $(PORT)
 
 # Two processes with one thread each: spinning thread pools would starve one another.
+# The tests start some hundred more, which would each compile the sources again where bytecode is not kept.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+		$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,21 @@
 """What a user does on many pages."""
 
+import re
+
 from playwright.sync_api import expect
+
+
+def new_project(page, name):
+    page.goto("/")
+    page.get_by_role("link", name="New project").click()
+    page.get_by_label("Name").fill(name)
+    page.get_by_role("button", name="Create project").click()
+    expect(page.get_by_text("No recordings yet")).to_be_visible()
+    return int(re.search(r"/projects/(\d+)/", page.url)[1])
+
+
+def go_to(page, section):
+    page.get_by_role("navigation", name="Project").get_by_role("link", name=section).click()
 
 
 def drawn(page):
@@ -20,6 +35,7 @@ def downloaded(page, control):
 
 def drop(page, *paths):
     """Drops files or folders on the page, as from a file manager."""
+    page.wait_for_load_state()
     devtools = page.context.new_cdp_session(page)
     dragged = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
     for step in ("dragEnter", "dragOver", "drop"):
@@ -36,15 +52,3 @@ def drag(page, figure, start, end):
     page.mouse.down()
     page.mouse.move(area["x"] + end * area["width"], y, steps=3)
     page.mouse.up()
-
-
-def api_call(page, name):
-    """The reference's part on making one of a collection. It draws only the calls that are near the screen."""
-    page.goto("/api/v1/docs/")
-    expect(page.locator(".opblock").first).to_be_visible()
-    call = page.locator(f"#operations-{name}-{name}_create")
-    for _ in range(200):
-        if call.count():
-            return call
-        page.locator(".opblock").last.scroll_into_view_if_needed()
-    raise AssertionError(f"the reference has no {name}_create")

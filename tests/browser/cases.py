@@ -5,9 +5,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from andes.utils.paths import get_case
+from scipy.integrate import cumulative_trapezoid
 
 from engine.recording import Quantity
+from engine.simulation.archive import Archive, Episode
 from engine.simulation.electromechanical.events import simulate_events
 from engine.simulation.electromechanical.settings import SimulateSettings
 
@@ -43,3 +46,22 @@ def contest_files(recording):
         np.savetxt(text, np.c_[recording.time_s, recording.values[rows].T], "%.6f", header=header, comments="")
         files[name] = text.getvalue()
     return files
+
+
+def vendor_export(path, seed):
+    """Three plants' phasors, with Birch forcing 0.7 Hz. Its current names no plant, and is turned round."""
+    archive = Archive(120, plants=3, rate_hz=30, events=0, seed=seed)
+    archive.episodes = [Episode("forced", 0, 2, 0.7, 30, 100, 30)]
+    (piece,) = archive.pieces(120)
+    columns = {"Time": np.datetime64("2025-03-10") + np.rint(1e6 * (piece.time_s + 86_400 * seed)).astype("m8[us]")}
+    for plant, (mw, mvar, kv, hz) in zip(("Alder", "Cedar", "Birch"), piece.values.reshape(3, 4, -1), strict=True):
+        voltage = kv / 3**0.5 * np.exp(2j * np.pi * cumulative_trapezoid(hz - 60, piece.time_s, initial=0))
+        current = 1000 * np.conj((mw + 1j * mvar) / (3 * voltage))
+        meter, current = ("CT2", -current) if plant == "Birch" else (plant, current)
+        for name, phasor in {f"{plant} V": voltage, f"{meter} I": current}.items():
+            columns |= {name: abs(phasor), f"{name} angle": np.angle(phasor, deg=True)}
+    # Enough to put the last channel on a second page of the map.
+    last = {"CT2 I angle": columns.pop("CT2 I angle")}
+    spare = {f"aux {number}": np.zeros(len(piece.time_s)) for number in range(89)}
+    pl.DataFrame(columns | spare | last).write_csv(path, separator=";", float_precision=4, decimal_comma=True)
+    return path

@@ -1,14 +1,22 @@
+"""One real server, with its workers, for all the tests here."""
+
 import os
-from functools import partial
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.trial.server import Server
-from tests.browser.windows import chromium, window
+from tests.browser.windows import chromium, profile, window
 
 PASSWORD = "inter-area 0.37 Hz"
+SERIOUS_FINDINGS = """async (options) => {
+  const { violations } = await axe.run({ reporter: "no-passes", selectors: false, preload: false, ...options });
+  const serious = violations.filter(({ impact }) => ["serious", "critical"].includes(impact));
+  return serious.map(({ id, nodes }) => [id, nodes[0].html]);
+}"""
+# The only rules whose findings depend on the colours.
+COLOUR_RULES = ["color-contrast", "link-in-text-block"]
 
 
 @pytest.fixture(scope="package")
@@ -18,30 +26,25 @@ def browser():
 
 
 @pytest.fixture(scope="package")
-def server(browser, tmp_path_factory):
+def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("data"), "--no-demo") as server:
         yield server
 
 
 @pytest.fixture(scope="package")
-def open_page(browser, server):
-    return partial(window, browser, server.url)
-
-
-@pytest.fixture(scope="package")
-def signed_in(open_page, server):
-    with open_page() as page:
+def signed_in(browser, server):
+    with window(context := profile(browser, server.url)) as page:
         page.goto(server.first_link)
         page.get_by_label("New password", exact=True).fill(PASSWORD)
         page.get_by_label("New password confirmation").fill(PASSWORD)
         page.get_by_role("button", name="Save and sign in").click()
         expect(page.get_by_role("heading", name="Projects")).to_be_visible()
-        return page.context.storage_state()
+    return context
 
 
 @pytest.fixture
-def page(open_page, signed_in):
-    with open_page(storage_state=signed_in) as page:
+def page(signed_in):
+    with window(signed_in) as page:
         yield page
 
 
@@ -52,12 +55,14 @@ def check_page(request):
 
     def check(page):
         taken.append(page.url)
-        for scheme in ("dark", "light"):
-            page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
+        page.evaluate(AXE_SCRIPT)
+        # It begins in the present colours and stays in the others, since each change redraws every figure.
+        is_dark = page.locator("html").get_attribute("data-bs-theme") == "dark"
+        schemes = ("dark", "light") if is_dark else ("light", "dark")
+        for scheme, options in zip(schemes, ({}, {"runOnly": COLOUR_RULES}), strict=True):
+            page.emulate_media(color_scheme=scheme)
             expect(page.locator("html")).to_have_attribute("data-bs-theme", scheme)
-            found = Axe().run(page).response["violations"]
-            serious = [item for item in found if item["impact"] in ("serious", "critical")]
-            assert [(item["id"], item["nodes"][0]["html"]) for item in serious] == [], f"{page.url} in {scheme}"
+            assert page.evaluate(SERIOUS_FINDINGS, options) == [], f"{page.url} in {scheme}"
             if folder := os.environ.get("OSCWEB_SCREENSHOTS"):
                 page.screenshot(path=f"{folder}/{request.node.name}-{len(taken)}-{scheme}.png", full_page=True)
 

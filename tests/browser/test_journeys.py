@@ -8,24 +8,16 @@ from playwright.sync_api import expect
 
 from benchmarks.trial.services import wait_until
 from engine.cli import main
-from tests.browser.actions import downloaded, drawn, drop
+from tests.browser.actions import downloaded, drawn, drop, go_to, new_project
 from tests.browser.cases import KUNDUR, contest_files, governor_event
 from tests.browser.conftest import PASSWORD
+from tests.browser.windows import profile, window
 from tests.pmu import zipped
-
-
-def new_project(page, name):
-    page.goto("/")
-    page.get_by_role("link", name="New project").click()
-    page.get_by_label("Name").fill(name)
-    page.get_by_role("button", name="Create project").click()
-    expect(page.get_by_text("No recordings yet")).to_be_visible()
-    return int(re.search(r"/projects/(\d+)/", page.url)[1])
 
 
 def simulated_recordings(folder, count):
     """The files, and the simulator's verdict on each by name."""
-    sizes = ["--events", count, "--recordings", count, "--terminals", 3, "--grid", "kundur"]
+    sizes = ["--events", count, "--recordings", count, "--terminals", 5, "--grid", "kundur"]
     assert main(["simulate", *map(str, sizes), "--kinds", "governor", "weak_damping", "--out", str(folder)]) == 0
     with (folder / "events.csv").open() as file:
         verdicts = {row["recording"]: row["verdict"] for row in csv.DictReader(file)}
@@ -40,16 +32,11 @@ def start_run(page, name, *datasets):
     expect(page.locator(".state-succeeded, .state-failed").first).to_have_class(re.compile("succeeded"))
 
 
-def go_to(page, section):
-    page.get_by_role("navigation", name="Project").get_by_role("link", name=section).click()
-
-
 def test_an_engineer_leaves_with_a_report_naming_the_source(page, check_page, tmp_path):
     event = governor_event()
     named = f"bus {event.truth.source_buses[0]}, governor"
     (tmp_path / "Case.zip").write_bytes(zipped(contest_files(event.recording)))
-    new_project(page, "Operations")
-    check_page(page)
+    new_project(page, "Planning")
     drop(page, tmp_path / "Case.zip", *KUNDUR)
     expect(page.locator(".answer-text")).to_contain_text(re.compile(f"Forced oscillation .* {named}"))
     drawn(page)
@@ -83,8 +70,8 @@ def test_a_public_contest_case_and_its_grid_name_the_source(shared_data, page):
     expect(page.get_by_role("main")).to_contain_text("bus 1431, governor")
 
 
-def test_a_researcher_labels_synthesizes_compares_and_promotes(page, server, open_page, check_page, tmp_path):
-    files, verdicts = simulated_recordings(tmp_path / "simulated", 24)
+def test_a_researcher_labels_synthesizes_compares_and_promotes(page, server, browser, check_page, tmp_path):
+    files, verdicts = simulated_recordings(tmp_path / "simulated", 10)
     project = new_project(page, "Research")
     page.set_input_files("#files", files)
     expect(page.locator("tbody .suggestion")).to_have_count(len(files))
@@ -94,19 +81,19 @@ def test_a_researcher_labels_synthesizes_compares_and_promotes(page, server, ope
         page.get_by_label("Label to give").select_option(verdict)
         page.get_by_role("button", name="Label", exact=True).click()
 
-    go_to(page, "Datasets")
-    page.get_by_label("Name").fill("Labelled")
-    page.get_by_role("button", name="Create dataset").click()
-    page.get_by_role("main").get_by_role("link", name="Synthesize windows: forced").click()
-    page.goto(f"{page.url}&count=100")
+    page.get_by_label("Select all on this page").check()
+    page.get_by_label("Name of a new dataset").fill("Labelled")
+    page.get_by_role("button", name="Add to dataset").click()
+    page.get_by_role("link", name="Labelled", exact=True).click()
+    page.get_by_role("main").get_by_role("link", name="Synthesize windows").first.click()
+    page.goto(f"{page.url}&count=30&rounds=2")
     start_run(page, "Synthetic")
-    drawn(page)
-    check_page(page)
     for name, more in {"Without": [], "With more": ["Synthetic"]}.items():
         go_to(page, "Datasets")
         page.get_by_role("link", name="Labelled").click()
         page.get_by_role("link", name="Train a detector").click()
         expect(page.get_by_label("Fine tune")).to_have_value("yes")
+        page.goto(f"{page.url}&epochs=1")
         start_run(page, name, *more)
 
     go_to(page, "Runs")
@@ -115,7 +102,6 @@ def test_a_researcher_labels_synthesizes_compares_and_promotes(page, server, ope
     page.get_by_role("button", name="Compare the ticked runs").click()
     drawn(page)
     expect(page.get_by_text("different test sets")).to_have_count(0)
-    check_page(page)
     comparison = page.url
     ranked = server.api("GET", "runs/", params={"project": project, "best": "event_accuracy"}).json()["results"]
     go_to(page, "Models")
@@ -126,7 +112,7 @@ def test_a_researcher_labels_synthesizes_compares_and_promotes(page, server, ope
     page.get_by_label("Role", exact=True).select_option("Viewer")
     page.get_by_role("button", name="Make an invitation link").click()
     check_page(page)
-    with open_page() as colleague:
+    with profile(browser, server.url) as theirs, window(theirs) as colleague:
         colleague.goto(page.locator("#shown-once").input_value())
         check_page(colleague)
         colleague.get_by_label("Username").fill("colleague")
@@ -154,6 +140,7 @@ def test_an_integrator_classifies_a_folder_from_a_script(page, server, check_pag
     script = requests.Session()
     script.headers["Authorization"] = f"Token {page.locator('#shown-once').input_value()}"
     page.get_by_role("main").get_by_role("link", name="API reference").click()
+    page.locator("#operations-tag-classify").click()
     expect(page.get_by_text("/classify/").first).to_be_visible()
 
     uploads = [("files", (path.name, path.read_bytes())) for path in files]

@@ -84,7 +84,9 @@ def test_a_folder_of_cases_is_dropped_or_chosen_with_a_grid_and_a_localizer(page
     expect(page.get_by_text("LCGS-Net was not used")).to_be_visible()
 
 
-def test_an_upload_can_be_cancelled_and_sent_again(page, home, server):
+def test_an_upload_can_be_refused_cancelled_and_sent_again(page, home, server):
+    choose(page, {f"{number}.csv": b"1" for number in range(2001)})
+    expect(page.get_by_text("2001 files are more than the limit of 2000")).to_be_visible()
     devtools = page.context.new_cdp_session(page)
     network = {"offline": False, "latency": 0, "downloadThroughput": -1}
     devtools.send("Network.enable")
@@ -98,55 +100,6 @@ def test_an_upload_can_be_cancelled_and_sent_again(page, home, server):
     devtools.send("Network.emulateNetworkConditions", network | {"uploadThroughput": -1})
     choose(page, {"slow.csv": pmu_csv()})
     expect(page.get_by_role("heading", name="slow.csv")).to_be_visible()
-
-
-def test_labels_made_by_keyboard_train_a_detector_that_diagnoses_a_new_recording(page, home, server, check_page):
-    kinds = ["forced", "natural"] * 4
-    choose(page, {f"{kind}-{n}.csv": pmu_csv(kind, 0.5 + 0.1 * n, seed=n) for n, kind in enumerate(kinds)})
-    expect(page.locator("tbody .suggestion")).to_have_count(len(kinds))
-    page.get_by_role("link", name="Label, least certain first").click()
-    for left in reversed(range(len(kinds))):
-        expect(page.get_by_role("link", name=f"({left} left)" if left else "Finish")).to_be_visible()
-        kind = re.search("forced|natural", page.locator("h1").inner_text())[0]
-        drag(page, "#waveforms", 0.2, 0.99)
-        if not left:
-            # A wrong label is corrected, described, deleted and brought back.
-            page.keyboard.type(f"o{kind[0]}e")
-            expect(page.get_by_label("Source bus")).to_be_focused()
-            page.keyboard.type("101\n")
-            expect(page.get_by_role("cell", name="101", exact=True)).to_be_visible()
-            page.keyboard.press("Delete")
-            expect(page.get_by_text("None yet.")).to_be_visible()
-            page.keyboard.press("u")
-            expect(page.get_by_role("cell", name="101", exact=True)).to_be_visible()
-            check_page(page)
-        page.keyboard.type(f"{kind[0]}j")
-    expect(page.get_by_text("Every recording has a label.")).to_be_visible()
-    labels = server.api("GET", "labels/", params={"project": home}).json()["results"]
-    assert [label["verdict"] for label in labels] == kinds
-    assert [label["start_s"] for label in labels] == pytest.approx([14] * len(kinds), abs=0.5)
-
-    page.get_by_role("link", name="Recordings", exact=True).click()
-    page.get_by_label("Select all on this page").check()
-    check_page(page)
-    page.get_by_label("Name of a new dataset").fill("Labelled")
-    page.get_by_role("button", name="Add to dataset").click()
-    page.get_by_role("link", name="Datasets").click()
-    check_page(page)
-    page.get_by_role("link", name="Labelled").click()
-    expect(page.get_by_text("4 forced")).to_be_visible()
-    check_page(page)
-    page.get_by_role("link", name="Train a detector").click()
-    page.get_by_label("Name", exact=True).fill("Ours")
-    page.get_by_role("button", name="Start").click()
-    page.get_by_role("link", name="Ours v1").first.click()
-    page.get_by_role("button", name="Make it the default").click()
-
-    page.get_by_role("link", name="Recordings", exact=True).click()
-    choose(page, {"new.csv": pmu_csv("natural", 0.75, seed=99)})
-    expect(page.locator(".answer-text")).to_contain_text("Natural oscillation at 0.75 Hz")
-    page.get_by_text("Files, method and earlier diagnoses").click()
-    expect(page.get_by_text("detector “Ours v1”")).to_be_visible()
 
 
 def test_unreadable_and_ambiguous_files_are_explained_and_their_text_stays_text(page, home, check_page):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.trial.services import wait_until
-from tests.browser.actions import api_call, downloaded, drawn
+from tests.browser.actions import downloaded, drawn
 
 
 @pytest.fixture(scope="module")
@@ -106,13 +106,22 @@ def test_a_training_shows_its_progress_and_curves_until_it_is_cancelled(page, pr
     check_page(page)
 
 
-def test_the_api_reference_makes_calls_as_its_reader(page, check_page):
-    api_call(page, "projects")
-    check_page(page)
-    # The reference draws only the calls in view, and a screenshot moves them.
-    operation = api_call(page, "projects")
-    operation.click()
-    page.get_by_role("button", name="Try it out").click()
-    operation.locator("textarea").fill('{"name": "From the reference"}')
-    page.get_by_role("button", name="Execute").click()
-    expect(operation.locator(".live-responses-table")).to_contain_text("201")
+def test_the_api_reference_makes_calls_and_sends_files_as_its_reader(page, check_page):
+    page.goto("/api/v1/docs/")
+    for name, status in {"projects": "201", "uploads": "202", "runs": "201"}.items():
+        heading, call = page.locator(f"#operations-tag-{name}"), page.locator(f"#operations-{name}-{name}_create")
+        heading.click()
+        if name == "projects":
+            check_page(page)
+        call.locator(".opblock-summary-control").click()
+        call.locator(".try-out__btn").click()
+        if name == "projects":
+            call.locator("textarea").fill('{"name": "From the reference"}')
+        else:
+            files = call.locator("tr[data-property-name=files]")
+            if name == "runs":
+                files.get_by_role("button", name="Add string item").click()
+            files.locator("[type=file]").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": b"1,2"})
+        call.locator(".execute").click()
+        expect(call.locator(".live-responses-table tbody .response-col_status")).to_have_text(status)
+        heading.click()

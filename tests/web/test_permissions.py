@@ -68,7 +68,7 @@ def walk(client, objects):
     fields = ids(objects) | {"name": "x", "text": "x", "verdict": "natural", "role": 3, "confirm": "true"}
     for name, address, names_object in addresses(objects):
         yield name, "get", names_object, client.get(address, ids(objects))
-        # The schema takes no parameters of ours, and a second to build.
+        # The schema takes no parameters of ours, and is large.
         if name != "schema":
             yield name, "get", names_object, client.get(address)
         if name not in OWN_BUSINESS:

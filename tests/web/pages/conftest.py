@@ -8,7 +8,7 @@ from django.core.files.base import ContentFile
 from playwright.sync_api import sync_playwright
 
 from oscweb.library.uploads import add_uploads
-from tests.browser.windows import chromium, window
+from tests.browser.windows import chromium, profile, window
 from tests.pmu import pmu_csv
 from tests.web.working import work
 
@@ -19,6 +19,11 @@ def browser():
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
         yield chromium(playwright)
+
+
+@pytest.fixture(scope="package")
+def context(browser, live_server):
+    return profile(browser, live_server.url)
 
 
 @pytest.fixture
@@ -62,8 +67,8 @@ def network(page, tolerated):
 
 
 @pytest.fixture
-def page(browser, live_server, sign_in, owner, tolerated):
-    with window(browser, live_server.url, tolerated) as page:
+def page(context, sign_in, owner, tolerated):
+    with window(context, tolerated) as page:
         sign_in(page, owner)
         yield page
 

@@ -7,7 +7,6 @@ from oscweb.library.models import Dataset
 from oscweb.runs.models import Run
 from oscweb.runs.submission import submit
 from oscweb.runs.views import table
-from tests.browser.actions import api_call
 
 
 @pytest.fixture
@@ -76,16 +75,3 @@ def test_ticks_are_kept_between_pages_of_runs(page, project, owner, monkeypatch)
     page.get_by_label(f"Tick run {runs[0].pk}").check()
     page.get_by_role("button", name="Compare the ticked runs").click()
     expect(page.get_by_role("rowheader")).to_have_count(2)
-
-
-def test_files_are_sent_from_the_api_reference(page, project):
-    for name, status in {"uploads": "202", "runs": "201"}.items():
-        call = api_call(page, name)
-        call.locator(".opblock-summary-control").click()
-        call.get_by_role("button", name="Try it out").click()
-        files = call.locator("tr[data-property-name=files]")
-        if name == "runs":
-            files.get_by_role("button", name="Add string item").click()
-        files.locator("input[type=file]").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": b"1,2"})
-        call.get_by_role("button", name="Execute").click()
-        expect(call.locator(".live-responses-table tbody .response-col_status")).to_have_text(status)
