@@ -102,7 +102,9 @@ def _likeness(projected: torch.Tensor) -> torch.Tensor:
     batches, rows, _ = projected.shape
     group = max(size for size in range(1, 17) if rows % size == 0)
     pairs = _pairs(group, projected.dtype, projected.device)
-    gaps = (pairs @ projected.view(batches, -1, group, _KERNEL_SIZE * _KERNELS)).abs()
+    gaps = pairs @ projected.view(batches, -1, group, _KERNEL_SIZE * _KERNELS)
+    # The second derivative of `abs` would import torch's compiler.
+    gaps = gaps * gaps.detach().sign()
     nearness = (-gaps.unflatten(3, (_KERNEL_SIZE, _KERNELS)).sum(dim=3)).exp()
     return (pairs.T.abs() @ nearness / max(group - 1, 1)).flatten(1, 2)
 
