@@ -20,9 +20,10 @@ from engine.synthesis.tracks.search import fit_family
 _COMPARED = 40
 # As a share of the mode's frequency.
 _SLOW = 0.6
-# A formula fails a window if it leaves this many times what sequences do, and the excess is this share of the window's
-# power, or the window's amplitude lies this far from the plane that the others' span.
-_LEFT_RATIO, _LEFT_SHARE, _UNLIKE = 1.1, 0.015, 0.2
+# A formula fails a window if it leaves this many times what sequences do, and the excess is this share of its power.
+_LEFT_RATIO, _LEFT_SHARE = 1.1, 0.015
+# Any excess fails a window whose amplitude lies this far from the plane that the family's span.
+_UNLIKE = 0.2
 # Tracks are given up where they fail, or edges appear in, more than this share of the windows.
 _MOST_FAILED = 0.25
 
@@ -90,7 +91,8 @@ def _fails(formula_left: np.ndarray, parts: Parts, windows: np.ndarray) -> bool:
     amplitudes = centred(unit(abs(parts.modes[0].envelope)).T).T
     usual = np.linalg.svd(amplitudes, full_matrices=False)[2][:2]
     unlike = rms(amplitudes - amplitudes @ usual.T @ usual) > _UNLIKE
-    failed = (formula > _LEFT_RATIO * sequences) & (unlike | (formula**2 - sequences**2 > _LEFT_SHARE * whole**2))
+    far_worse = (formula > _LEFT_RATIO * sequences) & (formula**2 - sequences**2 > _LEFT_SHARE * whole**2)
+    failed = far_worse | unlike & (formula > sequences)
     return bool(failed.mean() > _MOST_FAILED)
 
 
