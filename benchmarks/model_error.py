@@ -22,6 +22,8 @@ from engine.simulation.electromechanical.meters import record
 RATE_HZ, DURATION_S = 30.0, 50.0
 # The kinds of source that act at once.
 MIXES = (("governor",), ("exciter",), ("load",), ("governor", "governor"))
+# How often each true grid gets each of those.
+ROUNDS = 3
 SPREADS = {
     "GENROU": {"M": 0.08, "xd1": 0.04, "Td10": 0.15, "Tq10": 0.15},
     "GENCLS": {"M": 0.08, "xd1": 0.04},
@@ -42,12 +44,22 @@ class Trial:
     sources: dict[str, str]
 
 
-def trials(case: Case, grids: int, seed: int) -> Iterator[Trial]:
+def trials(case: Case, terminals: np.ndarray, grids: int, seed: int) -> Iterator[Trial]:
+    """Events on that many true grids, with PMUs at the same `terminals` in all."""
     rng = np.random.default_rng(seed)
     for index in range(grids):
         grid = true_grid(case, rng, strength=(0.25, 0.8, 1.4)[index % 3])
-        for kinds in MIXES:
-            yield _trial(grid, kinds, rng)
+        for kinds in MIXES * ROUNDS:
+            yield _trial(grid, terminals, kinds, rng)
+
+
+def random_terminals(grid: Grid, seed: int) -> np.ndarray:
+    """PMUs at two plants in five, and on half the lines of one other bus in seven."""
+    rng, buses, near = np.random.default_rng(seed), len(grid.buses), terminal_buses(grid)
+    plants = np.unique(grid.require_dynamics().machine_bus)
+    others = rng.choice(np.setdiff1d(np.arange(buses), plants), buses // 7, replace=False)
+    metered = np.isin(near, rng.choice(plants, 2 * len(plants) // 5, replace=False))
+    return np.flatnonzero(metered | np.isin(near, others) & (rng.random(len(near)) < 0.5))
 
 
 def true_grid(case: Case, rng: np.random.Generator, strength: float) -> Grid:
@@ -79,7 +91,7 @@ def true_grid(case: Case, rng: np.random.Generator, strength: float) -> Grid:
     return grid if grid.dynamics and abs(grid.voltage).min() > 0.8 else true_grid(case, rng, strength)
 
 
-def _trial(grid: Grid, kinds: tuple[str, ...], rng: np.random.Generator) -> Trial:
+def _trial(grid: Grid, terminals: np.ndarray, kinds: tuple[str, ...], rng: np.random.Generator) -> Trial:
     buses, dynamics, candidates = len(grid.buses), grid.require_dynamics(), candidate_sources(grid)
     frequency_hz = float(np.exp(rng.uniform(np.log(0.25), np.log(1.5))))
     responses = candidate_responses(grid, frequency_hz, rng.uniform(0, 2, (2, 1)))
@@ -95,15 +107,9 @@ def _trial(grid: Grid, kinds: tuple[str, ...], rng: np.random.Generator) -> Tria
         sizes[chosen], sources[grid.buses[candidates[chosen][0]]] = mw / swing_mw[chosen], kind
     phasors = responses[: 2 * buses] @ (sizes * np.exp(2j * np.pi * rng.random(len(sizes))))
 
-    # PMUs at two plants in five, and on half the lines of one other bus in seven.
-    plants = np.unique(dynamics.machine_bus)
-    others = rng.choice(np.setdiff1d(np.arange(buses), plants), buses // 7, replace=False)
-    near = terminal_buses(grid)
-    metered = np.isin(near, rng.choice(plants, 2 * len(plants) // 5, replace=False))
-    metered |= np.isin(near, others) & (rng.random(len(near)) < 0.5)
     time_s = np.arange(DURATION_S * RATE_HZ) / RATE_HZ
     changes = np.outer(phasors, np.exp(2j * np.pi * frequency_hz * time_s)).real
-    recording = prepare(record(grid, changes, np.flatnonzero(metered), RATE_HZ))
+    recording = prepare(record(grid, changes, terminals, RATE_HZ))
 
     # Each PMU is up to 50 ms late, and each channel has noise.
     delays_s = dict(zip(grid.buses, rng.uniform(0, 0.05, buses), strict=True))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,7 @@ from engine.localization.sources import locate
 from engine.localization.terminals.repeats import distinct, listed_frequency_hz
 from engine.modes.meter import ambient_modes
 from engine.modes.results import AmbientMode
-from engine.recording import Recording
+from engine.recording import Recording, clock_time
 from engine.summaries import event_summary, overview
 from engine.threads import one_blas_thread
 from engine.verdicts.judging import too_slow
@@ -166,13 +166,6 @@ def whole_event(episode: Episode[DiagnosedEvent], zero: datetime | None) -> Diag
             event.update({"start_time": start, "end_time": end, "peak_time": peak})
     event["summary"] = event_summary(event)
     return event
-
-
-def clock_time(zero: datetime, time_s: float) -> str:
-    """In ISO 8601 and in the zone of `zero`, whose clocks may have changed since."""
-    zone = zero.tzinfo or UTC
-    moment = zero.replace(tzinfo=zone).astimezone(UTC) + timedelta(seconds=time_s)
-    return moment.astimezone(zone).isoformat(timespec="milliseconds")
 
 
 def diagnose_event(

@@ -4,7 +4,7 @@ import numpy as np
 
 from engine.diagnosis_results import DiagnosedEvent, Span
 from engine.localization.opinions import Place
-from engine.localization.results import POOR_DAMPING, THIS_PLANT, UNSTABLE_CONTROL, WaveformEvent
+from engine.localization.results import POOR_DAMPING, THIS_PLANT, UNSTABLE_CONTROL, Source, WaveformEvent
 from engine.localization.terminals.repeats import OWN_FREQUENCY_FROM
 from engine.verdicts.judging import too_slow
 
@@ -34,11 +34,16 @@ def _likeliest_source(event: DiagnosedEvent) -> str:
     if not event["sources"]:
         return ""
     source, found = event["sources"][0], event["localization"]
-    bus = source["bus"] if source["bus"] == THIS_PLANT else f"bus {source['bus']}"
+    bus = str(Place(source["bus"]))
     plant = bus if source["bus"] == THIS_PLANT else f"the plant at {bus}"
     is_alone = len({flow["bus"] for flow in found["flows"]}) <= 1
     if found.get("origin") == "grid":
         return f"It comes from the grid, not from {plant if is_alone else 'any metered plant'}."
+    if found.get("answer") == "none of these":
+        return f"None of the grid's plants and loads explains it well. The nearest match is {bus}."
+    if found.get("answer") == "two sources":
+        named = (_place_and_kind(one) for one in event["sources"] if one["active"])
+        return f"Likeliest sources, acting at once: {'; '.join(named)}."
     parts = [source["kind"]]
     # Only a model can tell a machine's exciter from a converter's voltage control.
     if (side := source.get("side")) and "response_matching" not in source["methods"]:
@@ -47,6 +52,10 @@ def _likeliest_source(event: DiagnosedEvent) -> str:
         return f"It comes from {', '.join(filter(None, [plant, *parts]))}."
     place = f"beyond {source['beyond']} from {bus}" if source["beyond"] else bus
     return f"Likeliest source: {', '.join(filter(None, [place, *parts]))}."
+
+
+def _place_and_kind(source: Source) -> str:
+    return ", ".join(filter(None, [str(Place(source["bus"], source["beyond"])), source["kind"]]))
 
 
 def _headline(event: DiagnosedEvent, waveform: WaveformEvent) -> str:

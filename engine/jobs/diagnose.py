@@ -1,14 +1,16 @@
 """Find a recording's oscillations, and say for each whether it is forced or natural and where it comes from."""
 
-from typing import Annotated, Self
+from pathlib import Path
+from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from engine.context import Context
 from engine.diagnosis_results import DiagnosisResult
 from engine.formats import ReadOptions
 from engine.formats.limits import MAX_CHANNELS
 from engine.jobs import Job
+from engine.localization.settings import MatchSettings
 from engine.results import result_json
 from engine.settings import DetectorFolder, GridFiles, LocalizerFolder, RecordingFiles, setting
 from engine.tables import write_table
@@ -27,22 +29,20 @@ COLUMNS = (
 )
 
 
-class ModelSettings(ReadOptions):
+class ModelSettings(MatchSettings, ReadOptions):
     """How to read recordings, and the models that judge and locate their events."""
 
     grid: GridFiles = setting((), "A grid model for locating sources: a built-in name, or RAW and DYR files.")
     detector: DetectorFolder = setting(None, "A trained detector; the starter unless given.", flag="--model")
-    localizer: LocalizerFolder = setting(None, "An LCGS-Net model that was trained on the grid.")
-    matches: tuple[Annotated[str, Field(pattern="^.+=")], ...] = setting(
-        (),
-        "The grid's bus or branch for a meter's, each as METER=NAME; METER= leaves a meter out.",
-        advanced=True,
-        max_length=MAX_CHANNELS,
+    localizer: LocalizerFolder = setting(
+        None, "An LCGS-Net model for the grid; one that was trained for it unless given."
     )
 
     @property
-    def names_by_meter(self) -> dict[str, str]:
-        return {meter: name for meter, _, name in (match.rpartition("=") for match in self.matches)}
+    def localizer_folder(self) -> Path | None:
+        """The one that is given, or else one that lies beside a file of the grid: `case.localizer` for `case.raw`."""
+        beside = (Path(file).with_suffix(".localizer") for file in self.grid if Path(file).is_file())
+        return self.localizer or next(filter(Path.is_dir, beside), None)
 
 
 class DiagnoseSettings(ModelSettings):
@@ -85,7 +85,7 @@ def run(settings: DiagnoseSettings, context: Context) -> DiagnosisResult:
         scope,
         detector,
         grid=grid,
-        localizer=settings.localizer,
+        localizer=settings.localizer_folder,
         matches=settings.names_by_meter,
         context=context.stage(0.2, 1),
     )

@@ -25,8 +25,6 @@ class Offer:
     """One way to run a job on a dataset."""
 
     settings: Mapping[str, object] = field(default_factory=dict)
-    # Tells it from the job's other offers.
-    variant: str = ""
     # One of the usual next steps, and so a button and not an item in a menu.
     featured: bool = False
 
@@ -62,10 +60,8 @@ def detector_training(held: Holdings) -> list[Offer]:
 
 
 def each_real_class(held: Holdings, featured: bool = False) -> list[Offer]:
-    """For a generator, which learns one class at a time and nothing from synthetic windows."""
-    if classes := [name for name in NATURES if held.real[name]]:
-        return [Offer({"label": name}, name, featured) for name in classes]
-    return [Offer(featured=featured)] if held.real["unlabelled"] else []
+    """For a generator, which makes every class and learns nothing from synthetic windows."""
+    return [Offer(featured=featured)] if any(held.real.values()) else []
 
 
 def synthesis(held: Holdings) -> list[Offer]:

@@ -41,7 +41,7 @@ def run(settings: ScanSettings, context: Context) -> ScanResult:
     from engine.scanning.archive import scan
 
     grid = load_grid(settings.grid) if settings.grid else None
-    analyst = Analyst(load_detector(settings.detector), grid, settings.localizer, settings.names_by_meter)
+    analyst = Analyst(load_detector(settings.detector), grid, settings.localizer_folder, settings.names_by_meter)
     # A command has no run to keep its checkpoints with, so the same command finds them in the user's cache.
     command = hashlib.sha256(repr((settings.folder.resolve(), settings)).encode()).hexdigest()
     cached = user_cache_path("oscweb") / "scans" / command

@@ -1,7 +1,7 @@
 """Repeat the LCGS-Net paper's experiments."""
 
 from engine.context import Context
-from engine.jobs import OPTIMIZER_IMPORT, Job, offers
+from engine.jobs import Job, offers
 from engine.jobs.train_localizer import score_table
 from engine.localization.lcgs.results import LocalizerStudy
 from engine.localization.lcgs.settings import LocalizerStudySettings
@@ -24,10 +24,7 @@ JOB = Job(
     settings=LocalizerStudySettings,
     run=run,
     describe=describe,
-    imports=(
-        OPTIMIZER_IMPORT,
-        "engine.localization.lcgs.study",
-    ),
+    imports=("engine.localization.lcgs.study", "torch_geometric.nn"),
     uses_gpu=True,
     purpose="measure",
     offers=offers.known_sources,

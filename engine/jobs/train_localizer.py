@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from engine.context import Context
-from engine.jobs import OPTIMIZER_IMPORT, Job, offers
-from engine.localization.lcgs.results import LocalizerTraining, Setup
+from engine.jobs import Job, offers
+from engine.localization.lcgs.results import BEST_FIT, LocalizerTraining, Setup
 from engine.localization.lcgs.settings import LocalizerSettings
 
 
@@ -32,6 +32,7 @@ def describe(result: LocalizerTraining) -> str:
         (result["method"], result["metrics"]),
         *((f"  {row['disturbance']}", row) for row in result["disturbances"]),
         *((f"  {row['observability']:.0%} of buses seen", row) for row in result["by_observability"]),
+        *([(BEST_FIT, result["best_fit"])] if "best_fit" in result else []),
         ("The bus with the largest swing", result["largest_swing"]),
     ]
     return score_table(result, rows)
@@ -45,10 +46,7 @@ JOB = Job(
     run=run,
     describe=describe,
     needs_out=True,
-    imports=(
-        OPTIMIZER_IMPORT,
-        "engine.localization.lcgs.report",
-    ),
+    imports=("engine.localization.lcgs.report", "torch_geometric.nn"),
     uses_gpu=True,
     purpose="train",
     offers=offers.localizer_training,

@@ -31,6 +31,10 @@ class Opinion:
     sides: dict[Place, Side] = field(default_factory=dict)
     # Where every meter is at a plant: whether one of them is the source.
     origin: Literal["plant", "grid"] | None = None
+    # The probability that no place in `scores` is a source.
+    nowhere: float = 0.0
+    # By method: how often it put a true source first when this one was tested.
+    accuracies: dict[str, float] = field(default_factory=dict)
 
 
 class Unusable(InputError):

@@ -1,5 +1,6 @@
 """An oscillation as one complex number for each metered angle, voltage, P and Q."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +12,8 @@ from engine.recording import Channel, Quantity, Recording
 
 FRAME_CYCLES = 14
 MOST_FRAMES = 40
+# With fewer angles, voltages and flows on a grid, many sources explain them equally well.
+FEWEST_READINGS = 6
 # Of a longer event only the middle is read, since the rest would add little.
 MOST_CYCLES, MOST_SAMPLES = 400, 20_000
 MW_PER_UNIT = {"w": 1e-6, "kw": 1e-3, "var": 1e-6, "kvar": 1e-3}
@@ -111,6 +114,11 @@ def on_grid(phasors: Phasors, grid: Grid, meters: Meters) -> dict[int, Reading]:
             reading = Reading(reading.phasor, reading.noise, _log_per_unit(reading, grid.base_kv[position]))
         placed.setdefault(first_row[quantity] + position, reading)
     return placed
+
+
+def clearest_rows(readings: Mapping[int, Reading], count: int) -> np.ndarray:
+    """Up to that many rows, in order: those whose phasors stand furthest above their noise."""
+    return np.sort(sorted(readings, key=lambda row: -abs(readings[row].phasor) / (readings[row].noise + 1e-30))[:count])
 
 
 def _log_per_unit(voltage: Reading, base_kv: float) -> float:

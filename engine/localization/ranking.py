@@ -4,13 +4,30 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from engine.grids import Grid
 from engine.localization.opinions import Opinion, Place
-from engine.localization.results import Confidence, Source
+from engine.localization.results import POOR_DAMPING, Confidence, Source
 from engine.localization.terminals.energy_flow import Flow
 
 # How many unmetered branches away a bus may be, and still be what the meters point at.
 HOPS_BEHIND = 3
+# How often each method puts a true source first, where no localizer's training has measured it for the grid. The first
+# two are from `accuracy_sources`. Sideband power names 98% of metered plants and no other, and half may be metered.
+USUAL_ACCURACY = {"energy_flow": 0.55, "response_matching": 0.9, "sideband_power": 0.5}
+# Simulation flatters: on the contest's cases, which another program made, LCGS-Net is right in five of six.
+ACCURACY_RANGE = 0.05, 0.85
+
+
+def weigh(opinions: Mapping[str, Opinion]) -> dict[str, float]:
+    """Each method's share of the vote, in proportion to the odds that it is right."""
+    accuracy = dict(USUAL_ACCURACY)
+    for opinion in opinions.values():
+        accuracy |= opinion.accuracies
+    right = np.clip([accuracy[name] for name in opinions], *ACCURACY_RANGE)
+    odds = right / (1 - right)
+    return dict(zip(opinions, (odds / odds.sum()).tolist(), strict=True))
 
 
 def follow_lines(energy: Opinion, others: Sequence[Opinion], flows: Sequence[Flow], grid: Grid) -> Opinion:
@@ -41,23 +58,26 @@ def follow_lines(energy: Opinion, others: Sequence[Opinion], flows: Sequence[Flo
 def rank(
     opinions: Mapping[str, Opinion], weights: Mapping[str, float], kind: str | None, metered: set[str]
 ) -> list[Source]:
-    """`kind` is that of a source to which the leading method gives none."""
+    """`kind` is that of a source to which no method gives one. If the answer is "none of these", none is active."""
     if not any(opinion.scores for opinion in opinions.values()):
         return []
-    total = sum(weights[name] for name in opinions)
-    scores: defaultdict[Place, float] = defaultdict(float)
-    for name, opinion in opinions.items():
-        for place, score in opinion.scores.items():
-            scores[place] += score * weights[name] / total
+    scores, nowhere = _pooled(opinions, weights)
     best = max(scores, key=scores.__getitem__)
-    leader = opinions[max(opinions, key=weights.__getitem__)]
-    # The leading method's further sources stand only if its first one does.
-    active = leader.active if best in leader.active else (best,)
+    # Of equals the later leads, which is the one that was trained for the grid.
+    leader = opinions[max(reversed([*opinions]), key=weights.__getitem__)]
+    # The leading method's further sources stand only if its first one does, and another's only if most agree.
+    active = [*(leader.active if best in leader.active else [best])]
+    active += [place for opinion in opinions.values() for place in opinion.active if scores[place] > 0.5]
+    kinds = {place: found for opinion in reversed([*opinions.values()]) for place, found in opinion.kinds.items()}
+    # Of two sources, a poorly damped one only joins in.
+    active = sorted(dict.fromkeys(active), key=lambda place: kinds.get(place) == POOR_DAMPING)
+    if nowhere > max(0.5, scores[best]):
+        active = []
     ranked = [*active, *sorted(scores.keys() - active, key=lambda place: (-scores[place], str(place)))]
     return [
         {
             "bus": place.bus,
-            "kind": leader.kinds.get(place, kind),
+            "kind": kinds.get(place, kind),
             "side": next((opinion.sides[place] for opinion in opinions.values() if place in opinion.sides), None),
             "score": round(scores[place], 4),
             "beyond": place.beyond,
@@ -70,11 +90,25 @@ def rank(
     ]
 
 
+def _pooled(opinions: Mapping[str, Opinion], weights: Mapping[str, float]) -> tuple[dict[Place, float], float]:
+    """The weighted mean of the scores, and the belief in none of these, on which only a localizer has a say."""
+    scores: defaultdict[Place, float] = defaultdict(float)
+    nowhere = 0.0
+    for name, opinion in opinions.items():
+        # To say "none of my candidates" is to agree with a model that names a bus which is not one of them.
+        named = opinions["response_matching"].scores if "response_matching" in opinions else {}
+        others = {place: opinion.nowhere * score for place, score in named.items() if place not in opinion.scores}
+        nowhere = max(nowhere, opinion.nowhere - sum(others.values()))
+        for place, score in (others | opinion.scores).items():
+            scores[place] += weights[name] * score
+    return scores, nowhere
+
+
 def confidence(sources: Sequence[Source], opinions: Mapping[str, Opinion]) -> Confidence | None:
     """Only a model can be sure: the meters alone are misled by what they cannot see."""
     if not sources:
         return None
-    score = sources[0]["score"]
+    score = sources[0]["score"] if sources[0]["active"] else 0
     if score >= 0.8 and "response_matching" in opinions:
         return "high"
     return "medium" if score >= 0.5 else "low"

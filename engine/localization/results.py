@@ -1,10 +1,13 @@
 """What a diagnosis says of an event's sources."""
 
-from typing import Literal, NotRequired
+from typing import Literal, NotRequired, get_args
 
 from typing_extensions import TypedDict
 
 Confidence = Literal["high", "medium", "low"]
+Answer = Literal["none of these", "one source", "two sources"]
+# By the number of active sources.
+ANSWERS: tuple[Answer, ...] = get_args(Answer)
 Side = Literal["governor", "exciter"]
 PhaseSequence = Literal["positive", "negative", "zero"]
 Trend = Literal["growing", "steady", "dying away", "growing and then dying away"]
@@ -34,9 +37,12 @@ class Source(TypedDict):
 
 
 class MethodOpinion(TypedDict):
+    """`weight` is its share of each score."""
+
     name: str
     title: str
     says: str
+    weight: NotRequired[float]
 
 
 class BranchFlow(TypedDict):
@@ -70,7 +76,10 @@ class Fix(TypedDict):
 
 
 class Localization(TypedDict):
-    """`notes` say which methods were not used, and why. `origin` is given where every meter is at a plant."""
+    """`notes` say which methods were not used, and why. `origin` is given where every meter is at a plant.
+
+    `answer` is null without any `sources`. With "none of these" they are only the nearest matches.
+    """
 
     confidence: Confidence | None
     methods: list[MethodOpinion]
@@ -81,6 +90,7 @@ class Localization(TypedDict):
     origin: NotRequired[Literal["plant", "grid"] | None]
     energy: NotRequired[EnergyCurves | None]
     fixes: NotRequired[list[Fix]]
+    answer: NotRequired[Answer | None]
 
 
 class Sideband(TypedDict):

@@ -13,8 +13,9 @@ from engine.grids import Grid
 from engine.grids.matching import Corrections, Meters, match_meters
 from engine.localization.opinions import Opinion, Place, Unusable
 from engine.localization.phasors import Phasors, measure_phasors
-from engine.localization.ranking import confidence, follow_lines, rank
+from engine.localization.ranking import confidence, follow_lines, rank, weigh
 from engine.localization.results import (
+    ANSWERS,
     INVERTER,
     POOR_DAMPING,
     UNSTABLE_CONTROL,
@@ -38,8 +39,6 @@ TITLES = {
     "response_matching": "Response matching",
     "lcgs_net": "LCGS-Net",
 }
-PHASOR_WEIGHTS = {"energy_flow": 0.15, "response_matching": 0.7, "lcgs_net": 0.15}
-WAVEFORM_WEIGHTS = {"sideband_power": 0.3, "lcgs_net": 0.7}
 MOST_SOURCES = 10
 MOST_LINES = 2
 # A harmonic is used from this share of the strongest line's swing in power.
@@ -60,7 +59,6 @@ class _Evidence:
     """What the meters show of one event, and the methods that can read it. The first of them needs no grid."""
 
     methods: Methods
-    weights: dict[str, float]
     flows: list[Flow]
     energy: EnergyCurves | None
     # The kind of a source to which no method gives one.
@@ -102,12 +100,13 @@ def locate(
         except InputError as error:
             notes[f"{TITLES[name]} was not used: {error}"] = error.setting if isinstance(error, Unusable) else None
     flows, metered = evidence.flows, {channel.bus for channel in recording.channels if channel.bus}
-    unaided = next(iter(evidence.weights))
+    unaided = next(iter(evidence.methods), "")
     if model:
         flows, metered = [model.flow_on_grid(flow) for flow in flows], set(map(model.bus_on_grid, metered))
         if unaided in opinions and (others := [opinion for name, opinion in opinions.items() if name != unaided]):
             opinions[unaided] = follow_lines(opinions[unaided], others, flows, model.grid)
-    sources = rank(opinions, evidence.weights, evidence.kind, metered | {flow.bus for flow in flows})
+    weights = weigh(opinions)
+    sources = rank(opinions, weights, evidence.kind, metered | {flow.bus for flow in flows})
 
     bus_scores: defaultdict[str, float] = defaultdict(float)
     for source in sources:
@@ -116,8 +115,12 @@ def locate(
         bus_scores[far or place.bus] = max(bus_scores[far or place.bus], source["score"])
     largest = max((abs(flow.power) for flow in flows), default=0) or 1
     localization: Localization = {
+        "answer": ANSWERS[min(2, sum(source["active"] for source in sources))] if sources else None,
         "confidence": confidence(sources, opinions),
-        "methods": [{"name": name, "title": TITLES[name], "says": opinion.says} for name, opinion in opinions.items()],
+        "methods": [
+            {"name": name, "title": TITLES[name], "says": opinion.says, "weight": round(weights[name], 3)}
+            for name, opinion in opinions.items()
+        ],
         "notes": [f"{note}." for note in notes],
         "fixes": [{"note": f"{note}.", "setting": setting} for note, setting in notes.items() if setting],
         "flows": [
@@ -175,19 +178,20 @@ def _from_phasors(
     methods: Methods = {"energy_flow": from_energy}
     if model:
         # Energy flow alone needs no SciPy, which is slow to import.
-        from engine.localization.grid_opinions import model_opinion, network_opinion
+        from engine.localization.grid_opinions import Observation, model_opinion, network_opinion
         from engine.localization.lcgs.localizer import bundled_localizer
 
         # The onset is known only roughly, so the last stretch before it is left out.
         before_s, line_hz = min(start_s - recording.time_s[0], 60 / frequencies_hz[0]), abs(lines[0].s) / (2 * np.pi)
         earlier = partial(measure_phasors, recording, start_s - before_s, start_s - before_s / 4, line_hz)
-        methods["response_matching"] = partial(model_opinion, model.grid, model.meters, lines, natural, earlier)
+        seen = Observation(model.grid, model.meters, lines, natural)
+        methods["response_matching"] = partial(model_opinion, seen, earlier)
         if localizer := model.localizer or bundled_localizer(model.grid):
-            methods["lcgs_net"] = partial(network_opinion, model.grid, model.meters, lines[0], localizer)
+            methods["lcgs_net"] = partial(network_opinion, seen, localizer)
     if natural and -lines[0].s.real > WELL_DAMPED * abs(lines[0].s):
         methods = {}
     energy = energy_curves(recording, start_s, end_s, lines[0], flows, reference)
-    return _Evidence(methods, PHASOR_WEIGHTS, flows, energy, POOR_DAMPING if natural else None)
+    return _Evidence(methods, flows, energy, POOR_DAMPING if natural else None)
 
 
 def _from_waveforms(
@@ -208,7 +212,7 @@ def _from_waveforms(
 
         methods["lcgs_net"] = partial(wideband_opinion, model.grid, model.meters, sidebands, model.localizer)
     flows, energy = sideband_flows(suspects), sideband_energy(sidebands, suspects)
-    return _Evidence(methods, WAVEFORM_WEIGHTS, flows, energy, kind, waveform)
+    return _Evidence(methods, flows, energy, kind, waveform)
 
 
 def _without_meters(recording: Recording, left_out: set[str]) -> Recording:

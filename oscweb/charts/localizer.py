@@ -7,6 +7,8 @@ import numpy as np
 import plotly.graph_objects as go
 from pydantic import NonNegativeInt
 
+from engine.localization.lcgs.results import BEST_FIT
+from engine.localization.results import ANSWERS
 from engine.simulation.wideband.settings import CHANNELS
 from oscweb.charts import Outcome, chart, table
 from oscweb.charts.theme import FORCED, MUTED, SEQUENTIAL, SERIES, confusion_matrix, figure, panels
@@ -140,7 +142,24 @@ def scores(outcome: Outcome) -> list[dict[str, object]]:
     return [
         _score_row(result["method"], result["metrics"]),
         *(_score_row(f"{result['method']}: {row['disturbance']}", row) for row in result["disturbances"]),
+        *([_score_row(BEST_FIT, result["best_fit"])] if "best_fit" in result else []),
         _score_row("The bus with the largest swing", result["largest_swing"]),
+    ]
+
+
+@table("train-localizer")
+def answers(outcome: Outcome) -> list[dict[str, object]]:
+    return [
+        {"Truth": row["truth"].capitalize(), **dict(zip(map(str.capitalize, ANSWERS), row["answered"], strict=True))}
+        for row in outcome.result["answers"]
+    ]
+
+
+@table("train-localizer")
+def mistaken(outcome: Outcome) -> list[dict[str, object]]:
+    return [
+        {"Source": row["source"], "Named": row["named"], "Times": row["count"], "Out of": row["samples"]}
+        for row in outcome.result["mistaken"]
     ]
 
 

@@ -31,6 +31,12 @@ def is_narrowed(run: Run) -> bool:
     return any((run.settings[name] or None) != (DiagnoseSettings.model_fields[name].default or None) for name in SCOPE)
 
 
+def last_scope(recording: Recording) -> dict[str, Any]:
+    """The span, band and channels of its diagnosis."""
+    before = recording.diagnosis.settings if recording.diagnosis else {}
+    return {name: before[name] for name in SCOPE if name in before}
+
+
 @transaction.atomic
 def diagnose(recording: Recording, user: User | None, settings: Mapping[str, Any] | None = None) -> Run:
     recording.channel_numbers((settings or {}).get("channels") or [])
@@ -53,8 +59,7 @@ def choose_models(
         setattr(recording, name, value)
     recording.save(update_fields=list(changed))
     if changed and settings is None:
-        before = recording.diagnosis.settings if recording.diagnosis else {}
-        settings = {name: before[name] for name in SCOPE if name in before}
+        settings = last_scope(recording)
     return None if settings is None else diagnose(recording, user, settings)
 
 

@@ -12,7 +12,9 @@ class ModelsForm(forms.Form):
     """The grid and the localizer to diagnose with."""
 
     grid = forms.ChoiceField(required=False)
-    localizer = forms.ModelChoiceField(TrainedModel.objects.none(), required=False, empty_label="The project’s default")
+    localizer = forms.ModelChoiceField(
+        TrainedModel.objects.none(), required=False, empty_label="One that suits the grid"
+    )
 
     def __init__(self, project: Project, data: Any = None, no_grid: str = "None", **options: Any) -> None:
         super().__init__(data, **options)

@@ -38,11 +38,9 @@ def run_links(dataset: Dataset, held: Holdings) -> list[RunLink]:
     links = []
     for job in sorted(offered_jobs().values(), key=lambda job: job.title):
         inputs = {name: stored_input(field) for name, field in job.settings.model_fields.items()}
-        for offer in (offers := job.offers(held) if job.offers else []):
+        for offer in job.offers(held) if job.offers else []:
             field = next(name for name, stored in inputs.items() if stored and stored.kind == "dataset")
             query = {field: str(dataset.pk)} | {name: as_text(value) for name, value in offer.settings.items()}
             url = reverse("run-new", args=[dataset.project_id, job.name], query=query)
-            links.append(
-                RunLink(f"{job.title}: {offer.variant}" if len(offers) > 1 else job.title, url, offer.featured)
-            )
+            links.append(RunLink(job.title, url, offer.featured))
     return links

@@ -32,6 +32,7 @@ urlpatterns = [
     path("recordings/<int:pk>/heatmap/", recording.heatmap, name="heatmap"),
     path("recordings/<int:pk>/diagnose/", recording.diagnose_again, name="recording-diagnose"),
     path("recordings/<int:pk>/grid/", recording.upload_grid, name="recording-grid"),
+    path("recordings/<int:pk>/localizer/", recording.train_localizer, name="recording-localizer"),
     path("recordings/<int:pk>/conclusions/", recording.conclude, name="recording-conclude"),
     path("recordings/<int:pk>/report/", recording.report, name="report"),
     path("recordings/<int:pk>/labels/", labels.labels, name="labels"),

@@ -25,7 +25,7 @@ FROM_PRESET = "As in the preset"
 # In place of pydantic's.
 PLAIN_WORDS = {"float_parsing": "Enter a number.", "int_parsing": "Enter a whole number.", "missing": "This is needed."}
 # What a recording brings to a job that takes its settings from it.
-RECORDINGS_OWN = {"grid": "The recording's own, if any", "localizer": "The recording's own, or the project's default"}
+RECORDINGS_OWN = {"grid": "The recording's own, if any", "localizer": "The recording's own, or one that suits the grid"}
 
 
 def _bare(annotation: Any) -> Any:

@@ -77,6 +77,6 @@ def _works(kind: ModelKind, folder: Path) -> bool:
         return bool(np.isfinite(Generator.load(folder).sample(1, Context(device="cpu")).x).all())
 
     from engine.localization.lcgs.inference import load_network
-    from engine.localization.lcgs.localizer import read_design
+    from engine.localization.lcgs.layout import read_design
 
     return all(weights.isfinite().all() for weights in load_network(folder, read_design(folder)).parameters())

@@ -1,9 +1,11 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import drawn
+from engine.formats.csv_export import write_csv
+from tests.browser.actions import drawn, drop
+from tests.browser.cases import KUNDUR, governor_event
 
-QUICK = {"preset": "wideband-quick", "samples": 400, "epochs": 5}
+QUICK = {"preset": "wideband-quick", "samples": 200, "epochs": 2}
 
 
 @pytest.fixture(scope="module")
@@ -40,4 +42,27 @@ def test_a_study_submitted_through_rest_shows_its_experiments(page, server, proj
     page.goto(f"/runs/{run['id']}/")
     expect(page.get_by_role("cell", name="Laplace noise, 30 dB")).to_be_visible()
     drawn(page)
+    check_page(page)
+
+
+def test_a_recording_that_matches_an_uploaded_grid_offers_to_train_a_localizer(
+    page, server, project, check_page, tmp_path
+):
+    write_csv(governor_event().recording, tmp_path / "event.csv")
+    page.goto(f"/projects/{project}/recordings/")
+    drop(page, tmp_path / "event.csv")
+    expect(page.get_by_text("Add a grid")).to_be_visible()
+    drop(page, *KUNDUR)
+    page.get_by_role("button", name="Train a localizer for this grid and these meters").click()
+    expect(page.get_by_role("link", name="Train a localizer")).to_be_visible()
+
+    # The button's training takes a minute, so a small one stands in for it.
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_text("“Train a localizer” was cancelled")).to_be_visible()
+    settings = {"meters": int(page.url.split("/")[-2]), "samples": 600}
+    run = server.api("POST", "runs/", json={"project": project, "kind": "train-localizer", "settings": settings}).json()
+    page.reload()
+    expect(page.get_by_role("columnheader", name="LCGS-Net")).to_be_visible()
+    page.goto(f"/runs/{run['id']}/")
+    expect(page.get_by_role("columnheader", name="None of these")).to_be_visible()
     check_page(page)

@@ -12,7 +12,7 @@ from engine.errors import InputError
 from engine.grids import load_grid
 from engine.grids.matching import match_meters
 from engine.jobs import find_job
-from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER, bundled_localizer, bus_probabilities
+from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER, bundled_localizer, judge_phasors
 from engine.localization.phasors import measure_phasors, on_grid
 from engine.signals.preparation import prepare, save_recording
 from engine.simulation.electromechanical.events import simulate_events
@@ -43,9 +43,12 @@ def readings_of(event, grid):
 
 
 def share_named_first(folder, grid, events):
-    answers = [bus_probabilities(folder, grid, readings_of(event, grid), event.truth.frequency_hz) for event in events]
-    assert all(sum(answer.values()) == pytest.approx(1, abs=1e-4) for answer in answers)
-    return np.mean([max(a, key=a.get) in event.truth.source_buses for a, event in zip(answers, events, strict=True)])
+    answers = [
+        judge_phasors(folder, grid, readings_of(event, grid), 2j * np.pi * event.truth.frequency_hz, lambda: grid)
+        for event in events
+    ]
+    firsts = [max(answer.probability, key=answer.probability.get) for answer in answers]
+    return np.mean([first in event.truth.source_buses for first, event in zip(firsts, events, strict=True)])
 
 
 @pytest.fixture(scope="module")
@@ -110,9 +113,11 @@ def test_training_on_a_gpu_does_as_well_as_on_the_cpu(tmp_path, wideband):
     assert result["metrics"]["accuracy"] == pytest.approx(wideband[1]["metrics"]["accuracy"], abs=0.08)
 
 
-def test_the_papers_form_trains_point_by_point(tmp_path):
+def test_the_papers_form_trains_point_by_point_and_is_refused_a_diagnosis(tmp_path):
     result = run("train-localizer", tmp_path, **TINY, encoding="samples", channel_width=4, observability=0.15)
     assert np.sum(result["confusion"]["counts"]) == result["samples"]["test"]
+    with pytest.raises(InputError, match="200 points"):
+        judge_phasors(tmp_path, grid := load_grid("ieee14"), {}, 1j, lambda: grid)
 
 
 def test_a_study_reports_every_case(tmp_path):
@@ -124,11 +129,6 @@ def test_a_study_reports_every_case(tmp_path):
     assert (
         accuracy["LCGS-Net"] == accuracy["Clean"] == accuracy["50%"] == accuracy["5"] == result["metrics"]["accuracy"]
     )
-
-
-def test_a_model_trained_on_simulation_locates_sources_in_recordings(tmp_path, kundur_events):
-    run("train-localizer", tmp_path, preset="electromechanical-quick", grid=["kundur"], samples=1600, epochs=5)
-    assert share_named_first(tmp_path, load_grid("kundur"), kundur_events) > 0.8
 
 
 def test_labelled_recordings_train_a_model_and_are_split_by_event(tmp_path, kundur_events):
@@ -155,9 +155,9 @@ def test_labelled_recordings_train_a_model_and_are_split_by_event(tmp_path, kund
 def test_the_bundled_localizer_is_small_and_locates_sources_on_its_grid():
     grid = load_grid("wecc179")
     assert bundled_localizer(grid) == BUNDLED_LOCALIZER and bundled_localizer(load_grid("ieee39")) is None
-    assert sum(path.stat().st_size for path in BUNDLED_LOCALIZER.iterdir()) < 2e6
+    assert sum(path.stat().st_size for path in BUNDLED_LOCALIZER.iterdir()) < 3e5
     # Chance is under 1%.
-    assert share_named_first(BUNDLED_LOCALIZER, grid, forced_events("wecc179", 12, terminals=60)) > 0.4
+    assert share_named_first(BUNDLED_LOCALIZER, grid, forced_events("wecc179", 8, terminals=60)) > 0.8
 
 
 def test_a_model_refuses_what_it_was_not_trained_for(wideband, kundur_events):
@@ -173,7 +173,7 @@ def test_a_model_refuses_what_it_was_not_trained_for(wideband, kundur_events):
         (BUNDLED_LOCALIZER.parent / "detector", wecc, 1.0, "does not describe a localizer"),
     ]:
         with pytest.raises(InputError, match=cause):
-            bus_probabilities(folder, grid, dict(list(readings.items())[:3]), frequency_hz)
+            judge_phasors(folder, grid, dict(list(readings.items())[:3]), 2j * np.pi * frequency_hz, lambda: wecc)
 
 
 def test_data_that_cannot_train_a_localizer_is_refused_with_its_cause(tmp_path, wideband):
@@ -183,8 +183,6 @@ def test_data_that_cannot_train_a_localizer_is_refused_with_its_cause(tmp_path, 
         ({"datasets": [wideband[0] / "data", tmp_path / "high"]}, "one grid and one band"),
         ({"datasets": [tmp_path / "empty.json"]}, "neither a wideband sample set nor a recording"),
         ({"grid": ["npcc"]}, "a source bus needs three"),
-        ({"data": "electromechanical", "encoding": "patches"}, "wideband waveforms"),
-        ({"data": "electromechanical", "candidates": ["1", "2", "7"]}, "synchronous machine or a load"),
     ]:
         with pytest.raises(InputError, match=cause):
             run("train-localizer", tmp_path / "model", **TINY, **given)

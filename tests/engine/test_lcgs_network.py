@@ -10,13 +10,15 @@ from hypothesis import strategies as st
 from engine.context import Context
 from engine.grids import load_grid
 from engine.localization.lcgs.evaluation import scores
-from engine.localization.lcgs.experiment import Experiment, open_experiment
-from engine.localization.lcgs.layers import DualBranch, Lstm
+from engine.localization.lcgs.experiment import Experiment
+from engine.localization.lcgs.frames import Frames
+from engine.localization.lcgs.layers import DualBranch, Graph, Lstm
+from engine.localization.lcgs.layout import normalized_links
 from engine.localization.lcgs.network import LcgsNet
 from engine.localization.lcgs.settings import Architecture, LocalizerSettings, Variant
 from engine.localization.lcgs.tones import find_tones
 from engine.localization.lcgs.training import make_trial, probabilities
-from engine.localization.lcgs.views import Masks
+from engine.localization.lcgs.views import Masks, Seen
 from engine.localization.lcgs.wideband_examples import wideband_examples
 from engine.simulation.wideband.dataset import simulate_wideband
 from engine.simulation.wideband.disturbances import impulses, interpolated_gaps
@@ -88,19 +90,22 @@ def test_one_step_of_the_encoder_is_torchs_lstm():
     torch.testing.assert_close(encoder(frames), encoder.lstm(frames)[0][:, 0])
 
 
-def test_the_branches_follow_the_papers_equations(examples):
+@pytest.mark.parametrize("training", [True, False])
+def test_the_branches_follow_the_papers_equations(examples, network, training):
     links = np.eye(14)
     for first, second in examples.layout.branch_ends:
         links[first, second] = links[second, first] = 1
     degree = np.diag(links.sum(axis=1) ** -0.5)
     adjacency = torch.tensor(degree @ links @ degree).float()
-    module, h = DualBranch(examples.layout, 4), torch.randn(14, 4, generator=torch.Generator().manual_seed(0))
+    module, h = DualBranch(4).train(training), torch.randn(14, 4, generator=torch.Generator().manual_seed(0))
 
     spread = h + adjacency @ h
     smooth = torch.nn.functional.silu(module.smooth(adjacency @ spread))
     contrast = torch.nn.functional.silu(module.contrast((torch.eye(14) - adjacency) @ spread))
     gate = module.gate(torch.cat([smooth, contrast], dim=1)).sigmoid()
-    torch.testing.assert_close(module(h[:, None])[0][:, 0], gate * contrast + (1 - gate) * smooth)
+    torch.testing.assert_close(
+        module(h[:, None], Graph(network.links, network.weights))[0][:, 0], gate * contrast + (1 - gate) * smooth
+    )
 
 
 @pytest.mark.parametrize("encoding", ["tones", "patches"])
@@ -126,10 +131,20 @@ def test_a_training_step_could_be_replayed_as_a_cuda_graph(samples, variant, enc
         Experiment(wideband_examples([samples], encoding, 0, CPU), 0).train(settings, Context())
 
 
-def test_a_step_on_phasors_could_be_replayed_too():
-    settings = LocalizerSettings(preset="electromechanical-quick", grid=["kundur"], samples=80, epochs=1, batch_size=8)
-    with checked_for_capture():
-        open_experiment(settings, Context(device="cpu")).train(settings, Context())
+def test_message_passing_takes_a_grid_of_5000_buses_without_a_dense_matrix():
+    links, weights = normalized_links([(bus, (bus + 1) % 5000) for bus in range(5000)], 5000)
+    graph, buses = Graph(torch.from_numpy(links), torch.from_numpy(weights)), torch.randn(5000, 2, 4).requires_grad_()
+    DualBranch(4)(buses, graph)[0][0].sum().backward()
+    assert len(weights) == 15_000 and buses.grad.any(dim=(1, 2)).nonzero()[:, 0].tolist() == [0, 1, 2, 4998, 4999]
+
+
+def test_the_shared_waveform_shows_each_channels_phase_against_the_voltages(examples):
+    # Va and Vb of the first bus are in step, and its Ia leads them by one radian.
+    angle = 0.2 * torch.pi * torch.arange(200) + 0.4 + torch.tensor([[0], [-2 * torch.pi / 3], [1]])
+    ones = torch.ones(1, 3)
+    seen = Seen(torch.tensor([[0, 1, 3]]), ones.bool(), angle.cos()[None], 0 * ones, ones[:, 0])
+    point, *shared = Frames(examples.layout, Architecture(encoding="samples"))(seen)[0].unbind(dim=2)
+    assert (point * torch.complex(*shared).conj()).sum(dim=1).angle().tolist() == pytest.approx([0, 0, 1], abs=0.01)
 
 
 def test_the_graph_distance_error_counts_branches(examples):

@@ -1,7 +1,9 @@
 """Wideband LCGS-Net on COMTRADE records of events that were solved in time."""
 
 import csv
+import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +12,9 @@ import engine
 from engine.errors import InputError
 from engine.grids import load_grid
 from engine.grids.matching import match_meters
-from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER
-from engine.localization.lcgs.recorders import wideband_probabilities
+from engine.localization.lcgs.layout import read_design
+from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER, judge_channels
+from engine.localization.lcgs.recorders import judge_sidebands
 from engine.localization.lcgs.settings import LocalizerSettings
 from engine.signals.sidebands import measure_sidebands
 from tests.engine.test_lcgs_jobs import run, small_maps  # noqa: F401
@@ -33,6 +36,10 @@ def events(tmp_path_factory):
 
 def sidebands_of(recording, row):
     return measure_sidebands(recording, float(row["start_s"]) + 0.1, 1.5, float(row["frequency_hz"]))
+
+
+def wideband_probabilities(*arguments):
+    return judge_sidebands(*arguments).probability
 
 
 def named(localizer, grid, recording, row, without=""):
@@ -85,6 +92,17 @@ def test_a_short_training_reaches_its_floor_and_reads_recordings(tmp_path, grid,
     result = run("train-localizer", tmp_path, **given)
     assert result["metrics"]["accuracy"] > max(floor, result["largest_swing"]["accuracy"])
     assert sum(named(tmp_path, grid, recording, row) == row["source_bus"] for recording, row in events) >= 3
+
+
+def test_a_released_model_answers_as_it_did(tmp_path, grid, events):
+    with tarfile.open(Path(__file__).parents[1] / "web/released/0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    folder = next(card.parent for card in tmp_path.rglob("model.json") if b'"localizer"' in card.read_bytes())
+    values = np.exp((0.3j - 0.002) * np.arange(84)).astype(np.complex64)
+    answer = judge_channels(folder, read_design(folder), values[None], np.array([25.0])).probability
+    # What that release gave.
+    assert list(answer.values()) == pytest.approx([0.24193, 0.18291, 0.23387, 0.23755, 0.10374], abs=1e-4)
+    assert named(folder, grid, *events[0]) in answer
 
 
 def test_the_default_model_is_one_for_the_data_that_is_named():

@@ -12,7 +12,7 @@ from engine.grids import load_grid
 from engine.grids.perturbation import perturbed_grid
 from engine.grids.response import candidate_responses, candidate_sources
 from engine.localization import grid_opinions
-from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER
+from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER, Verdict
 from engine.localization.matching.model_selection import PRIOR_MEASUREMENTS, Search
 from engine.localization.phasors import measure_phasors
 from engine.localization.sources import locate
@@ -176,12 +176,22 @@ def test_what_cannot_be_computed_is_explained():
     assert "Energy flow was not used: the file has no active power" in found["localization"]["notes"][0]
 
 
-def test_a_localizers_probabilities_join_the_ranking(monkeypatch, tmp_path):
-    monkeypatch.setattr(grid_opinions, "bus_probabilities", lambda *_: {"32": 0.1, "31": 0.9})
+@pytest.mark.parametrize(("accuracies", "first", "weight"), [((0.5, 0.8), "32", 0.161), ((0.85, 0.5), "31", 0.718)])
+def test_the_methods_are_weighed_by_their_measured_accuracy(monkeypatch, tmp_path, accuracies, first, weight):
+    verdict = Verdict({"32": 0.1, "31": 0.9}, dict(zip(("lcgs_net", "response_matching"), accuracies, strict=True)))
+    monkeypatch.setattr(grid_opinions, "judge_phasors", lambda *_: verdict)
     found = locate(forced(("32", "governor")), 0, 40, 0.7, load_grid("ieee39"), tmp_path)
-    sources = {source["bus"]: source for source in found["sources"]}
-    assert named(found) == [("32", "governor", None)] and sources["31"]["score"] == pytest.approx(0.135, abs=0.01)
-    assert sources["31"]["methods"]["lcgs_net"] == 0.9 and "bus 31" in found["localization"]["methods"][2]["says"]
+    sources, network = {source["bus"]: source for source in found["sources"]}, found["localization"]["methods"][2]
+    assert named(found)[0][0] == first and found["localization"]["answer"] == "one source"
+    assert network["weight"] == pytest.approx(weight, abs=0.02) and "bus 31" in network["says"]
+    assert sources["31"]["score"] == pytest.approx(0.9 * network["weight"], abs=0.02)
+
+
+def test_a_source_that_is_no_candidate_of_the_localizer_is_still_named(monkeypatch, tmp_path):
+    verdict = Verdict({"30": 0.0, "31": 0.1}, {"lcgs_net": 0.95}, nowhere=0.9)
+    monkeypatch.setattr(grid_opinions, "judge_phasors", lambda *_: verdict)
+    found = locate(forced(("32", "governor")), 0, 40, 0.7, load_grid("ieee39"), tmp_path)
+    assert named(found) == [("32", "governor", None)] and found["sources"][0]["score"] > 0.85
 
 
 def test_the_iso_new_england_event_comes_from_beyond_line_2(shared_data):

@@ -11,18 +11,8 @@ from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER, BUNDLED_WIDEBA
 from engine.localization.lcgs.report import train_localizer
 from engine.localization.lcgs.settings import LocalizerSettings
 
-# Its users' meters may stand anywhere, so it learns from a few at a time, drawn from all that the grid could have.
-_FOR_PMUS = LocalizerSettings(
-    preset="electromechanical",
-    grid=("wecc179",),
-    samples=150_000,
-    epochs=7,
-    observability=0.18,
-    channel_share=0.45,
-    channel_width=12,
-    bus_width=12,
-    head_width=112,
-)
+# Its users' meters may stand anywhere, so it is given none, and each simulated day has its own.
+_FOR_PMUS = LocalizerSettings(preset="electromechanical", grid=("wecc179",))
 SETTINGS = {BUNDLED_LOCALIZER: _FOR_PMUS, BUNDLED_WIDEBAND_LOCALIZER: LocalizerSettings(grid=("ieee14",))}
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ from engine.errors import InputError
 from engine.grids import Grid
 from engine.grids.layout import topology
 from engine.grids.network import terminal_buses
-from engine.localization.lcgs.examples import MAX_PHASORS, Examples, complex_noise, log_uniform, showing_phasors
+from engine.localization.lcgs.draws import complex_noise, log_uniform
+from engine.localization.lcgs.examples import MAX_PHASORS, Examples, showing_phasors
 from engine.localization.lcgs.layout import Layout
 from engine.localization.lcgs.settings import LocalizerSettings
 from engine.simulation.wideband.circuit import Circuit, respond

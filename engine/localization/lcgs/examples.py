@@ -53,12 +53,3 @@ class Examples:
 def showing_phasors(values: np.ndarray, frequency_hz: np.ndarray, device: torch.device) -> Callable[..., Views]:
     """A phasor does not depend on which others are observed, and the paper's disturbances are for waveforms."""
     return lambda samples, *_: view_phasors(values[samples], frequency_hz[samples], device)
-
-
-def complex_noise(shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-    """Gaussian, with a mean square of one."""
-    return random.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0] * 0.5**0.5
-
-
-def log_uniform(bounds: tuple[float, float], shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-    return np.exp(random.uniform(np.log(bounds[0]), np.log(bounds[1]), shape))

@@ -15,7 +15,7 @@ from engine.localization.lcgs.converter_examples import converter_examples
 from engine.localization.lcgs.evaluation import scores
 from engine.localization.lcgs.examples import Examples
 from engine.localization.lcgs.network import LcgsNet
-from engine.localization.lcgs.phasor_examples import recorded_examples, simulated_examples
+from engine.localization.lcgs.phasor_examples import recorded_examples
 from engine.localization.lcgs.results import Scores
 from engine.localization.lcgs.settings import LocalizerSettings
 from engine.localization.lcgs.training import Trial, make_trial, probabilities, train_network
@@ -84,8 +84,7 @@ def open_experiment(settings: LocalizerSettings, context: Context) -> Experiment
 def _simulated(settings: LocalizerSettings, context: Context, device: torch.device) -> Examples:
     grid = load_grid(settings.grid)
     if settings.data == "electromechanical":
-        _require_tones(settings)
-        return simulated_examples(settings, grid, context, device)
+        raise InputError("a study needs waveforms or labelled recordings; for simulated PMUs, train each --variant")
     if settings.data == "converters":
         _require_tones(settings)
         return converter_examples(settings, grid, context, device)

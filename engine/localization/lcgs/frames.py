@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from engine.localization.lcgs.layout import Layout
-from engine.localization.lcgs.settings import Encoding
+from engine.localization.lcgs.settings import Architecture
 from engine.localization.lcgs.tones import rms
 from engine.localization.lcgs.views import Seen, Views
+from engine.simulation.wideband.dataset import PHASE_TURNS
 
 POINTS_PER_STEP = {"patches": 20, "samples": 1}
 _TINY = 1e-12
@@ -22,11 +23,16 @@ class Frames(nn.Module):
     bus: Tensor
     quantity: Tensor
     typical: Tensor
+    turns: Tensor
 
-    def __init__(self, layout: Layout, encoding: Encoding) -> None:
+    def __init__(self, layout: Layout, architecture: Architecture) -> None:
         super().__init__()
-        self._layout, self._encoding = layout, encoding
-        self.features = POINTS_PER_STEP.get(encoding, 10 + 2 * layout.voltages)
+        self._layout, self._architecture = layout, architecture
+        if architecture.encoding == "tones":
+            self.features = 10 + 2 * layout.voltages
+        else:
+            self.features = POINTS_PER_STEP[architecture.encoding] * (3 if architecture.shared_waveform else 1)
+        self.register_buffer("turns", torch.tensor(PHASE_TURNS, dtype=torch.complex64), persistent=False)
         self.register_buffer("bus", torch.tensor(layout.channel_bus), persistent=False)
         self.register_buffer("quantity", torch.tensor(layout.channel_quantity), persistent=False)
         # Each channel's usual size beside the others, fixed by the training data.
@@ -47,8 +53,11 @@ class Frames(nn.Module):
         say = torch.where(self.quantity[seen.channel] < self._layout.voltages, 1.0, 1e-3) * seen.present
         size = swing(seen.values) * gain
         scale = (size * say).sum(dim=1, keepdim=True) / (say.sum(dim=1, keepdim=True) + _TINY) + _TINY
-        if self._encoding != "tones":
-            return (seen.values * (gain / scale)[..., None]).unflatten(2, (-1, self.features))
+        if self._architecture.encoding != "tones":
+            points = seen.values * (gain / scale)[..., None]
+            if self._architecture.shared_waveform:
+                points = self._beside_shared_waveform(points, size * say**2, seen)
+            return points.unflatten(2, (-1, self.features))
 
         size, amplitude = size / scale, seen.values * (gain / scale)
         reference = (amplitude * (size * say**2)).sum(dim=1, keepdim=True)
@@ -74,6 +83,17 @@ class Frames(nn.Module):
             power = amplitude * voltage.conj()
             features += [_squash(power.real), _squash(power.imag)]
         return torch.stack(features, dim=2)[:, :, None]
+
+    def _beside_shared_waveform(self, points: Tensor, say: Tensor, seen: Seen) -> Tensor:
+        """Each point, then what the row's voltages share at that instant, and the same a quarter cycle late.
+
+        A tone starts at any phase, so a channel alone cannot show its phase against the others.
+        """
+        turn = self.turns[seen.channel % 3, None]
+        spectrum = (torch.fft.rfft(points) * turn.conj() * say[..., None]).sum(dim=1, keepdim=True)
+        shared = torch.fft.ifft(spectrum, points.shape[2])
+        shared = shared / (rms(shared)[..., None] + 1e-30) * turn
+        return torch.stack([points, shared.real, shared.imag], dim=3).flatten(2)
 
     def _own_voltages(self, amplitude: Tensor, seen: Seen) -> list[Tensor]:
         bus, quantity = self.bus[seen.channel], self.quantity[seen.channel]

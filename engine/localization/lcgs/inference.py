@@ -9,6 +9,7 @@ from engine.learning.state import load_module, module_arrays
 from engine.learning.weights import ModelCard, load_model, save_model
 from engine.localization.lcgs.layout import Design
 from engine.localization.lcgs.network import LcgsNet
+from engine.localization.lcgs.pmu.network import PmuNet
 from engine.localization.lcgs.settings import DOMAIN_TITLES
 from engine.localization.lcgs.views import Seen, view_phasors
 
@@ -16,21 +17,23 @@ _SUBSETS = 16
 
 
 def save_localizer(
-    folder: Path, network: LcgsNet, channels_seen: tuple[int, int], metrics: dict[str, float], origin: str
+    folder: Path, network: torch.nn.Module, design: Design, metrics: dict[str, float], origin: str
 ) -> None:
-    layout = network.layout
-    design = Design(network=network.architecture, layout=layout, channels_seen=channels_seen)
+    layout = design.layout
     limits = [
         f"Trained on {origin} {DOMAIN_TITLES[layout.domain]} oscillations of {layout.grid}, "
         f"from {layout.lowest_hz:.3g} to {layout.highest_hz:.4g} Hz. It refuses any other grid.",
-        f"It always names one of its {len(layout.candidates)} candidate buses, even when the source is elsewhere.",
     ]
+    if design.reads == "channels":
+        limits.append(
+            f"It always names one of its {len(layout.candidates)} candidate buses, even when the source is elsewhere."
+        )
     card = ModelCard(kind="localizer", architecture=design.model_dump(), metrics=metrics, limits=limits)
     save_model(folder, card, module_arrays(network))
 
 
-def load_network(folder: Path, design: Design) -> LcgsNet:
-    network = LcgsNet(design.layout, design.network)
+def load_network(folder: Path, design: Design) -> torch.nn.Module:
+    network = (PmuNet if design.reads == "fits" else LcgsNet)(design.layout, design.network)
     load_module(network, load_model(folder, "localizer")[1])
     return network.eval()
 

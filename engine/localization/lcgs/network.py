@@ -16,14 +16,15 @@ from engine.localization.lcgs.layers import (
     Gat,
     GatedBlock,
     Gcn,
+    Graph,
     Lstm,
     NoGraph,
     TcnLstm,
     Transformer,
     sum_into,
 )
-from engine.localization.lcgs.layout import Layout
-from engine.localization.lcgs.settings import Architecture, Variant
+from engine.localization.lcgs.layout import Layout, normalized_links
+from engine.localization.lcgs.settings import FIXED_GATES, Architecture, Variant
 from engine.localization.lcgs.views import Seen
 
 _FREQUENCY_TERMS = 12
@@ -34,15 +35,12 @@ _LARGEST_ATTENTION_SCORE = 5.0
 class _Parts(NamedTuple):
     encoder: Callable[[int, int], nn.Module] = Lstm
     attends: bool = True
-    graph: Callable[[Layout, int], nn.Module] = DualBranch
+    graph: Callable[[int], nn.Module] = DualBranch
 
 
 _PARTS: dict[Variant, _Parts] = {
-    "lcgs": _Parts(),
-    "no-local-contrast": _Parts(graph=partial(DualBranch, fixed_gate=0.0)),
-    "no-global-smooth": _Parts(graph=partial(DualBranch, fixed_gate=1.0)),
+    **{variant: _Parts(graph=partial(DualBranch, fixed_gate=gate)) for variant, gate in FIXED_GATES.items()},
     "no-channel-attention": _Parts(attends=False),
-    "no-adaptive-fusion": _Parts(graph=partial(DualBranch, fixed_gate=0.5)),
     "tcn-lstm": _Parts(TcnLstm, attends=False, graph=NoGraph),
     "transformer": _Parts(Transformer, attends=False, graph=NoGraph),
     "gcn": _Parts(attends=False, graph=Gcn),
@@ -59,6 +57,9 @@ class Output(NamedTuple):
 
 
 class LcgsNet(nn.Module):
+    links: Tensor
+    weights: Tensor
+
     def __init__(self, layout: Layout, architecture: Architecture) -> None:
         super().__init__()
         self.layout, self.architecture = layout, architecture
@@ -69,7 +70,7 @@ class LcgsNet(nn.Module):
             architecture.head_width,
         )
 
-        self.frames = Frames(layout, architecture.encoding)
+        self.frames = Frames(layout, architecture)
         self.encoder = parts.encoder(self.frames.features, channel_width)
         # Tells apart the channels of one quantity at a bus, such as the flows into its several lines.
         self.channel_gain = nn.Parameter(torch.ones(layout.channels, channel_width))
@@ -77,7 +78,9 @@ class LcgsNet(nn.Module):
         # Buses are not interchangeable: each has its own impedances, so each has its own weights.
         self.bus_weight = nn.Parameter(0.5 * torch.randn(buses, quantities * channel_width, bus_width))
         self.bus_bias = nn.Parameter(torch.zeros(buses, 1, bus_width))
-        self.graph = parts.graph(layout, bus_width)
+        self.graph = parts.graph(bus_width)
+        for name, entries in zip(Graph._fields, normalized_links(layout.branch_ends, buses), strict=True):
+            self.register_buffer(name, torch.from_numpy(entries), persistent=False)
         self.gather = nn.Linear(buses * bus_width, head_width)
         self.tuning = nn.Linear(_FREQUENCY_TERMS, head_width)
         self.head = nn.Sequential(
@@ -89,7 +92,8 @@ class LcgsNet(nn.Module):
     def forward(self, seen: Seen) -> Output:
         encoded = self.encoder(self.frames(seen).flatten(0, 1))
         fused, attention = self._fuse_channels(encoded, seen)
-        buses, branches = self.graph(functional.silu(torch.baddbmm(self.bus_bias, fused, self.bus_weight)))
+        buses = functional.silu(torch.baddbmm(self.bus_bias, fused, self.bus_weight))
+        buses, branches = self.graph(buses, Graph(self.links, self.weights))
         return Output(self.decide(self.summarize(buses, seen)), attention, branches)
 
     def summarize(self, buses: Tensor, seen: Seen) -> Tensor:

@@ -9,7 +9,13 @@ from engine.errors import InputError
 from engine.grids import Grid
 from engine.grids.matching import Meters
 from engine.localization.lcgs.layout import Layout
-from engine.localization.lcgs.localizer import BUNDLED_WIDEBAND_LOCALIZER, bundled_localizer, design_for
+from engine.localization.lcgs.localizer import (
+    BUNDLED_WIDEBAND_LOCALIZER,
+    Verdict,
+    bundled_localizer,
+    design_for,
+    judge_channels,
+)
 from engine.localization.opinions import Unusable
 from engine.recording import Quantity
 from engine.signals.sidebands import Sidebands, Signal
@@ -27,10 +33,8 @@ _IDLE_POWER = 0.02
 FEWEST_BUSES = 2
 
 
-def wideband_probabilities(
-    localizer: Path | None, grid: Grid, meters: Meters, sidebands: Sidebands
-) -> dict[str, float]:
-    """The probability that each candidate bus is the source. Without a `localizer`, the bundled one is tried."""
+def judge_sidebands(localizer: Path | None, grid: Grid, meters: Meters, sidebands: Sidebands) -> Verdict:
+    """Without a `localizer`, the bundled one is tried."""
     if not (folder := localizer or bundled_localizer(grid, BUNDLED_WIDEBAND_LOCALIZER)):
         raise Unusable(f"no localizer was given for {grid.name} (--localizer)", "localizer")
     design = design_for(folder, grid)
@@ -61,11 +65,7 @@ def wideband_probabilities(
             f"the localizer was trained from {scale * layout.lowest_hz:.3g} to {scale * layout.highest_hz:.4g} Hz, "
             f"and the oscillation is at {scale * hertz[sidebands.main]:.4g} Hz in the waveforms"
         )
-
-    from engine.localization.lcgs.inference import phasor_probabilities
-
-    probability = phasor_probabilities(folder, design, values[sides], hertz[sides])
-    return dict(zip(layout.candidate_names, probability.tolist(), strict=True))
+    return judge_channels(folder, design, values[sides], hertz[sides])
 
 
 def _on_grid(sidebands: Sidebands, grid: Grid, meters: Meters) -> np.ndarray:

@@ -19,6 +19,8 @@ from engine.localization.lcgs.evaluation import (
 from engine.localization.lcgs.experiment import Experiment, open_experiment
 from engine.localization.lcgs.inference import save_localizer
 from engine.localization.lcgs.insights import insights
+from engine.localization.lcgs.layout import Design
+from engine.localization.lcgs.pmu.training import train_for_pmus
 from engine.localization.lcgs.results import CandidateScores, LocalizerTraining, ObservabilityScores, Setup
 from engine.localization.lcgs.settings import VARIANT_TITLES, LocalizerSettings
 from engine.localization.lcgs.training import probabilities
@@ -27,6 +29,8 @@ from engine.tables import write_table
 
 
 def train_localizer(settings: LocalizerSettings, context: Context) -> LocalizerTraining:
+    if settings.data == "electromechanical" and not settings.datasets:
+        return train_for_pmus(settings, context)
     experiment = open_experiment(settings, context.stage(0, 0.1))
     network = experiment.train(settings, context.stage(0.1, 0.85))
     context.progress(0.85, "Testing")
@@ -34,7 +38,8 @@ def train_localizer(settings: LocalizerSettings, context: Context) -> LocalizerT
     probability = probabilities(network, test)
     predicted = probability.argmax(axis=1)
     metrics = as_metrics(scores(layout, test.source, predicted))
-    save_localizer(context.folder, network, experiment.channels_seen(settings), metrics, experiment.examples.origin)
+    design = Design(network=network.architecture, layout=layout, channels_seen=experiment.channels_seen(settings))
+    save_localizer(context.folder, network, design, metrics, experiment.examples.origin)
     _write_samples(context.folder, experiment, probability)
     (context.folder / "topology.json").write_text(json.dumps(experiment.examples.topology), encoding="utf-8")
     found = insights(network, test, context.seed)

@@ -4,7 +4,10 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
+from engine.localization.results import Answer
 from engine.results import Confusion, Result
+
+BEST_FIT = "The bus that fits best, without the network"
 
 
 class Scores(TypedDict):
@@ -33,6 +36,22 @@ class StudyScores(Scores):
     accuracy_spread: float
 
 
+class Answers(TypedDict):
+    """How many held-out samples with that `truth` got each answer: none of these, one source and two sources."""
+
+    truth: Answer
+    answered: list[int]
+
+
+class Mistake(TypedDict):
+    """`count` of the `samples` whose source was at `source` were put at `named`."""
+
+    source: str
+    named: str
+    count: int
+    samples: int
+
+
 class Setup(TypedDict):
     """`samples` counts those on each side of the split.
 
@@ -52,15 +71,20 @@ class Setup(TypedDict):
 
 
 class LocalizerTraining(Result, Setup):
+    """A training on simulated PMUs has the last three of the optional keys, and any other the first three."""
+
     parameters: int
     largest_swing: Scores
-    confusion: Confusion
     test_set: str
-    example_source: str
-    has_branches: bool
     disturbances: list[DisturbedScores]
     by_observability: list[ObservabilityScores]
     by_candidates: list[CandidateScores]
+    confusion: NotRequired[Confusion]
+    example_source: NotRequired[str]
+    has_branches: NotRequired[bool]
+    best_fit: NotRequired[Scores]
+    answers: NotRequired[list[Answers]]
+    mistaken: NotRequired[list[Mistake]]
 
 
 class LocalizerStudy(Result, Setup):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, get_args
 
+from engine.localization.settings import MatchSettings
 from engine.settings import Datasets, GridFiles, RecordingFiles, Settings, setting
 from engine.simulation.wideband.settings import CircuitSettings, WidebandSettings
 
@@ -25,6 +26,13 @@ VARIANT_TITLES: dict[str, str] = {
     "gcn": "GCN",
     "gat": "GAT",
 }
+# The variants that differ only in the local-contrast branch's share, which is None where a gate learns it.
+FIXED_GATES: dict[Variant, float | None] = {
+    "lcgs": None,
+    "no-local-contrast": 0.0,
+    "no-global-smooth": 1.0,
+    "no-adaptive-fusion": 0.5,
+}
 
 
 class Architecture(Settings):
@@ -33,6 +41,9 @@ class Architecture(Settings):
         "tones",
         "What the encoder reads: each tone's complex amplitude, patches of 20 points, or, as in the paper, points.",
         advanced=True,
+    )
+    shared_waveform: bool = setting(
+        True, "Beside a channel's points, show the encoder the waveform that the voltages share.", advanced=True
     )
     channel_width: int = setting(16, "The size of the encoder's state.", advanced=True, ge=4, le=256)
     bus_width: int = setting(24, "Features for each bus.", advanced=True, ge=4, le=256)
@@ -50,13 +61,13 @@ _WIDEBAND = {
     "batch_size": 128,
 }
 _ELECTROMECHANICAL = {
-    "batch_size": 128,
+    "batch_size": 64,
     "data": "electromechanical",
-    "samples": 150_000,
-    "epochs": 3,
+    "samples": 48_000,
+    "epochs": 4,
     "observability": 1.0,
     "channel_share": 0.8,
-    "bus_width": 16,
+    "bus_width": 32,
     "learning_rate": 8e-3,
 }
 
@@ -69,17 +80,18 @@ Preset = Literal[
     "electromechanical",
     "electromechanical-quick",
     "paper",
+    "paper-small",
 ]
 
 
-class LocalizerSettings(CircuitSettings, Architecture):
+class LocalizerSettings(MatchSettings, CircuitSettings, Architecture):
     presets: ClassVar = {
         "converters": {},
         "converters-quick": _QUICK | {"samples": 12_000, "epochs": 3},
         "wideband": _WIDEBAND,
         "wideband-quick": _WIDEBAND | _QUICK,
         "electromechanical": _ELECTROMECHANICAL,
-        "electromechanical-quick": _ELECTROMECHANICAL | _QUICK | {"samples": 8000, "epochs": 3},
+        "electromechanical-quick": _ELECTROMECHANICAL | _QUICK | {"samples": 4800, "epochs": 3},
         "paper": _WIDEBAND
         | {
             "encoding": "samples",
@@ -88,12 +100,13 @@ class LocalizerSettings(CircuitSettings, Architecture):
             "learning_rate": 1e-3,
             "batch_size": 64,
         },
+        "paper-small": _WIDEBAND | {"encoding": "samples", "samples": 5000, "epochs": 11, "batch_size": 64},
     }
 
     preset: Preset = setting(
         "converters",
         "Converters makes a model for fault recorders' waveforms, and electromechanical one for PMU recordings. "
-        "Wideband is the paper's task. Paper feeds the LSTM point by point, and wants a GPU.",
+        "Wideband is the paper's task. Paper feeds the LSTM point by point, and wants a GPU unless it is small.",
     )
     grid: GridFiles = setting(("ieee14",), "The grid to train for. A wideband sample set brings its own.", min_length=1)
     datasets: Datasets = setting(
@@ -128,10 +141,14 @@ class LocalizerSettings(CircuitSettings, Architecture):
         """The default preset gives way to settings that ask for other data than its own."""
         if given.get("preset", cls.model_fields["preset"].default) != "converters":
             return super().preset_values(given)
-        if given.get("meters"):
+        if given.get("meters") and given.get("data") != "converters":
             return {"preset": "electromechanical"} | _ELECTROMECHANICAL
         other_data = given.get("data", "converters") != "converters" or given.get("encoding", "tones") != "tones"
         return {"preset": "wideband"} | _WIDEBAND if given.get("datasets") or other_data else {}
+
+    def architecture(self) -> Architecture:
+        """The part that a trained model keeps."""
+        return Architecture(**self.model_dump(include=set(Architecture.model_fields)))
 
     def wideband(self) -> WidebandSettings:
         """What the simulator is asked for, for the paper's task."""

@@ -12,7 +12,7 @@ from engine.learning.training import Schedule, fit, in_batches, seed_torch
 from engine.localization.lcgs.examples import Examples
 from engine.localization.lcgs.layers import sum_into
 from engine.localization.lcgs.network import LcgsNet
-from engine.localization.lcgs.settings import Architecture, LocalizerSettings
+from engine.localization.lcgs.settings import LocalizerSettings
 from engine.localization.lcgs.views import Masks, Seen, Views
 from engine.simulation.wideband.disturbances import Disturbance
 
@@ -76,8 +76,7 @@ def train_network(
     """`views` shows every channel of the training samples, which are masked afresh at each step."""
     device = views.sample.device
     seed_torch(context.seed)
-    architecture = Architecture(**settings.model_dump(include=set(Architecture.model_fields)))
-    network = LcgsNet(examples.layout, architecture).to(device)
+    network = LcgsNet(examples.layout, settings.architecture()).to(device)
     network.frames.calibrate(views)
     masks = Masks(examples.layout, settings.observability, settings.channel_share).to(device)
     target = torch.as_tensor(source, device=device)[views.sample]

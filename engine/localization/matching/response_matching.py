@@ -14,7 +14,7 @@ from engine.grids.network import bus_jacobian
 from engine.grids.response import USUAL_LOAD_EXPONENTS, balance_matrix
 from engine.localization.matching.model_errors import Causes, ErrorModel
 from engine.localization.matching.model_selection import WIDTH, Explanation, Search, fit_scales
-from engine.localization.phasors import Reading
+from engine.localization.phasors import Reading, clearest_rows
 from engine.threads import map_on_threads
 
 MOST_READINGS = 320
@@ -77,9 +77,7 @@ class _Problem:
     """The measurements, scaled to about 1 for each quantity, and how anything in the grid reaches them."""
 
     def __init__(self, grid: Grid, readings: dict[int, Reading], s: complex, forced: bool) -> None:
-        buses = len(grid.buses)
-        clearest = sorted(readings, key=lambda row: -abs(readings[row].phasor) / (readings[row].noise + 1e-30))
-        rows = np.sort(clearest[:MOST_READINGS])
+        buses, rows = len(grid.buses), clearest_rows(readings, MOST_READINGS)
         self.grid, self.errors = grid, ErrorModel(grid, s, rows)
         self.phasors = np.array([readings[row].phasor for row in rows])
         quantity = np.digitize(rows, [buses, 2 * buses])

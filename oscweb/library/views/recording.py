@@ -17,11 +17,12 @@ from oscweb.accounts.access import get_allowed
 from oscweb.accounts.models import Role
 from oscweb.charts.theme import figure_response
 from oscweb.library import labelling, uploads
-from oscweb.library.assessment import assessed_events, clock_time
-from oscweb.library.diagnoses import SCOPE, choose_models, grid_used, is_narrowed
+from oscweb.library.assessment import assessed_events, shown_time
+from oscweb.library.diagnoses import SCOPE, choose_models, grid_used, is_narrowed, last_scope
 from oscweb.library.forms import ConclusionsForm, ModelsForm
 from oscweb.library.grids import add_grid, fitting_grid
 from oscweb.library.ids import is_id
+from oscweb.library.localizers import offer_for, take_offer
 from oscweb.library.models import Recording
 from oscweb.library.quality import quality_of
 from oscweb.library.report import has_heatmap, heatmap_of, report_response
@@ -39,8 +40,7 @@ def _chosen_event(request: Any, events: Sequence[DiagnosedEvent]) -> DiagnosedEv
 
 
 def _scope_form(recording: Recording, data: Any = None) -> SettingsForm:
-    before = recording.diagnosis.settings if recording.diagnosis else {}
-    initial = {name: before[name] for name in SCOPE if name in before}
+    initial = last_scope(recording)
     return SettingsForm(find_job("diagnose"), recording.project, data, only=[*SCOPE, "detector"], initial=initial)
 
 
@@ -57,9 +57,10 @@ def _page(request: Any, recording: Recording, **forms: Any) -> HttpResponse:
         "grid": grid,
         "has_heatmap": event and has_heatmap(grid, event),
         "fitting_grid": fitting_grid(recording) if event and not recording.grid else None,
+        "localizer_offer": offer_for(recording),
         "has_buses": any(channel.bus for channel in recording.signal.channels),
         "narrowed": run and is_narrowed(run),
-        "starts": clock_time(recording, recording.start_s),
+        "starts": shown_time(recording, recording.start_s),
         "labels": labels,
         "disputed": labelling.disputed(labels),
         "quality": quality_of(recording),
@@ -112,6 +113,14 @@ def diagnose_again(request: Any, pk: int) -> HttpResponse:
             scope.report(error)
     messages.error(request, "The diagnosis was not started: see “Diagnose again” below.")
     return _page(request, recording, scope_form=scope, models_form=models)
+
+
+@require_POST
+def train_localizer(request: Any, pk: int) -> HttpResponse:
+    recording = get_allowed(request, Recording, pk)
+    with reporting_errors(request):
+        take_offer(recording, request.user)
+    return redirect(f"{recording.get_absolute_url()}#source")
 
 
 @require_POST

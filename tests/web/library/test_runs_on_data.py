@@ -22,8 +22,8 @@ def test_a_dataset_offers_only_runs_that_its_contents_can_serve(browser, uploade
         return [{link.title: link.url for link in context[group]} for group in ("featured_runs", "other_runs")]
 
     featured, _ = offered()
-    assert list(featured) == ["Synthesize windows: forced", "Synthesize windows: natural", "Train a detector"]
-    assert browser.get(featured["Synthesize windows: natural"]).context["form"]["label"].value() == "natural"
+    assert list(featured) == ["Synthesize windows", "Train a detector"]
+    assert not browser.get(featured["Synthesize windows"]).context["form"]["label"].value()
     SampleSet.objects.update(forced=48, natural=0)
     assert list(offered()[0]) == ["Synthesize windows"]
     SampleSet.objects.update(origin="synthetic")
