@@ -45,9 +45,9 @@ def test_the_accuracy_floor_on_a_simulator_that_it_never_saw():
 
 @pytest.mark.parametrize("samples", [1200, 6000])
 def test_windows_of_a_healthy_mode_in_noise_are_inconclusive(samples):
-    report = load_detector().report(healthy_mode(100, samples), 30)
-    assert report["verdict"].count("inconclusive") >= 95
-    assert len(report["problems"]) >= 95
+    report = load_detector().report(healthy_mode(400, samples), 30)
+    assert report["verdict"].count("inconclusive") >= 380
+    assert len(report["problems"]) >= 380
     assert {problem["message"] for problem in report["problems"]} == {"no oscillation stands out of its noise"}
 
 
