@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks.multimachine.events import RATE_HZ, PlantEvent, simulate
-from benchmarks.report import Figure
+from benchmarks.report import Figure, public_data
 from engine.detection.detector import load_detector, verdicts
 from engine.detection.starter_events import LEFT_OUT_GRID, labelled
+from engine.diagnosis import Scope, diagnose
 from engine.events.finder import find_events
 from engine.recording import Quantity, Recording
 from engine.results import NATURES
-from engine.signals.preparation import prepare
+from engine.signals.preparation import open_prepared, prepare
 from engine.simulation.electromechanical.events import simulate_events
 from engine.simulation.electromechanical.settings import SimulateSettings
 from engine.verdicts.course import Sighting, trace
@@ -22,6 +25,13 @@ from engine.verdicts.training import sighting_of
 # No other use of the simulators takes this seed.
 SEED = 977
 WINDOW_SAMPLES, LEAD_S, CLEAREST = 1200, 8, 3
+CONTEST_CASES, CONTEST_SPANS_S = (1, 3, 6, 9, 11, 12), ((20, 60), (30, 70), (35, 85), (40, 80), (50, 90))
+OTHER_RECORDINGS = (
+    "isone/case3.csv",
+    "ringdown/PSDScase_Ex2MWB.mat",
+    "ringdown/impulse_6508.csv",
+    "ringdown/two_area_undamped.csv",
+)
 
 # The truth, and the record's strongest event, found with no hint of its time or frequency.
 Case = tuple[str, Sighting | None]
@@ -30,6 +40,8 @@ Case = tuple[str, Sighting | None]
 def run(quick: bool) -> Iterator[Figure]:
     yield from on_plants(simulate(22 if quick else 220, SEED))
     yield from on_left_out_grid(20 if quick else 200)
+    if data := public_data():
+        yield from on_public_recordings(data)
 
 
 def on_plants(events: Sequence[PlantEvent]) -> Iterator[Figure]:
@@ -48,6 +60,25 @@ def on_left_out_grid(count: int) -> Iterator[Figure]:
     cases = [(str(event.truth.verdict), _strongest(labelled(event).recording)) for event in events]
     yield from whole_events(LEFT_OUT_GRID, cases)
     yield from windows(LEFT_OUT_GRID, cases)
+
+
+def on_public_recordings(data: Path) -> Iterator[Figure]:
+    cases = [open_prepared([data / f"contest/Case{number}.zip"]) for number in CONTEST_CASES]
+    spans = [(case, span_s) for case in cases for span_s in CONTEST_SPANS_S]
+    groups = {
+        "Contest cases, all forced": [diagnose(case) for case in cases],
+        "Spans of them": [diagnose(case, Scope(*span_s)) for case, span_s in spans],
+        "The spans alone": [diagnose(_excerpt(case, case.span(*span_s))) for case, span_s in spans],
+    } | {name: [diagnose(open_prepared([data / name]))] for name in OTHER_RECORDINGS}
+    for name, diagnoses in groups.items():
+        firsts = [event for found in diagnoses for event in found.events[:1]]
+        p_forced, counts = [event["p_forced"] for event in firsts], Counter(event["verdict"] for event in firsts)
+        note = f"up to {max(p_forced):.2f}; of {len(diagnoses)}, {dict(counts)}"
+        yield Figure(f"{name}: the least p_forced", min(p_forced), "", note=note)
+
+
+def _excerpt(recording: Recording, part: slice) -> Recording:
+    return replace(recording, **{name: getattr(recording, name)[..., part] for name in ("time_s", "values", "filled")})
 
 
 def _strongest(recording: Recording) -> Sighting | None:
