@@ -11,7 +11,7 @@ from engine.modes.esprit import detrend
 from engine.synthesis.features import LEVELS, Measured
 from engine.threads import map_on_threads
 
-_DTW_PAIRS, _DTW_CELLS = 300, 1e8
+_DTW_PAIRS, _DTW_CELLS = 300, 3e7
 _CURVE_DEGREE = 3
 
 
