@@ -14,7 +14,7 @@ WEAKEST_FLOW = 0.05
 MOST_ARROWS = 60
 # Up to this many buses, all are labelled; beyond it, only the likeliest sources.
 LABEL_ALL_UP_TO = 45
-MOST_LABELS = 5
+MOST_LABELS, CALLOUT_PX = 5, 36
 ARROW_COLOUR = "#3A9AD9"
 PROBABILITY_COLOURS = [[0, "#C9CED4"], [0.1, "#FDD49E"], [0.5, "#EF6548"], [1, "#A50F15"]]
 
@@ -44,7 +44,7 @@ def topology_figure(
         plants = {name for name, bus in buses.items() if bus["generator"]}
         groups = [("Bus", "circle", buses.keys() - plants), ("Generator bus", "diamond", plants)]
     likeliest = sorted((bus for bus in scores if scores[bus] >= 0.05), key=lambda bus: -scores[bus])[:MOST_LABELS]
-    labelled = buses.keys() if len(buses) <= LABEL_ALL_UP_TO else set(likeliest)
+    labelled = buses.keys() if len(buses) <= LABEL_ALL_UP_TO else ()
     for name, symbol, members in groups:
         # The likeliest are drawn last, so on top.
         shown = sorted((bus for bus in buses if bus in members), key=lambda bus: scores.get(bus, 0))
@@ -61,7 +61,17 @@ def topology_figure(
         legend={"orientation": "h", "yref": "paper", "y": 0, "yanchor": "top", "itemsizing": "constant"},
         margin={"l": 8, "r": 8, "t": 24, "b": 40},
         hovermode="closest",
+        annotations=[
+            _callout(buses[bus], rank) for rank, bus in enumerate(likeliest) if bus in buses.keys() - labelled
+        ],
     )
+
+
+def _callout(bus: Row, rank: int) -> dict[str, Any]:
+    """Sources often lie side by side among other buses, so each one's name stands off in a direction of its own."""
+    angle = 2 * math.pi * rank / MOST_LABELS
+    place = {"x": bus["x"], "y": bus["y"], "ax": -CALLOUT_PX * math.cos(angle), "ay": CALLOUT_PX * math.sin(angle)}
+    return place | {"text": bus["bus"], "arrowwidth": 1, "arrowhead": 0, "bgcolor": "#FFF", "font": {"color": "#000"}}
 
 
 def _markers(

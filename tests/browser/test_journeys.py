@@ -86,7 +86,7 @@ def test_a_researcher_labels_synthesizes_compares_and_promotes(page, server, bro
     page.get_by_role("button", name="Add to dataset").click()
     page.get_by_role("link", name="Labelled", exact=True).click()
     page.get_by_role("main").get_by_role("link", name="Synthesize windows").first.click()
-    page.goto(f"{page.url}&count=30&rounds=2")
+    page.goto(f"{page.url}&count=30&rounds=2&representation=tracks")
     start_run(page, "Synthetic")
     for name, more in {"Without": [], "With more": ["Synthetic"]}.items():
         go_to(page, "Datasets")
