@@ -27,7 +27,7 @@ from oscweb.runs.waiting import wait_until_none
 
 READING_OPTIONS = [name for name in ReadOptions.model_fields if name not in MAP_OPTIONS]
 # An answer that is ready by then is shown straight away, with no page of progress before it.
-SHORT_WAIT_S = 1.5
+SHORT_WAIT_S = 3
 
 
 @require_POST
