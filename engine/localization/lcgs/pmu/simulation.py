@@ -30,6 +30,8 @@ _UNMODELLED_RANGE = 0.0, 0.25
 # Shares of a sample's own size.
 _SECOND_SOURCE_RANGE, _AMBIENT_RANGE, _METER_NOISE_RANGE = (0.25, 1.0), (0.003, 0.15), (0.0005, 0.05)
 _METER_GAIN_ERROR = 0.02
+# Where nobody says where the PMUs are: the share of the buses that have one, and the most of them.
+_METERED_SHARE_RANGE, _MOST_PMUS = (0.08, 0.6), 150
 # PMUs of different classes and makes filter differently, so one bus's readings may all lag another's.
 _MOST_LATENCY_S = 0.07
 # The error of a meter's steady reading, in radians or as a share. It stands too for taps and shunts that have moved.
@@ -103,7 +105,8 @@ def _unmodelled(grid: Grid, units: UnitResponse, spread: float, random: np.rando
 def _rows(grid: Grid, metered: np.ndarray | None, random: np.random.Generator) -> np.ndarray:
     bus, count = row_buses(grid), len(grid.buses)
     if metered is None:
-        pmus = random.choice(count, min(count, 2 + round(count * log_uniform((0.08, 0.6), (), random))), replace=False)
+        share = float(log_uniform(_METERED_SHARE_RANGE, (), random))
+        pmus = random.choice(count, min(count, _MOST_PMUS, 2 + round(count * share)), replace=False)
         lines = random.random(2 * len(grid.circuits)) < random.uniform(0.3, 1.2)
         return np.flatnonzero(np.isin(bus, pmus) & np.concatenate([np.ones(2 * count, bool), lines, lines]))
     pmus = np.unique(bus[metered])
