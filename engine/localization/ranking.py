@@ -15,9 +15,11 @@ from engine.localization.terminals.energy_flow import Flow
 HOPS_BEHIND = 3
 # How often each method puts a true source first, where no localizer's training has measured it for the grid. The first
 # two are from `accuracy_sources`. Sideband power names 98% of metered plants and no other, and half may be metered.
-USUAL_ACCURACY = {"energy_flow": 0.55, "response_matching": 0.9, "sideband_power": 0.5}
-# Simulation flatters: on the contest's cases, which another program made, LCGS-Net is right in five of six.
-ACCURACY_RANGE = 0.05, 0.85
+USUAL_ACCURACY = {"energy_flow": 0.6, "response_matching": 0.94, "sideband_power": 0.5}
+# A test on a few samples may come out at 0 or 1, whose odds would silence a method or all the others.
+ACCURACY_RANGE = 0.05, 0.95
+# No method's score counts as surer than this, for or against a place.
+LEAST_DOUBT = 1e-3
 
 
 def weigh(opinions: Mapping[str, Opinion]) -> dict[str, float]:
@@ -91,17 +93,21 @@ def rank(
 
 
 def _pooled(opinions: Mapping[str, Opinion], weights: Mapping[str, float]) -> tuple[dict[Place, float], float]:
-    """The weighted mean of the scores, and the belief in none of these, on which only a localizer has a say."""
-    scores: defaultdict[Place, float] = defaultdict(float)
-    nowhere = 0.0
+    """The scores by the weighted mean of their log odds, and the belief in none of these, which only a localizer has.
+
+    So a method that all but rules a place out counts for more than one that is in two minds about it.
+    """
+    places = list(dict.fromkeys(place for each in opinions.values() for place in (*each.scores, *each.active)))
+    named = opinions["response_matching"].scores if "response_matching" in opinions else {}
+    log_odds, nowhere = np.zeros(len(places)), 0.0
     for name, opinion in opinions.items():
         # To say "none of my candidates" is to agree with a model that names a bus which is not one of them.
-        named = opinions["response_matching"].scores if "response_matching" in opinions else {}
         others = {place: opinion.nowhere * score for place, score in named.items() if place not in opinion.scores}
         nowhere = max(nowhere, opinion.nowhere - sum(others.values()))
-        for place, score in (others | opinion.scores).items():
-            scores[place] += weights[name] * score
-    return scores, nowhere
+        own = np.clip([opinion.scores.get(place, others.get(place, 0)) for place in places], 0, 1)
+        log_odds += weights[name] * np.log((own + LEAST_DOUBT) / (1 - own + LEAST_DOUBT))
+    scores = (1 + 2 * LEAST_DOUBT) / (1 + np.exp(-log_odds)) - LEAST_DOUBT
+    return dict(zip(places, scores.clip(0, 1).tolist(), strict=True)), nowhere
 
 
 def confidence(sources: Sequence[Source], opinions: Mapping[str, Opinion]) -> Confidence | None:

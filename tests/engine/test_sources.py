@@ -14,7 +14,9 @@ from engine.grids.response import candidate_responses, candidate_sources
 from engine.localization import grid_opinions
 from engine.localization.lcgs.localizer import BUNDLED_LOCALIZER, Verdict
 from engine.localization.matching.model_selection import PRIOR_MEASUREMENTS, Search
+from engine.localization.opinions import Opinion, Place
 from engine.localization.phasors import measure_phasors
+from engine.localization.ranking import rank
 from engine.localization.sources import locate
 from engine.recording import Channel, Quantity, Recording
 from engine.signals.preparation import open_prepared, prepare
@@ -176,15 +178,23 @@ def test_what_cannot_be_computed_is_explained():
     assert "Energy flow was not used: the file has no active power" in found["localization"]["notes"][0]
 
 
-@pytest.mark.parametrize(("accuracies", "first", "weight"), [((0.5, 0.8), "32", 0.161), ((0.85, 0.5), "31", 0.718)])
+@pytest.mark.parametrize(("accuracies", "first", "weight"), [((0.5, 0.8), "32", 1 / 6.5), ((0.9, 0.5), "31", 9 / 11.5)])
 def test_the_methods_are_weighed_by_their_measured_accuracy(monkeypatch, tmp_path, accuracies, first, weight):
-    verdict = Verdict({"32": 0.1, "31": 0.9}, dict(zip(("lcgs_net", "response_matching"), accuracies, strict=True)))
+    verdict = Verdict({"32": 0.01, "31": 0.99}, dict(zip(("lcgs_net", "response_matching"), accuracies, strict=True)))
     monkeypatch.setattr(grid_opinions, "judge_phasors", lambda *_: verdict)
     found = locate(forced(("32", "governor")), 0, 40, 0.7, load_grid("ieee39"), tmp_path)
     sources, network = {source["bus"]: source for source in found["sources"]}, found["localization"]["methods"][2]
     assert named(found)[0][0] == first and found["localization"]["answer"] == "one source"
     assert network["weight"] == pytest.approx(weight, abs=0.02) and "bus 31" in network["says"]
-    assert sources["31"]["score"] == pytest.approx(0.9 * network["weight"], abs=0.02)
+    assert sources[first]["score"] > 0.7
+
+
+def test_a_method_that_rules_a_bus_out_outvotes_an_equal_one_in_two_minds():
+    here, there = Place("1"), Place("2")
+    sure, torn = Opinion("", {here: 1.0}, (here,)), Opinion("", {here: 0.3, there: 0.7}, (there,))
+    first, second = rank({"one": sure, "other": torn}, {"one": 0.5, "other": 0.5}, None, set())
+    assert (first["bus"], first["score"]) == ("1", pytest.approx(0.95, abs=0.01)) and not second["active"]
+    assert [source["score"] for source in rank({"other": torn}, {"other": 1}, None, set())] == [0.7, 0.3]
 
 
 def test_a_source_that_is_no_candidate_of_the_localizer_is_still_named(monkeypatch, tmp_path):
