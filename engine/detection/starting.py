@@ -14,8 +14,8 @@ from engine.detection.svm_training import balanced_weights
 from engine.learning.splits import folds_by_event, modelled_on
 
 _FOLDS, _MOST_WINDOWS = 3, 1200
-# In points of accuracy. On a few events a smaller lead may be luck, and then the plainer choice is safer.
-_CLEAR_LEAD = 0.02
+# In standard errors over the events. A smaller lead may be luck, and then the plainer choice is safer.
+_CLEAR_LEAD = 1.5
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def as_read_by(detector: Detector | None, examples: Examples, rate_hz: float) ->
 def choose_start(
     starts: list[Start], train: Examples, rate_hz: float, pipeline: Pipeline, context: Context
 ) -> tuple[Start, list[str]]:
-    """The best of `starts`, which come in the order of preference, and notes that say why."""
+    """The best of `starts`, of which the plainest comes first, and notes that say why."""
     real, synthetic = train[~train.is_synthetic], train[train.is_synthetic]
     if min(real.events_by_class()) < _FOLDS and starts[0].detector:
         note = "With too few events to cross-validate, only the verdict on whole events was adapted."
@@ -53,7 +53,10 @@ def choose_start(
     real, synthetic = real.at_most(_MOST_WINDOWS, context.seed), synthetic.at_most(_MOST_WINDOWS, context.seed)
     fold = folds_by_event(real.y, real.event, _FOLDS, context.seed)
 
-    def accuracy(start: Start, done: float) -> float:
+    weights, event = balanced_weights(real.y), np.unique(real.event, return_inverse=True)[1]
+
+    def by_event(start: Start, done: float) -> np.ndarray:
+        """Each event's part of the accuracy."""
         context.progress(done, f"Cross-validating: {start}")
         right = np.zeros(len(real), bool)
         for left_out in (fold == number for number in np.unique(fold)):
@@ -62,26 +65,33 @@ def choose_start(
                 rest = rest.joined(synthetic[~modelled_on(synthetic.event, real.event[left_out])])
             detector = _trained(start, rest, rate_hz, pipeline, Context(seed=context.seed, device=context.device))
             right[left_out] = (detector.classify(real.x[left_out], rate_hz) > 0.5) == real.y[left_out]
-        return float(np.average(right, weights=balanced_weights(real.y)))
+        return np.bincount(event, right * weights) / weights.sum()
 
     plain, notes = [replace(start, with_synthetic=False) for start in starts], []
-    scores = [accuracy(start, place / (len(plain) + 1)) for place, start in enumerate(plain)]
-    place = int(
-        np.argmax([score - _CLEAR_LEAD * (not start.detector) for start, score in zip(plain, scores, strict=True)])
-    )
-    best, best_score = plain[place], scores[place]
+    scores = [by_event(start, place / (len(plain) + 1)) for place, start in enumerate(plain)]
+    best, best_score = plain[0], scores[0]
+    for start, score in zip(plain, scores, strict=True):
+        if _leads(score, best_score):
+            best, best_score = start, score
     if len(scores) > 1:
-        listed = "; ".join(f"{start}, {score:.1%}" for start, score in zip(plain, scores, strict=True))
-        notes.append(f"Windows right in cross-validation: {listed}. The stored detector is {best}.")
+        listed = "; ".join(f"{start}, {score.sum():.1%}" for start, score in zip(plain, scores, strict=True))
+        luck = ", since the lead over it may be luck" * any(score.sum() > best_score.sum() for score in scores)
+        notes.append(f"Windows right in cross-validation: {listed}. The stored detector is {best}{luck}.")
     if made := np.sum(train.is_synthetic):
         helped = replace(best, learns=True, with_synthetic=True)
-        score = accuracy(helped, len(plain) / (len(plain) + 1))
-        best = helped if score > best_score + _CLEAR_LEAD else best
+        score = by_event(helped, len(plain) / (len(plain) + 1))
+        best = helped if _leads(score, best_score) else best
         notes.append(
             f"The {made:,} synthetic windows were {'kept' if best.with_synthetic else 'left out'}: "
-            f"cross-validation gave {score:.1%} with them and {best_score:.1%} without."
+            f"cross-validation gave {score.sum():.1%} with them and {best_score.sum():.1%} without."
         )
     return best, notes
+
+
+def _leads(one: np.ndarray, other: np.ndarray) -> bool:
+    """By a paired test on the events' parts of the accuracy."""
+    gains = one - other
+    return bool(gains.mean() > _CLEAR_LEAD * gains.std(ddof=1) / np.sqrt(len(gains)))
 
 
 def _trained(start: Start, train: Examples, rate_hz: float, pipeline: Pipeline, context: Context) -> Detector:

@@ -117,7 +117,7 @@ def _beside_the_starter(assessment: Assessment) -> list[str]:
 
 
 def _possible_starts(settings: TrainDetectorSettings, dataset: Dataset) -> tuple[list[Start], int, float]:
-    """In the order of preference, with the samples and the rate at which the data is cut."""
+    """The plainest first, with the samples and the rate at which the data is cut."""
     if settings.fine_tune or settings.start_from:
         return _fine_tuning(settings, dataset)
     samples, rate_hz = window_shape(dataset, settings.window_s)
@@ -129,7 +129,7 @@ def _possible_starts(settings: TrainDetectorSettings, dataset: Dataset) -> tuple
         or not starter.takes(samples, rate_hz)
     ):
         return [Start(None)], samples, rate_hz
-    return [Start(starter), Start(starter, learns=False), Start(None)], samples, rate_hz
+    return [Start(starter, learns=False), Start(starter), Start(None)], samples, rate_hz
 
 
 def _fine_tuning(settings: TrainDetectorSettings, dataset: Dataset) -> tuple[list[Start], int, float]:

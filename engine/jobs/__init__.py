@@ -16,10 +16,7 @@ from engine.jobs.offers import Offers
 from engine.results import FORMAT_VERSION, RESULT, Result, Versioned, result_json
 from engine.settings import Settings
 
-__all__ = ["OPTIMIZER_IMPORT", "Job", "Result", "all_jobs", "find_job"]
-
-# Torch's optimizers import its compiler when first used.
-OPTIMIZER_IMPORT = "torch._dynamo"
+__all__ = ["Job", "Result", "all_jobs", "find_job"]
 
 S = TypeVar("S", bound=Settings)
 R = TypeVar("R", bound=Versioned)

@@ -12,6 +12,7 @@ from engine.cli import main
 from engine.datasets import Dataset, Label, LabelledRecording
 from engine.detection.detector import load_detector
 from engine.detection.examples import window_shape
+from engine.detection.starting import _leads
 from engine.diagnosis import diagnose
 from engine.events.settings import FINDER
 from engine.learning.weights import load_model, save_model
@@ -101,6 +102,13 @@ def test_a_default_training_keeps_the_starter_rather_than_store_something_worse(
     result = execute("train-detector", tmp_path / "model", datasets=[data], rate_hz=30, **SMALL | hopeless)
     assert (result["fine_tuned"], result["metrics"]["accuracy"]) == (True, 1)
     assert "cross-validation" in result["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("gains", "leads"), [([1, 1, 1, 0, 0, 0], True), ([1, 1, -1, 0, 0, 0], False), ([0] * 6, False)]
+)
+def test_a_lead_on_few_events_counts_only_beyond_luck(gains, leads):
+    assert _leads(np.array(gains) / 6, np.zeros(6)) == leads
 
 
 def test_a_default_training_on_labels_of_its_own_changes_the_diagnosis_and_drops_useless_windows(tmp_path):
