@@ -21,10 +21,10 @@ SOURCE = 5000
 SHOWN = ("dtw_index", "frequency_damping_index", "frequency_distance", "off_mode_ratio", "diversity_ratio")
 # What differs from the paper's preset. Its 20,000 rounds would take hours, and 20 samples a step make each far quicker.
 VARIANTS: dict[str, dict[str, object]] = {
-    "as published": {"rounds": 40},
-    "20 samples a step": {"patch": 20, "rounds": 500},
-    "20 samples a step, no BiLSTM": {"patch": 20, "rounds": 500, "bilstm": False},
-    "20 samples a step, no mini-batch layer": {"patch": 20, "rounds": 500, "minibatch": False},
+    "as published": {"rounds": 1500},
+    "20 samples a step": {"patch": 20, "rounds": 4000},
+    "20 samples a step, no BiLSTM": {"patch": 20, "rounds": 4000, "bilstm": False},
+    "20 samples a step, no mini-batch layer": {"patch": 20, "rounds": 4000, "minibatch": False},
 }
 TRANSFER = AugmentationSettings(batch_size=128, penalty=10, moments=0)
 

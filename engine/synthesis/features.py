@@ -40,6 +40,12 @@ class Measured:
         return cls(**{name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]})
 
 
+def normalized_to(levels: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """For each column of levels, the value that most windows share, or NaN. Bridging a glitch moves a window off it."""
+    usual = np.median(levels, axis=0)
+    return np.where(np.median(abs(levels - usual), axis=0) < 1e-6 * np.median(windows.std(axis=1)), usual, np.nan)
+
+
 def spectra(windows: np.ndarray) -> np.ndarray:
     """Amplitude spectra of the detrended windows."""
     return 2 * abs(fft.rfft(detrend(windows))) / windows.shape[1]

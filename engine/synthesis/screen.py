@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from engine.synthesis.features import Measured
+from engine.synthesis.features import Measured, normalized_to
 
 # As a share of the real windows' range.
 _MARGIN = 0.3
@@ -15,16 +15,15 @@ _MARGIN = 0.3
 class Screen:
     low: np.ndarray
     high: np.ndarray
-    # The mean, standard deviation and peak, each NaN unless every real window was normalized to it.
+    # The mean, standard deviation and peak, each NaN unless the real windows were normalized to it.
     normalized: np.ndarray
 
     @classmethod
     def of(cls, real: Measured) -> Self:
         traits, windows = _traits(real), real.windows
         margin = _MARGIN * np.ptp(traits, axis=0) + [0.01 * np.median(real.frequency_hz), 0.05, 0.3, 0.1, 0.1]
-        levels = np.array([windows.mean(axis=1), windows.std(axis=1), abs(windows).max(axis=1)])
-        normalized = np.where(levels.std(axis=1) < 1e-5 * np.median(levels[1]), levels.mean(axis=1), np.nan)
-        return cls(traits.min(axis=0) - margin, traits.max(axis=0) + margin, normalized)
+        levels = np.column_stack([windows.mean(axis=1), windows.std(axis=1), abs(windows).max(axis=1)])
+        return cls(traits.min(axis=0) - margin, traits.max(axis=0) + margin, normalized_to(levels, windows))
 
     def normalize(self, windows: np.ndarray) -> np.ndarray:
         mean, spread, peak = self.normalized

@@ -6,6 +6,8 @@ from benchmarks.families import SECOND, draw_family
 from engine.synthesis.features import measure
 from engine.synthesis.quality import indices
 from engine.synthesis.quality.report import Judge
+from engine.synthesis.real_windows import cleaned
+from engine.synthesis.screen import Screen
 
 WINDOWS = draw_family("two modes", 380, seed=0)[0]
 TRAINING, HELD_OUT, OTHERS = np.split(WINDOWS, [80, 230])
@@ -41,6 +43,14 @@ def test_noisy_windows_fail(missed):
 
 def test_one_window_over_and_over_fails(missed):
     assert {"diversity_ratio", "frequency_distance"} <= missed(np.tile(OTHERS[0], (80, 1)))
+
+
+def test_one_glitch_does_not_hide_that_the_windows_were_normalized():
+    windows = draw_family("two modes", 30, seed=0)[0]
+    windows[0, 50] += 30
+    windows = stats.zscore(windows, axis=1).astype(np.float32).astype(float)
+    screen = Screen.of(measure(cleaned(windows), 200))
+    np.testing.assert_allclose(screen.normalized, [0, 1, np.nan], atol=1e-6)
 
 
 def test_rounding_does_not_give_normalized_windows_away():

@@ -43,6 +43,34 @@ def test_a_description_renders_its_windows_again(name, modes, edges):
     assert np.median(missed / windows.std(axis=1, keepdims=True)) < 0.08
 
 
+@settings(max_examples=10, derandomize=True, deadline=None)
+@given(start=st.integers(60, 200), length=st.integers(200, 330), period=st.floats(14, 40))
+def test_a_cyclic_load_is_found_switched_where_it_was(start, length, period):
+    since = np.arange(600) - start
+    high = (since % period < period / 2) & (since >= 0) & (since < length)
+    (mode,) = take_apart(100 + 10 * high + 0.1 * NOISE[:1]).modes
+    np.testing.assert_allclose(mode.span[0], np.flatnonzero(high)[[0, -1]] + [0, 1], atol=2)
+    assert mode.step.item() == pytest.approx(5, abs=0.5)
+
+
+def test_new_cyclic_loads_start_at_once_and_at_other_times():
+    windows, random = draw_family("cyclic load", 20, seed=1)[0], np.random.default_rng(0)
+    sequences, rows = Sequences.of(windows, np.ones(20), random)
+    made = sequences.make(np.arange(60), lambda conditions: rows[: len(conditions), :COLUMNS], random)
+    swings = (made - made[:, :1]) / np.ptp(made, axis=1, keepdims=True)
+    first, full = (swings > 0.25).argmax(axis=1), (swings > 0.75).argmax(axis=1)
+    assert np.mean(full - first <= 3) > 0.85
+    assert len(set(first)) > 35
+
+
+def test_magnitudes_of_very_unlike_levels_stay_positive():
+    random = np.random.default_rng(0)
+    levels = random.lognormal(2, 1.5, (20, 1))
+    windows = levels * (1 + 0.05 * np.sin(random.uniform(0.2, 0.6, (20, 1)) * np.arange(600)) + 0.002 * NOISE)
+    sequences, rows = Sequences.of(windows, np.ones(20), random)
+    assert sequences.make(np.arange(200), lambda conditions: rows[: len(conditions), :COLUMNS], random).min() > 0
+
+
 def test_cleaning_leaves_a_square_wave_its_edges():
     windows = draw_family("square wave", 40, seed=0)[0]
     np.testing.assert_array_equal(cleaned(windows), windows)

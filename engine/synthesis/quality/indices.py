@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from tslearn.metrics import dtw_accumulated_matrix
 
 from engine.modes.esprit import detrend
-from engine.synthesis.features import LEVELS, Measured
+from engine.synthesis.features import LEVELS, Measured, normalized_to
 from engine.threads import map_on_threads
 
 _DTW_PAIRS, _DTW_CELLS = 300, 3e7
@@ -48,7 +48,7 @@ def two_sample_test(real: Measured, other: Measured, seed: int) -> np.ndarray:
     count = min(len(real), len(other))
     features = np.vstack([np.column_stack([each.features, each.off_mode])[:count] for each in (real, other)])
     # In normalized windows the mean, spread or peak differs only by rounding, which the forest would find.
-    constant = np.ptp(real.features[:, LEVELS], axis=0) < 1e-5 * np.median(real.windows.std(axis=1))
+    constant = np.isfinite(normalized_to(real.features[:, LEVELS], real.windows))
     features = np.delete(features, LEVELS[constant], axis=1)
     # The forest works in single precision, in which 60 Hz and its swing would be one number.
     features = rankdata(features, axis=0)

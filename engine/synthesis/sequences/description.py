@@ -11,8 +11,8 @@ from engine.synthesis.sequences.splines import KNOTS, TINY, basis, centred, rms,
 
 # The amplitude, the frequency's departure from its mean, the baseline, and the log of the noise's level.
 CHANNELS = 4
-# An outline holds the offset and then logs: of the noise's size, its upper half's and the baseline's, and from this
-# column on, of each mode's cycles and size.
+# An outline holds logs: of the sizes of the offset, the noise, its upper half and the baseline, and from this column
+# on, of each mode's cycles and size. So a magnitude's new offset is never negative.
 FIRST_MODE = 4
 # Where the amplitude is below about this share of its RMS, the frequency is mostly noise, and counts less.
 _FAINT = 0.3
@@ -25,6 +25,7 @@ class Description:
     """Every array has a row for each window."""
 
     outline: np.ndarray
+    offset_sign: np.ndarray
     # Windows by modes by channels by knots.
     sequences: np.ndarray
     # Each mode's cycle and starting phase, how far the baseline moves with the amplitude, and the noise's spectrum.
@@ -32,6 +33,9 @@ class Description:
     phases: np.ndarray
     lean: np.ndarray
     spectrum: np.ndarray
+    # The samples in which the modes are on, and each mode's step as a share of its size.
+    span: np.ndarray
+    steps: np.ndarray
 
     def __getitem__(self, rows: np.ndarray) -> "Description":
         return Description(*(values[rows] for values in vars(self).values()))
@@ -45,29 +49,35 @@ class Description:
         lean *= rms(baseline - lean * swing) < 0.5 * rms(baseline)
         baseline = (baseline - lean * swing) * rms(first)
         level, noise = _level(parts.noise, random), rms(parts.noise) + 1e-6 * rms(first)
-        sizes = [noise, _upper(parts.noise) + 1e-2 * noise, rms(baseline) + 0.05 * noise]
+        offset = parts.baseline.mean(axis=1, keepdims=True)
+        sizes = [abs(offset) + 0.05 * noise, noise, _upper(parts.noise) + 1e-2 * noise, rms(baseline) + 0.05 * noise]
         sizes += [size for mode in parts.modes for size in (mode.cycles, rms(mode.envelope))]
-        sequences = [[*to_polar(mode.envelope), baseline / sizes[2], level] for mode in parts.modes]
+        sequences = [[*to_polar(mode.envelope), baseline / sizes[3], level] for mode in parts.modes]
         return cls(
-            np.hstack([parts.baseline.mean(axis=1, keepdims=True), np.log(np.hstack(sizes))]),
+            np.log(np.hstack(sizes)),
+            np.sign(offset),
             np.array(sequences).transpose(2, 0, 1, 3),
             np.stack([mode.cycle for mode in parts.modes], axis=1).astype(np.float32),
             np.column_stack([_starting_phase(mode.envelope) for mode in parts.modes]),
             lean,
             unit(abs(fft.rfft(parts.noise / np.exp(level @ basis(samples))))).astype(np.float32),
+            parts.modes[0].span,
+            np.hstack([mode.step / rms(mode.envelope) for mode in parts.modes]),
         )
 
     def render(self, samples: int, random: np.random.Generator) -> np.ndarray:
         """Windows by samples, with fresh noise."""
-        noise_size, upper, baseline_size, *of_modes = np.exp(self.outline.T[1:, :, None])
+        offset, noise_size, upper, baseline_size, *of_modes = np.exp(self.outline.T[..., None])
         amplitude, _, baseline, level = self.sequences[:, 0].swapaxes(0, 1)
-        baseline = self.outline[:, :1] + baseline_size * baseline + self.lean * of_modes[1] * centred(unit(amplitude))
+        leaning = self.lean * of_modes[1] * centred(unit(amplitude))
+        baseline = self.offset_sign * offset + baseline_size * baseline + leaning
         noise = unit(_steady_noise(self.spectrum, samples, random) * np.exp(level @ basis(samples)))
         tilt = np.clip(upper / noise_size / _upper(noise), 0.3, 3) ** np.minimum(2 * np.arange(samples) / samples, 1)
         windows = baseline @ basis(samples) + noise_size * unit(fft.idct(fft.dct(noise) * tilt))
         for place, (cycles, size) in enumerate(zip(of_modes[::2], of_modes[1::2], strict=True)):
             envelope = size * from_polar(self.sequences[:, place])
-            mode = Mode(cycles, np.zeros(cycles.shape), envelope, self.cycles[:, place]).recentred()
+            step = size * self.steps[:, [place]]
+            mode = Mode(cycles, np.zeros(cycles.shape), envelope, self.cycles[:, place], self.span, step).recentred()
             turn = np.exp(1j * (self.phases[:, place] - _starting_phase(mode.envelope)))[:, None]
             windows += replace(mode, cycles=cycles, envelope=mode.envelope * turn).wave(samples)
         return windows

@@ -11,6 +11,7 @@ from engine.synthesis.sequences.cycles import has_edges
 from engine.synthesis.sequences.demodulation import take_apart
 from engine.synthesis.sequences.description import CHANNELS, FIRST_MODE, Description
 from engine.synthesis.sequences.splines import KNOTS
+from engine.synthesis.sequences.switching import moved
 from engine.synthesis.sequences.traits import LEADING_TRAITS, TRAITS, as_lively_as, traits, warped
 from engine.synthesis.standardization import Standardization
 
@@ -76,8 +77,14 @@ class Sequences:
         rows = network(_conditions(guides, outline, self.labels[chosen]))[:, :COLUMNS]
         made = as_lively_as(guides, rows.reshape(-1, KNOTS, CHANNELS).mT / _GAINS + _CENTRES)
 
-        phases = models.phases + 0.5 * self.models.phase_spread() * random.normal(size=models.phases.shape)
-        new = replace(models.moved_to(outline), sequences=made.reshape(models.sequences.shape), phases=phases)
+        # What is switched on starts at a phase of its own, such as zero, and another would make it jump.
+        spread = 0.5 * self.models.phase_spread() * (models.span[:, :1] == 0)
+        phases = models.phases + spread * random.normal(size=models.phases.shape)
+        cycles = np.exp([models.outline[:, FIRST_MODE], outline[:, FIRST_MODE]])
+        span = moved(models.span, cycles[0], cycles[1], int(self.samples), random)
+        new = replace(
+            models.moved_to(outline), sequences=made.reshape(models.sequences.shape), phases=phases, span=span
+        )
         windows = new.render(int(self.samples), random)
         # Between its edges a square wave is flatter than any rendering of it.
         for row in np.flatnonzero(has_edges(models.cycles[:, 0])):
