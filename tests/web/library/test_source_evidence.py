@@ -18,7 +18,7 @@ def test_the_page_and_the_report_show_each_plant_at_the_sidebands(browser, uploa
         text = browser.get(reverse(route, args=[recording.pk])).text
         assert "at 20 Hz in the waveforms (30 Hz in the phasors)" in text and "<b>Birch" not in text
         assert "Resistance at 20.0 Hz (Ω)" in text and ">-250<" in text.replace(" ", "").replace("\n", "")
-        assert "energy at each terminal" in text
+        assert "Energy that each terminal sends out" in text
 
 
 def test_a_skipped_methods_note_links_to_the_channels(browser, uploaded):

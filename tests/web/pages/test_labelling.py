@@ -21,6 +21,12 @@ def says(page, text):
     expect(page.locator("#label-form")).to_contain_text(text)
 
 
+def type_ahead(page, keys):
+    """All before any answer can come, which real key presses do not guarantee."""
+    press = "key => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+    page.evaluate(f"keys => [...keys].forEach({press})", keys)
+
+
 def test_what_is_typed_or_dragged_is_saved_and_chosen_and_undone(page, recording, following):
     recording.events.update(verdict="forced")
     page.goto(reverse("labels", args=[recording.pk]))
@@ -71,12 +77,12 @@ def test_a_save_that_fails_or_conflicts_keeps_the_page(page, recording, followin
     page.goto(reverse("labels", args=[recording.pk]))
     drawn(page)
     labelling.change_label(label, editor, 1, verdict="natural")
-    page.keyboard.type("fj")
+    type_ahead(page, "fj")
     says(page, "editor set the verdict to “natural”")
     assert stored("verdict") == [("natural",)]
 
     network.down = True
-    page.keyboard.type("oj")
+    type_ahead(page, "oj")
     says(page, "the server did not take it")
     expect(page.get_by_text("The server does not answer")).to_be_visible()
     network.down = False
