@@ -23,7 +23,7 @@ def _parse(files: list[Path]) -> None:
 
 
 def run(quick: bool) -> Iterator[Figure]:
-    sizes = [(3, 60), (20, 60)] if quick else [(3, 60), (200, 60), (20, 600)]
+    sizes = [(3, 60), (20, 60)] if quick else [(3, 60), (100, 60), (20, 600)]
     for count, duration_s in sizes:
         with tempfile.TemporaryDirectory() as scratch:
             settings = {"grid": ["npcc"], "events": count, "recordings": count, "duration_s": duration_s}

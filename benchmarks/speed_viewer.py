@@ -17,7 +17,7 @@ def _stored(project: Any, minutes: int) -> Any:
     from django.core.files import File
 
     from oscweb.library.uploads import add_uploads
-    from oscweb.runs import lifecycle
+    from oscweb.runs import job_process, lifecycle
     from oscweb.runs.attempt import attempt
     from oscweb.runs.models import Run, Worker
 
@@ -26,6 +26,7 @@ def _stored(project: Any, minutes: int) -> Any:
     reading = lifecycle.claim(Worker(name="benchmark", queue="quick"), {})
     assert reading
     attempt(reading, lambda: True)
+    job_process.end_kept()
     lifecycle.cancel(Run.objects.all())
     return upload.recordings.get()
 

@@ -18,7 +18,7 @@ from engine.formats import Ambiguous, ReadOptions, arrays
 from engine.formats.catalog import FileSet, find_file_sets, group_files
 from engine.recording import Recording
 from engine.signals.preparation import prepare
-from engine.threads import CORES
+from engine.threads import CORES, on_this_thread
 from engine.verdicts.training import recording_of, sighting_of
 
 # Another process takes about a second to start.
@@ -75,7 +75,7 @@ def _on_all_cores(tasks: Sequence[Task]) -> Iterator[list[Item]]:
     try:
         futures = [feeders.submit(lambda own: others.submit(_attempt, *own).result(), task) for task in tasks[::-1]]
         for task, future in zip(tasks, futures[::-1], strict=True):
-            yield _attempt(*task) if future.cancel() else future.result()
+            yield on_this_thread()(_attempt)(*task) if future.cancel() else future.result()
     finally:
         feeders.shutdown(wait=False, cancel_futures=True)
         others.shutdown(kill_workers=True)

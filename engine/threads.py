@@ -50,10 +50,21 @@ def one_blas_thread() -> Iterator[None]:
                 _limits.close()
 
 
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    """For work beside other processes that have the other cores."""
+    was_busy, _mapping.busy = getattr(_mapping, "busy", False), True
+    try:
+        with one_blas_thread():
+            yield
+    finally:
+        _mapping.busy = was_busy
+
+
 def map_on_threads(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
     """The outcomes, in the items' order. Called from one of its own threads, it stays on that thread."""
     with one_blas_thread():
-        if min(CORES, len(items)) < 2 or hasattr(_mapping, "busy"):
+        if min(CORES, len(items)) < 2 or getattr(_mapping, "busy", False):
             return [work(item) for item in items]
         with ThreadPoolExecutor(CORES, initializer=lambda: setattr(_mapping, "busy", True)) as pool:
             return list(pool.map(work, items))

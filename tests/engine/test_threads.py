@@ -5,7 +5,7 @@ import scipy.linalg  # noqa: F401 (its BLAS is a second one)
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from engine import threads
-from engine.threads import map_on_threads, one_blas_thread
+from engine.threads import map_on_threads, on_this_thread, one_blas_thread
 
 
 def blas_threads():
@@ -18,6 +18,12 @@ def two_cores(monkeypatch):
     monkeypatch.setattr(threads, "CORES", 2)
     with threadpool_limits(2, "blas"):
         yield
+
+
+def test_work_beside_other_processes_starts_no_threads():
+    with on_this_thread():
+        assert set(map_on_threads(lambda _: threading.get_ident(), range(4))) == {threading.get_ident()}
+    assert threading.get_ident() not in map_on_threads(lambda _: threading.get_ident(), range(4))
 
 
 def test_every_blas_has_one_thread_until_the_last_user_leaves():
