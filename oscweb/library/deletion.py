@@ -10,6 +10,7 @@ from engine.errors import InputError
 from oscweb.charts.wording import counted
 from oscweb.library.models import Dataset, Grid, Label, Recording, SampleSet, Upload
 from oscweb.long_writes import in_turns
+from oscweb.runs import lifecycle
 from oscweb.runs.models import ACTIVE, Input, Run, TrainedModel
 from oscweb.runs.storage import absolute, remove_on_commit
 
@@ -85,7 +86,10 @@ def _check(rows: Sequence[Any]) -> None:
 def _delete(rows: Sequence[Any]) -> None:
     _check(rows)
     first = rows[0]
-    own_runs = list(runs_reading(rows).filter(kind__in=_own_kinds(first)).values_list("pk", flat=True))
+    own = runs_reading(rows).filter(kind__in=_own_kinds(first))
+    # A run that is finishing locks its own row and then these. Taking them in that order too avoids a deadlock.
+    lifecycle.cancel(own)
+    own_runs = list(own.values_list("pk", flat=True))
     if isinstance(first, Dataset):
         delete(_only_in(rows))
     uploads = {row.upload_id for row in rows if isinstance(row, Recording | SampleSet) and row.upload_id}
