@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.special import expit, logit
 from scipy.stats import multivariate_t
 
 from engine.grids import load_grid
@@ -186,7 +187,9 @@ def test_the_methods_are_weighed_by_their_measured_accuracy(monkeypatch, tmp_pat
     sources, network = {source["bus"]: source for source in found["sources"]}, found["localization"]["methods"][2]
     assert named(found)[0][0] == first and found["localization"]["answer"] == "one source"
     assert network["weight"] == pytest.approx(weight, abs=0.02) and "bus 31" in network["says"]
-    assert sources[first]["score"] > 0.7
+    weights = {method["name"]: method["weight"] for method in found["localization"]["methods"]}
+    pooled = sum(weights[name] * logit(np.clip(p, 0.001, 0.999)) for name, p in sources[first]["methods"].items())
+    assert sources[first]["score"] == pytest.approx(expit(pooled), abs=0.02) and sources[first]["score"] > 0.7
 
 
 def test_a_method_that_rules_a_bus_out_outvotes_an_equal_one_in_two_minds():

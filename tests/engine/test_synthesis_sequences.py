@@ -12,6 +12,7 @@ from engine.synthesis.sequences.demodulation import take_apart
 from engine.synthesis.sequences.description import Description
 from engine.synthesis.sequences.representation import COLUMNS, Sequences
 from engine.synthesis.sequences.splines import basis
+from engine.synthesis.tracks.representation import Tracks
 
 NOISE = np.random.default_rng(0).normal(size=(20, 600))
 
@@ -76,9 +77,9 @@ def test_cleaning_leaves_a_square_wave_its_edges():
     np.testing.assert_array_equal(cleaned(windows), windows)
 
 
-def test_swings_that_no_formula_explains_become_sequences():
-    windows = draw_family("noise-driven", 12, seed=1)[0][:, ::3]
-    assert isinstance(represent(windows, np.zeros(12), "auto", Context())[0], Sequences)
+@pytest.mark.parametrize(("name", "kind"), [("saturating", Tracks), ("noise-driven", Sequences)])
+def test_tracks_are_taken_only_where_a_formula_explains_the_windows(name, kind):
+    assert isinstance(represent(draw_family(name, 12, seed=1)[0], np.zeros(12), "auto", Context())[0], kind)
 
 
 @pytest.mark.parametrize(
