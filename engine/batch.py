@@ -75,10 +75,15 @@ def _on_all_cores(tasks: Sequence[Task]) -> Iterator[list[Item]]:
     try:
         futures = [feeders.submit(lambda own: others.submit(_attempt, *own).result(), task) for task in tasks[::-1]]
         for task, future in zip(tasks, futures[::-1], strict=True):
-            yield on_this_thread()(_attempt)(*task) if future.cancel() else future.result()
+            yield _own_share(task) if future.cancel() else future.result()
     finally:
         feeders.shutdown(wait=False, cancel_futures=True)
         others.shutdown(kill_workers=True)
+
+
+@on_this_thread()
+def _own_share(task: Task) -> list[Item]:
+    return _attempt(*task)
 
 
 def _attempt(name: str, work: Callable[[], list[Item]], row: int | None = None) -> list[Item]:

@@ -137,8 +137,8 @@ def _fitted_with_spans(windows: np.ndarray, mode: Mode, slowest: np.ndarray) -> 
     spans = likely_spans(windows, abs(smooth.phasor(samples)), smooth.cycles)
     if len(rows := np.flatnonzero(np.diff(spans)[:, 0] < samples)):
         guess = replace(mode, cycles=smooth.cycles, growth=0 * smooth.growth, span=spans)
-        others = _fitted(windows[rows], guess[rows], slowest[rows])
-        better = _misfit(windows[rows], others) < _SWITCHED_MISFIT * _misfit(windows, fits)[rows]
+        others, smoothly = _fitted(windows[rows], guess[rows], slowest[rows]), tuple(each[rows] for each in fits)
+        better = _misfit(windows[rows], others) < _SWITCHED_MISFIT * _misfit(windows[rows], smoothly)
         for kept, other in zip(fits, others, strict=True):
             kept[rows[better]] = other[better]
     return fits
